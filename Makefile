@@ -1,0 +1,37 @@
+# The programs that the lab and the linter run, all from conda-forge.
+PACKAGES := temporalio-cli=1.7.0 kubernetes-server=1.34.3 kubernetes-client=1.34.3 etcd=3.4.16 \
+	golangci-lint=2.12.2 kubernetes-helm=4.2.0 prometheus=2.34.0
+TOOLS := $(CURDIR)/.tools
+CONDA ?= $(firstword $(foreach program,micromamba mamba conda,$(shell command -v $(program))))
+
+# An environment keeps one record for each installed package, named after its version.
+MISSING = $(strip $(foreach package,$(PACKAGES), \
+	$(if $(wildcard $(TOOLS)/conda-meta/$(subst =,-,$(package))-*.json),,$(package))))
+
+.PHONY: build tools test test-long lint
+
+build:
+	go build -o bin/tidegate .
+	go build -o bin/tidegate-lab ./lab
+
+tools:
+ifneq ($(MISSING),)
+	@test -n "$(CONDA)" || { echo "make tools needs micromamba, mamba or conda on PATH; see https://mamba.readthedocs.io to install micromamba" >&2; exit 1; }
+	"$(CONDA)" $(if $(wildcard $(TOOLS)/conda-meta),install,create) --yes --quiet --prefix "$(TOOLS)" \
+		--override-channels --channel conda-forge $(PACKAGES)
+else
+	@:
+endif
+
+# Go's test cache cannot see the programs that lab tests run, hence -count=1. Those tests mostly
+# wait, so their own pool of control planes limits them, not the number of cores.
+test: tools build
+	go test -count=1 -parallel=8 -timeout=30m ./...
+
+test-long: tools build
+	go test -count=1 -parallel=8 -timeout=3h -tags=long ./...
+
+lint: tools
+	"$(TOOLS)/bin/golangci-lint" run ./...
+	go vet -tags=long ./...
+	go tool workflowcheck ./workflows/...

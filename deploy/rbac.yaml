@@ -1,0 +1,71 @@
+# Everything that a tidegate worker may do in a cluster. The lab's workers hold exactly this.
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: tidegate
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: tidegate
+  namespace: tidegate
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: tidegate
+rules:
+  - apiGroups: [""]
+    resources: [namespaces, nodes, persistentvolumeclaims, persistentvolumes, pods]
+    verbs: [get, list, watch]
+  - apiGroups: [apps]
+    resources: [daemonsets, replicasets, statefulsets]
+    verbs: [get, list, watch]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [get, list, watch]
+  - apiGroups: [storage.k8s.io]
+    resources: [storageclasses, volumeattachments]
+    verbs: [get, list, watch]
+  # Cordons, taints and ownership marks.
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [patch, update]
+  - apiGroups: [""]
+    resources: [pods/eviction]
+    verbs: [create]
+  # The force signal, and pods left on an instance that is off.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [delete]
+  - apiGroups: ["", events.k8s.io]
+    resources: [events]
+    verbs: [create, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: tidegate
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: tidegate}
+subjects:
+  - {kind: ServiceAccount, name: tidegate, namespace: tidegate}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: tidegate
+  namespace: tidegate
+rules:
+  # The ledger and the policy.
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [get, list, watch, create, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: tidegate
+  namespace: tidegate
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: tidegate}
+subjects:
+  - {kind: ServiceAccount, name: tidegate, namespace: tidegate}
