@@ -1,0 +1,109 @@
+package pool
+
+import (
+	"slices"
+	"time"
+)
+
+// State is one reading of a pool. It is shared between goroutines and never changed.
+type State struct {
+	Ref     Ref
+	Members []Member
+	// Zones are those in which the pool may launch, sorted.
+	Zones []string
+
+	// Size is the number of members that the pool is asked to keep, in the pool's own units.
+	Size int
+	// Unfilled is how many members the pool has yet to launch by itself to reach Size.
+	Unfilled int
+	// Ceiling limits how many members may be added, and Floor how many may be removed.
+	Ceiling, Floor Bound
+
+	// Blind pools can only be asked for a new size: they choose the zone, and do not say which member
+	// answers which order. So their size must be changed by one caller at a time.
+	Blind bool
+	// OnDemand pools have no fixed size. They launch when pods need room, and do not refill.
+	OnDemand bool
+	// NoLaunch, when set, says why this pool cannot safely take an Order at all.
+	NoLaunch string
+
+	// Hazards are behaviours of the pool, now switched on, that end members without draining them.
+	Hazards []string
+	// Guards are the hazards that the pool's own marks say tidegate has switched off.
+	Guards []string
+	// Rivals are other controllers at work on the pool. A rollout waits while there is one.
+	Rivals []Rival
+	// Warnings are ways in which the pool may disrupt nodes past tidegate. They do not block.
+	Warnings []string
+}
+
+// Bound is a pool's own limit on its size.
+type Bound struct {
+	// Room is the number of members left before the limit.
+	Room int
+	// Limit names it with its numbers, as in "maximum size 9, desired capacity 9".
+	Limit string
+	// Remedy says how to move it, with a command that is safe to paste.
+	Remedy string
+}
+
+// Rival is something else that replaces or holds back the pool's members.
+type Rival struct {
+	Message, Remedy string
+}
+
+// Phase is where a member is in its life, as the pool sees it.
+type Phase string
+
+// The phases of a member. One that has ended is left out of State.Members.
+const (
+	Starting Phase = "Starting"
+	Running  Phase = "Running"
+	// Off means that the machine is certainly not running, though the pool still has it.
+	Off         Phase = "Off"
+	Terminating Phase = "Terminating"
+)
+
+// Member is one machine of a pool, whether or not it has joined the cluster.
+type Member struct {
+	ID string
+	// ProviderID equals spec.providerID of the member's Node. It may be empty while Starting.
+	ProviderID string
+	Zone       string
+	Phase      Phase
+	// Created is by the pool's clock. It is zero while the pool cannot tell.
+	Created time.Time
+	// Drift says how the member differs from what the pool would launch now. Empty means it does not.
+	Drift string
+	// Declined is set when the pool has given up on starting the member, and says why.
+	Declined string
+}
+
+// Member looks a member up by ID.
+func (s *State) Member(id string) (Member, bool) {
+	i := slices.IndexFunc(s.Members, func(m Member) bool { return m.ID == id })
+	if i < 0 {
+		return Member{}, false
+	}
+	return s.Members[i], true
+}
+
+// EmptiestZones returns the zones with the fewest live members, where a Blind pool launches next.
+func (s *State) EmptiestZones() []string {
+	count := map[string]int{}
+	for _, m := range s.Members {
+		if m.Phase != Terminating {
+			count[m.Zone]++
+		}
+	}
+	var zones []string
+	for _, zone := range s.Zones {
+		switch {
+		case len(zones) == 0 || count[zone] < count[zones[0]]:
+			zones = []string{zone}
+		case count[zone] == count[zones[0]]:
+			zones = append(zones, zone)
+		}
+	}
+	return zones
+}

@@ -1,0 +1,90 @@
+package status
+
+import (
+	"strings"
+	"time"
+)
+
+// Blocker is a named reason why work cannot go on. It becomes a Pause when a rollout shows it.
+type Blocker struct {
+	Reason Reason `json:"reason"`
+	Node   string `json:"node,omitempty"`
+	// Objects are KIND/NAME or KIND/NAMESPACE/NAME, with the kind in lower case.
+	Objects  []string `json:"objects,omitempty"`
+	Message  string   `json:"message"`
+	Remedies []Remedy `json:"remedies,omitempty"`
+
+	// Wait marks what usually clears in time. It is shown only once it has lasted for pauseAfter.
+	Wait bool `json:"wait,omitempty"`
+	// Manual marks what only a signal ends.
+	Manual bool `json:"manual,omitempty"`
+	// Consent names exactly what an approve of this blocker allows. Empty means nothing to approve.
+	Consent string `json:"consent,omitempty"`
+}
+
+// Key identifies a blocker while its wording and numbers change.
+func (b Blocker) Key() string {
+	subject := ""
+	if len(b.Objects) > 0 {
+		subject = b.Objects[0]
+	}
+	return strings.Join([]string{string(b.Reason), b.Node, subject, b.Consent}, "|")
+}
+
+// Pause is a Blocker that a rollout has named and shown.
+type Pause struct {
+	ID         string    `json:"id"`
+	Reason     Reason    `json:"reason"`
+	Node       string    `json:"node,omitempty"`
+	Since      time.Time `json:"since"`
+	Objects    []string  `json:"objects"`
+	AutoResume bool      `json:"autoResume"`
+	Message    string    `json:"message"`
+	Remedies   []Remedy  `json:"remedies"`
+}
+
+// Remedy is one way out of a pause. Signal and Input are set when a signal does it.
+type Remedy struct {
+	Text   string   `json:"text"`
+	Signal Signal   `json:"signal,omitempty"`
+	Input  *Payload `json:"input,omitempty"`
+}
+
+// Pause shows the blocker under an ID, which it fills into the approve remedy.
+func (b Blocker) Pause(id string, since time.Time) Pause {
+	remedies := make([]Remedy, len(b.Remedies))
+	for i, r := range b.Remedies {
+		if r.Signal == SignalApprove {
+			r.Input = &Payload{Pause: id}
+		}
+		remedies[i] = r
+	}
+	return Pause{
+		ID: id, Reason: b.Reason, Node: b.Node, Since: since, Objects: append([]string{}, b.Objects...),
+		AutoResume: !b.Manual, Message: b.Message, Remedies: remedies,
+	}
+}
+
+// Fix is a remedy outside tidegate, after which the rollout needs no signal.
+func Fix(text string) Remedy {
+	return Remedy{Text: text + "; the rollout goes on by itself"}
+}
+
+// Approve is the remedy for a blocker with a Consent.
+func Approve(text string) Remedy { return Remedy{Text: text, Signal: SignalApprove} }
+
+// Resume is the remedy for what a plain resume ends.
+func Resume(text string) Remedy { return Remedy{Text: text, Signal: SignalResume} }
+
+// ResumeWith is the remedy that changes the rollout's budget.
+func ResumeWith(text string, budget BudgetChange) Remedy {
+	return Remedy{Text: text, Signal: SignalResume, Input: &Payload{Budget: &budget}}
+}
+
+// Skip is the remedy that leaves one node out.
+func Skip(node string) Remedy {
+	return Remedy{Text: "leave this node", Signal: SignalSkip, Input: &Payload{Node: node}}
+}
+
+// Abort is the remedy that ends the rollout.
+func Abort(text string) Remedy { return Remedy{Text: text, Signal: SignalAbort} }

@@ -1,0 +1,97 @@
+// Package status is what a rollout tells people: its phase, its progress, its pauses and the fate
+// of their signals. The JSON of these types is a public contract.
+package status
+
+import (
+	"encoding/json"
+	"time"
+)
+
+// Names under which a rollout's state can be read from Temporal.
+const (
+	Query = "status"
+
+	PhaseAttribute   = "TidegatePhase"
+	ReasonAttribute  = "TidegateReason"
+	RolloutAttribute = "TidegateRollout"
+	ClusterAttribute = "TidegateCluster"
+
+	// PauseMemo holds the leading pause as one line of text, and ProgressMemo a Progress as of the
+	// last change of phase or pause.
+	PauseMemo    = "pause"
+	ProgressMemo = "progress"
+)
+
+// Status answers the status query and is a rollout's result. A failed rollout carries it as the
+// details of its error.
+type Status struct {
+	ID    string `json:"id"`
+	Kind  string `json:"kind"`
+	Phase Phase  `json:"phase"`
+	// Message says what the rollout is doing when that is not a pause, or why it failed.
+	Message  string   `json:"message,omitempty"`
+	Cluster  string   `json:"cluster"`
+	Progress Progress `json:"progress"`
+	Pauses   []Pause  `json:"pauses"`
+	// MorePauses counts the pauses left out to keep the list short.
+	MorePauses int `json:"morePauses,omitempty"`
+	// Nodes are those in flight, up to a limit; Progress.Active counts them all.
+	Nodes   []Node          `json:"nodes"`
+	Signals []SignalRecord  `json:"signals"`
+	Spec    json.RawMessage `json:"spec,omitempty"`
+	Started time.Time       `json:"started"`
+}
+
+// Phase is the stage that a rollout has reached.
+type Phase string
+
+// The phases. The last four are final.
+const (
+	Planning  Phase = "Planning"
+	Running   Phase = "Running"
+	Paused    Phase = "Paused"
+	Fenced    Phase = "Fenced"
+	Aborting  Phase = "Aborting"
+	Completed Phase = "Completed"
+	Partial   Phase = "Partial"
+	Aborted   Phase = "Aborted"
+	Failed    Phase = "Failed"
+)
+
+// Final reports whether the rollout has ended.
+func (p Phase) Final() bool {
+	return p == Completed || p == Partial || p == Aborted || p == Failed
+}
+
+// Progress counts a rollout's nodes, or its StatefulSet members.
+type Progress struct {
+	Total   int `json:"total"`
+	Done    int `json:"done"`
+	Active  int `json:"active"`
+	Skipped int `json:"skipped"`
+	// Failed counts replacements that never became usable. Their nodes are tried again.
+	Failed int `json:"failed"`
+}
+
+// Node is a node in flight.
+type Node struct {
+	Name       string    `json:"name"`
+	Zone       string    `json:"zone,omitempty"`
+	Step       Step      `json:"step"`
+	Since      time.Time `json:"since"`
+	WorkflowID string    `json:"workflowId"`
+}
+
+// Step is what is being done to a node.
+type Step string
+
+// The steps.
+const (
+	Launching   Step = "Launching"
+	Cordoning   Step = "Cordoning"
+	Draining    Step = "Draining"
+	Settling    Step = "Settling"
+	Terminating Step = "Terminating"
+	Refilling   Step = "Refilling"
+	Undoing     Step = "Undoing"
+)
