@@ -1,0 +1,56 @@
+package placement
+
+import corev1 "k8s.io/api/core/v1"
+
+// Outcome is whether a pod has somewhere to go.
+type Outcome string
+
+// The outcomes. Unknown must not block anything.
+const (
+	Fits    Outcome = "Fits"
+	Nowhere Outcome = "Nowhere"
+	Unknown Outcome = "Unknown"
+)
+
+// Cause is the kind of rule that keeps a pod off a node.
+type Cause string
+
+// The causes.
+const (
+	// CauseNoNodes means that there was no node to judge.
+	CauseNoNodes   Cause = "no nodes"
+	CauseResources Cause = "resources"
+	// CauseTaints includes a cordon.
+	CauseTaints       Cause = "taints"
+	CauseNodeAffinity Cause = "node affinity"
+	// CausePodAffinity includes anti-affinity, the pod's own or another's.
+	CausePodAffinity Cause = "pod affinity"
+	CauseHostPort    Cause = "host port"
+	CauseVolume      Cause = "volume"
+	CauseSpread      Cause = "spread"
+)
+
+// Verdict is what the scheduler is expected to do with a pod.
+type Verdict struct {
+	Outcome Outcome
+	// Node is where the pod fits. For Unknown it is a node that passes every rule that could be evaluated, if any does.
+	Node string
+	// Message says why the outcome is Nowhere or Unknown: "0 of 9 nodes fit: 6 lack cpu, 3 are cordoned".
+	Message string
+	// Cause is what stops the nodes that come closest to fitting. It is set for Nowhere.
+	Cause Cause
+	// Field is the part of the pod's manifest behind Cause, or behind Unknown.
+	Field string
+	// SpreadOnly reports that some node is ruled out by hard topology spread and nothing else.
+	SpreadOnly bool
+}
+
+// Preference steers the choice among the nodes that fit. The zero value allows any.
+type Preference struct {
+	// First names the nodes to try before all others, in order. Avoid does not apply to them.
+	First []string
+	// Avoid marks nodes to use only when no other fits.
+	Avoid func(*corev1.Node) bool
+	// Only limits the nodes that are judged. The others still count as domains.
+	Only func(*corev1.Node) bool
+}

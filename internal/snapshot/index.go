@@ -1,0 +1,142 @@
+package snapshot
+
+import (
+	"cmp"
+	"iter"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/selection"
+)
+
+type objectKey struct{ namespace, name string }
+
+func keyOf(obj metav1.Object) objectKey { return objectKey{obj.GetNamespace(), obj.GetName()} }
+
+// swap stores or removes a value and returns the one that was there.
+func swap[K comparable, V any](m map[K]V, key K, value V, present bool) (old V, existed bool) {
+	old, existed = m[key]
+	if present {
+		m[key] = value
+	} else {
+		delete(m, key)
+	}
+	return old, existed
+}
+
+func sorted[T metav1.Object](objects iter.Seq[T]) []T {
+	return slices.SortedFunc(objects, func(a, b T) int {
+		return cmp.Or(cmp.Compare(a.GetNamespace(), b.GetNamespace()), cmp.Compare(a.GetName(), b.GetName()))
+	})
+}
+
+// multimap holds a set of values for each key, and no key without a value.
+type multimap[K, V comparable] map[K]map[V]struct{}
+
+func (m multimap[K, V]) set(key K, value V, present bool) {
+	if m[key] == nil {
+		m[key] = map[V]struct{}{}
+	}
+	if swap(m[key], value, struct{}{}, present); len(m[key]) == 0 {
+		delete(m, key)
+	}
+}
+
+type sortedNames []string
+
+func (s sortedNames) with(name string, present bool) sortedNames {
+	switch i, found := slices.BinarySearch(s, name); {
+	case present && !found:
+		return slices.Insert(s, i, name)
+	case !present && found:
+		return slices.Delete(s, i, i+1)
+	}
+	return s
+}
+
+// label is one label in one namespace.
+type label struct{ namespace, key, value string }
+
+// narrowest returns labels of which every match of the selector has exactly one, choosing those with the least load.
+// It returns nil for a selector that demands no particular value.
+func narrowest(namespace string, selector labels.Selector, load func(label) int) []label {
+	requirements, _ := selector.Requirements()
+	var best []label
+	least := 0
+	for _, r := range requirements {
+		if op := r.Operator(); op != selection.In && op != selection.Equals && op != selection.DoubleEquals {
+			continue
+		}
+		var anchors []label
+		total := 0
+		for value := range r.Values() {
+			anchor := label{namespace, r.Key(), value}
+			anchors = append(anchors, anchor)
+			total += load(anchor)
+		}
+		if best == nil || total < least {
+			best, least = anchors, total
+		}
+	}
+	return best
+}
+
+// selectorIndex finds the selectors that match a set of labels without trying them all.
+type selectorIndex[T comparable] struct {
+	entries  map[T]selectorEntry
+	byAnchor multimap[label, T] // a selector that demands no value is under its namespace alone
+}
+
+type selectorEntry struct {
+	selector labels.Selector
+	anchors  []label
+}
+
+func newSelectorIndex[T comparable]() selectorIndex[T] {
+	return selectorIndex[T]{entries: map[T]selectorEntry{}, byAnchor: multimap[label, T]{}}
+}
+
+func (x selectorIndex[T]) add(item T, namespace string, selector labels.Selector) {
+	anchors := narrowest(namespace, selector, func(l label) int { return len(x.byAnchor[l]) })
+	if anchors == nil {
+		anchors = []label{{namespace: namespace}}
+	}
+	x.entries[item] = selectorEntry{selector, anchors}
+	for _, anchor := range anchors {
+		x.byAnchor.set(anchor, item, true)
+	}
+}
+
+func (x selectorIndex[T]) remove(item T) {
+	for _, anchor := range x.entries[item].anchors {
+		x.byAnchor.set(anchor, item, false)
+	}
+	delete(x.entries, item)
+}
+
+func (x selectorIndex[T]) matching(namespace string, set labels.Set) []T {
+	var found []T
+	try := func(anchor label) {
+		for item := range x.byAnchor[anchor] {
+			if x.entries[item].selector.Matches(set) {
+				found = append(found, item)
+			}
+		}
+	}
+	try(label{namespace: namespace})
+	for key, value := range set {
+		try(label{namespace, key, value})
+	}
+	return found
+}
+
+// Selector compiles a label selector. As in the API server, one that is nil or invalid matches nothing and one that is
+// empty matches everything.
+func Selector(selector *metav1.LabelSelector) labels.Selector {
+	compiled, err := metav1.LabelSelectorAsSelector(selector)
+	if err != nil {
+		return labels.Nothing()
+	}
+	return compiled
+}

@@ -1,0 +1,135 @@
+package snapshot
+
+import (
+	"iter"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+	scheduling "k8s.io/component-helpers/scheduling/corev1"
+)
+
+func (c *Cluster) setPod(pod *corev1.Pod, present bool) {
+	byName := c.pods[pod.Namespace]
+	if byName == nil {
+		byName = map[string]*corev1.Pod{}
+	}
+	if old, existed := swap(byName, pod.Name, pod, present); existed {
+		c.indexPod(old, false)
+	}
+	if present {
+		c.indexPod(pod, true)
+	}
+	swap(c.pods, pod.Namespace, byName, len(byName) > 0)
+}
+
+func (c *Cluster) indexPod(pod *corev1.Pod, present bool) {
+	node := pod.Spec.NodeName
+	c.podsByNode.set(node, pod, present)
+	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil {
+		c.podsByOwner.set(owner.UID, pod, present)
+	}
+	for key, value := range pod.Labels {
+		c.podsByLabel.set(label{pod.Namespace, key, value}, pod, present)
+	}
+	if !Occupies(pod) {
+		return
+	}
+	sign := -1
+	if present {
+		sign = 1
+	}
+	total := c.requested[node].Plus(Held(pod), sign)
+	swap(c.requested, node, total, total.Pods > 0)
+	priority := scheduling.PodPriority(pod)
+	count := c.priorities[priority] + sign
+	swap(c.priorities, priority, count, count > 0)
+	c.indexRepulsions(pod, present)
+}
+
+// Pod returns the pod of that name.
+func (c *Cluster) Pod(namespace, name string) *corev1.Pod { return c.pods[namespace][name] }
+
+// PodsOn returns the pods bound to a node, finished ones too.
+func (c *Cluster) PodsOn(node string) []*corev1.Pod {
+	if node == "" {
+		return nil
+	}
+	return sorted(maps.Keys(c.podsByNode[node]))
+}
+
+// PodsOf returns the pods whose controller has that UID.
+func (c *Cluster) PodsOf(owner types.UID) []*corev1.Pod {
+	return sorted(maps.Keys(c.podsByOwner[owner]))
+}
+
+// PodsIn returns the pods of a namespace.
+func (c *Cluster) PodsIn(namespace string) []*corev1.Pod {
+	return sorted(maps.Values(c.pods[namespace]))
+}
+
+// Unscheduled returns the pods that have no node and have not finished.
+func (c *Cluster) Unscheduled() []*corev1.Pod {
+	return slices.DeleteFunc(sorted(maps.Keys(c.podsByNode[""])), Finished)
+}
+
+// PodNamespaces yields the namespaces that have a pod, in no particular order.
+func (c *Cluster) PodNamespaces() iter.Seq[string] { return maps.Keys(c.pods) }
+
+// PodsMatching yields the pods of a namespace that a selector matches, in no particular order.
+func (c *Cluster) PodsMatching(namespace string, selector labels.Selector) iter.Seq[*corev1.Pod] {
+	return func(yield func(*corev1.Pod) bool) {
+		if labels.MatchesNothing(selector) {
+			return
+		}
+		anchors := narrowest(namespace, selector, func(l label) int { return len(c.podsByLabel[l]) })
+		var sources []iter.Seq[*corev1.Pod]
+		if anchors == nil {
+			sources = append(sources, maps.Values(c.pods[namespace]))
+		}
+		for _, anchor := range anchors {
+			sources = append(sources, maps.Keys(c.podsByLabel[anchor]))
+		}
+		for _, source := range sources {
+			for pod := range source {
+				if selector.Matches(labels.Set(pod.Labels)) && !yield(pod) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// Requested returns what the pods on a node hold between them.
+func (c *Cluster) Requested(node string) Resources { return c.requested[node] }
+
+// HasPriorityBelow reports whether any pod that occupies a node has a lower priority.
+func (c *Cluster) HasPriorityBelow(priority int32) bool {
+	for p := range c.priorities {
+		if p < priority {
+			return true
+		}
+	}
+	return false
+}
+
+// PodReady reports whether a pod's Ready condition is true. A terminating pod can still be ready.
+func PodReady(pod *corev1.Pod) bool {
+	for _, condition := range pod.Status.Conditions {
+		if condition.Type == corev1.PodReady {
+			return condition.Status == corev1.ConditionTrue
+		}
+	}
+	return false
+}
+
+// Finished reports whether a pod has succeeded or failed.
+func Finished(pod *corev1.Pod) bool {
+	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+}
+
+// Occupies reports whether the scheduler counts a pod as being on a node.
+func Occupies(pod *corev1.Pod) bool { return pod.Spec.NodeName != "" && !Finished(pod) }

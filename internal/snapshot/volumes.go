@@ -1,0 +1,72 @@
+package snapshot
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/component-helpers/storage/ephemeral"
+)
+
+// PodVolume is one claim that a pod mounts.
+type PodVolume struct {
+	ClaimName string
+	// Claim is nil if it does not exist.
+	Claim *corev1.PersistentVolumeClaim
+	// Volume is nil unless the claim names one that exists.
+	Volume *corev1.PersistentVolume
+	// Ephemeral is the template of a generic ephemeral volume, which goes with its pod: a successor gets a new one.
+	Ephemeral *corev1.PersistentVolumeClaimTemplate
+}
+
+// Volumes returns a pod's claims, by name.
+func (c *Cluster) Volumes(pod *corev1.Pod) []PodVolume {
+	var found []PodVolume
+	for i := range pod.Spec.Volumes {
+		var v PodVolume
+		switch source := &pod.Spec.Volumes[i]; {
+		case source.PersistentVolumeClaim != nil:
+			v.ClaimName = source.PersistentVolumeClaim.ClaimName
+		case source.Ephemeral != nil:
+			v.ClaimName, v.Ephemeral = ephemeral.VolumeClaimName(pod, source), source.Ephemeral.VolumeClaimTemplate
+		default:
+			continue
+		}
+		if v.Claim = c.Claim(pod.Namespace, v.ClaimName); v.Claim != nil {
+			v.Volume = c.Volume(v.Claim.Spec.VolumeName)
+		}
+		found = append(found, v)
+	}
+	slices.SortFunc(found, func(a, b PodVolume) int { return strings.Compare(a.ClaimName, b.ClaimName) })
+	return slices.Compact(found)
+}
+
+// Claim returns the PersistentVolumeClaim of that name.
+func (c *Cluster) Claim(namespace, name string) *corev1.PersistentVolumeClaim {
+	return c.claims[objectKey{namespace, name}]
+}
+
+// Volume returns the PersistentVolume of that name.
+func (c *Cluster) Volume(name string) *corev1.PersistentVolume { return c.volumes[name] }
+
+// StorageClass returns the StorageClass of that name.
+func (c *Cluster) StorageClass(name string) *storagev1.StorageClass { return c.classes[name] }
+
+// StorageClasses returns every StorageClass.
+func (c *Cluster) StorageClasses() []*storagev1.StorageClass { return sorted(maps.Values(c.classes)) }
+
+// AttachmentsOn returns a node's VolumeAttachments.
+func (c *Cluster) AttachmentsOn(node string) []*storagev1.VolumeAttachment {
+	return sorted(maps.Keys(c.attachmentsByNode[node]))
+}
+
+func (c *Cluster) setAttachment(attachment *storagev1.VolumeAttachment, present bool) {
+	if old, existed := swap(c.attachments, attachment.Name, attachment, present); existed {
+		c.attachmentsByNode.set(old.Spec.NodeName, old, false)
+	}
+	if present {
+		c.attachmentsByNode.set(attachment.Spec.NodeName, attachment, true)
+	}
+}
