@@ -8,9 +8,10 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/validation"
 )
 
-// Leading zeros are left out because YAML readers disagree on whether 010 is 8 or 10, and "1.000"
+// 010 is left out because YAML readers disagree on whether it is 8 or 10, and 1.000
 // because much of the world means a thousand by it.
 var wholeNumber = regexp.MustCompile(`^([-+]?(?:0|0?[1-9]|[1-9][0-9]+))(?:\.00?)?$`)
 
@@ -45,4 +46,12 @@ func Selector(word string) (labels.Selector, error) {
 		return nil, fmt.Errorf(`expected a label selector, such as "team=search" or "tier in (a,b),!spot", not %s`, Quote(word))
 	}
 	return selector, nil
+}
+
+// CheckName refuses what no Kubernetes node, pod, workload or Secret can be called.
+func CheckName(name string) error {
+	if len(validation.IsDNS1123Subdomain(name)) > 0 {
+		return fmt.Errorf("%s is not a Kubernetes name, which has up to 253 lower-case letters, digits, dashes and dots", Quote(name))
+	}
+	return nil
 }

@@ -2,6 +2,7 @@ package policy
 
 import (
 	"slices"
+	"time"
 
 	"github.com/tidegate/tidegate/internal/spec"
 )
@@ -24,6 +25,8 @@ type Budget struct {
 	Duration spec.Duration `json:"duration,omitempty"`
 	// TimeZone is the IANA time zone of the schedule. The default is UTC.
 	TimeZone string `json:"timeZone,omitempty"`
+
+	windows *windows // nil without a schedule
 }
 
 // Selects reports whether the budget covers a node with these labels.
@@ -34,4 +37,16 @@ func (b Budget) Selects(nodeLabels map[string]string) bool {
 // AppliesTo reports whether the budget limits rollouts of this kind.
 func (b Budget) AppliesTo(kind spec.Kind) bool {
 	return kind != spec.ScaleStatefulSets && (len(b.Kinds) == 0 || slices.Contains(b.Kinds, kind))
+}
+
+// Active reports whether the budget applies at this time.
+func (b Budget) Active(now time.Time) bool { return b.windows == nil || b.windows.open(now) }
+
+// NextChange returns the first moment after now at which Active differs, in the budget's time zone.
+// It reports false if there is none in the next five years.
+func (b Budget) NextChange(now time.Time) (time.Time, bool) {
+	if b.windows == nil {
+		return time.Time{}, false
+	}
+	return b.windows.nextChange(now)
 }

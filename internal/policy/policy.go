@@ -46,7 +46,7 @@ type Check struct {
 	// Name is what a spec calls the check.
 	Name string `json:"name" input:"required"`
 	// RequiredFor makes the check compulsory for whatever this label selector matches.
-	RequiredFor Selector `json:"requiredFor,omitzero"`
+	RequiredFor Selector `json:"requiredFor,omitzero" input:"nonempty"`
 	// Prometheus is the query to ask.
 	Prometheus Prometheus `json:"prometheus" input:"required"`
 }

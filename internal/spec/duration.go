@@ -2,7 +2,6 @@ package spec
 
 import (
 	"fmt"
-	"math"
 	"regexp"
 	"strings"
 	"time"
@@ -10,7 +9,11 @@ import (
 	"github.com/tidegate/tidegate/internal/input"
 )
 
-const day = 24 * time.Hour
+const (
+	day = 24 * time.Hour
+	// longest keeps sums of durations far from overflow.
+	longest = 3650 * day
+)
 
 // Duration is a length of time that is written as text, such as 90s, 1h30m or 7d. A day is 24 hours.
 type Duration time.Duration
@@ -59,8 +62,8 @@ func (d *Duration) UnmarshalText(data []byte) error {
 		return fmt.Errorf("expected a duration with a unit, such as 90s, 5m, 1h30m or 7d, not %s", input.Quote(typed))
 	case within < 0:
 		return fmt.Errorf("%s is negative", input.Quote(typed))
-	case hourPerDay > (math.MaxInt64-within)/24:
-		return fmt.Errorf("%s is too long", input.Quote(typed))
+	case hourPerDay > (longest-within)/24 || within > longest:
+		return fmt.Errorf("%s is longer than the limit of %s", input.Quote(typed), Duration(longest))
 	}
 	*d = Duration(24*hourPerDay + within)
 	return nil

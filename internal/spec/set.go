@@ -4,8 +4,6 @@ import (
 	"fmt"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/util/validation"
-
 	"github.com/tidegate/tidegate/internal/input"
 )
 
@@ -60,11 +58,11 @@ func (t Target) String() string {
 func parseTarget(name string) (Target, error) {
 	parts := strings.Split(name, "/")
 	if len(parts) == 1 {
-		return Target{Name: name}, checkName(name)
+		return Target{Name: name}, input.CheckName(name)
 	}
 	parts[0] = strings.ToLower(parts[0])
 	for _, part := range parts {
-		if err := checkName(part); err != nil {
+		if err := input.CheckName(part); err != nil {
 			return Target{}, err
 		}
 	}
@@ -87,12 +85,4 @@ func parseTarget(name string) (Target, error) {
 		return Target{}, fmt.Errorf("expected NAME, RESOURCE[.GROUP]/NAME or elasticsearch/NAME/NODESET, not %s", input.Quote(name))
 	}
 	return target, nil
-}
-
-// checkName refuses what no Kubernetes object can be called.
-func checkName(name string) error {
-	if len(validation.IsDNS1123Subdomain(name)) > 0 {
-		return fmt.Errorf("%s is not a Kubernetes name, which has only lower-case letters, digits, dashes and dots", input.Quote(name))
-	}
-	return nil
 }

@@ -2,6 +2,12 @@
 package spec
 
 import (
+	"reflect"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/tidegate/tidegate/internal/input"
 	"github.com/tidegate/tidegate/internal/pool"
 )
 
@@ -9,23 +15,23 @@ import (
 // the fields of other kinds are zero.
 //
 // A field's comment is its description in the JSON Schema. Its kinds tag lists the kinds that take
-// it; without one, all do.
+// it; without one, all do. The needed tag makes it required for those kinds.
 type Spec struct {
 	// Kind is the workflow to run.
-	Kind Kind `json:"kind" input:"required"`
+	Kind Kind `json:"kind"`
 
 	// Pools are the pools to work on, each asg/NAME or nodepool/NAME.
-	Pools []pool.Ref `json:"pools,omitempty" kinds:"ReplaceNodes,ScaleDownNodes"`
+	Pools []pool.Ref `json:"pools,omitempty" kinds:"ReplaceNodes,ScaleDownNodes" needed:"true"`
 	// Strategy says whether a replacement is launched first (the default), or the pool refills afterwards.
 	Strategy Strategy `json:"strategy,omitempty" kinds:"ReplaceNodes"`
 	// Select chooses the drifted nodes (the default) or all of them.
 	Select Select `json:"select,omitempty" kinds:"ReplaceNodes"`
 	// NodeSelector narrows the choice by a label selector, such as team=search.
-	NodeSelector string `json:"nodeSelector,omitempty" kinds:"ReplaceNodes"`
+	NodeSelector string `json:"nodeSelector,omitempty" input:"nonempty" kinds:"ReplaceNodes"`
 	// Nodes names the nodes to remove, or narrows the choice of those to replace.
-	Nodes []string `json:"nodes,omitempty" kinds:"ReplaceNodes,ScaleDownNodes"`
+	Nodes []string `json:"nodes,omitempty" input:"nonempty" kinds:"ReplaceNodes,ScaleDownNodes"`
 	// OlderThan narrows the choice to nodes of at least this age.
-	OlderThan Duration `json:"olderThan,omitempty" kinds:"ReplaceNodes"`
+	OlderThan Duration `json:"olderThan,omitempty" input:"nonempty" kinds:"ReplaceNodes"`
 	// ExpectWork fails a rollout that finds nothing to do.
 	ExpectWork bool `json:"expectWork,omitempty" kinds:"ReplaceNodes"`
 	// MaxFailures is the number of replacements that never become usable at which the rollout pauses. The default is 2.
@@ -35,7 +41,7 @@ type Spec struct {
 	To *int `json:"to,omitempty" kinds:"ScaleDownNodes"`
 
 	// Zone is the name or ID of the zone to leave.
-	Zone string `json:"zone,omitempty" kinds:"EvacuateZone"`
+	Zone string `json:"zone,omitempty" kinds:"EvacuateZone" needed:"true"`
 	// Mode says whether pods are moved out (the default), or the zone is only closed.
 	Mode Mode `json:"mode,omitempty" kinds:"EvacuateZone"`
 	// Respread lets pods with hard zone spread use the remaining zones.
@@ -44,11 +50,11 @@ type Spec struct {
 	FenceFor Duration `json:"fenceFor,omitempty" kinds:"EvacuateZone"`
 
 	// Namespace is the namespace of the sets.
-	Namespace string `json:"namespace,omitempty" kinds:"ScaleStatefulSets"`
+	Namespace string `json:"namespace,omitempty" kinds:"ScaleStatefulSets" needed:"true"`
 	// Sets are the sets to resize, under one budget.
-	Sets []Set `json:"sets,omitempty" kinds:"ScaleStatefulSets"`
+	Sets []Set `json:"sets,omitempty" kinds:"ScaleStatefulSets" needed:"true"`
 	// DataService names the policy's data service that empties a member before it goes.
-	DataService string `json:"dataService,omitempty" kinds:"ScaleStatefulSets"`
+	DataService string `json:"dataService,omitempty" input:"nonempty" kinds:"ScaleStatefulSets"`
 	// Rebalance offers to move members between zones, at an unchanged size too.
 	Rebalance bool `json:"rebalance,omitempty" kinds:"ScaleStatefulSets"`
 
@@ -69,6 +75,31 @@ type Spec struct {
 	By string `json:"by,omitempty"`
 	// Cluster is the UID of the kube-system namespace of the only cluster that may run this spec.
 	Cluster string `json:"cluster,omitempty"`
+}
+
+// Selector returns NodeSelector parsed. Without one it matches every node.
+func (s Spec) Selector() labels.Selector {
+	if s.NodeSelector == "" {
+		return labels.Everything()
+	}
+	selector, err := input.Selector(s.NodeSelector)
+	if err != nil {
+		return labels.Nothing() // Decode refuses this; choosing no node is the safe reading.
+	}
+	return selector
+}
+
+// Equal reports whether two decoded specs ask for the same work. It ignores Reason, By and Cluster,
+// the spelling of the selector, and the order of pools, nodes and checks.
+func (s Spec) Equal(other Spec) bool { return reflect.DeepEqual(s.work(), other.work()) }
+
+func (s Spec) work() Spec {
+	s.Reason, s.By, s.Cluster = "", "", ""
+	s.NodeSelector = s.Selector().String()
+	s.Pools = slices.Sorted(slices.Values(s.Pools))
+	s.Nodes = slices.Sorted(slices.Values(s.Nodes))
+	s.Checks = slices.Sorted(slices.Values(s.Checks))
+	return s
 }
 
 // Canary is a first batch of nodes, which must finish before any other starts.
