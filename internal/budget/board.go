@@ -1,0 +1,187 @@
+package budget
+
+import (
+	"slices"
+
+	"github.com/tidegate/tidegate/internal/hold"
+	"github.com/tidegate/tidegate/internal/policy"
+	"github.com/tidegate/tidegate/internal/spec"
+)
+
+// Board answers who may start, from one set of facts.
+type Board struct {
+	facts    Facts
+	units    []*unit
+	byName   map[string]*unit
+	accounts map[*hold.Rollout][]*Account
+}
+
+// NewBoard counts the cluster.
+func NewBoard(f Facts) *Board {
+	b := &Board{facts: f, units: census(f), accounts: map[*hold.Rollout][]*Account{}}
+	b.byName = make(map[string]*unit, len(b.units))
+	for _, u := range b.units {
+		b.byName[u.name] = u
+	}
+	return b
+}
+
+// Account returns the arithmetic of one of the policy's budgets, whether or not it is active.
+func (b *Board) Account(budget policy.Budget) *Account { return policyAccount(budget).count(b.units) }
+
+// Accounts returns the budgets that limit a rollout now, its own first.
+func (b *Board) Accounts(r *hold.Rollout) []*Account {
+	if accounts, ok := b.accounts[r]; ok {
+		return accounts
+	}
+	units := b.units
+	if len(b.facts.Impaired) > 0 && b.facts.Policy.Zones.OnImpaired == policy.PauseAffected && r.Spec.Kind != spec.EvacuateZone {
+		units = slices.DeleteFunc(slices.Clone(units), func(u *unit) bool { return b.facts.Impaired[u.zone] != "" })
+	}
+	accounts := []*Account{ownAccount(r).count(units)}
+	for _, budget := range b.facts.Policy.Budgets {
+		if budget.AppliesTo(r.Spec.Kind) && budget.Active(b.facts.Now) {
+			accounts = append(accounts, policyAccount(budget).count(units))
+		}
+	}
+	b.accounts[r] = accounts
+	return accounts
+}
+
+// Disrupted reports whether a node already counts against the budgets.
+func (b *Board) Disrupted(node string) bool {
+	u := b.byName[node]
+	return u != nil && u.disrupted()
+}
+
+// Taken reports whether a hold has the node, as its target or as its replacement.
+func (b *Board) Taken(node string) bool {
+	u := b.byName[node]
+	return u == nil || u.hold != nil
+}
+
+// Request is a node that a rollout would like to hold.
+type Request struct {
+	Node string
+	// Surge is set when it needs a replacement first.
+	Surge bool
+	// Early allows that replacement to boot before a slot is in sight, if maxSurge leaves room.
+	Early bool
+}
+
+// Reserve says why the rollout may not hold the node now, or nil if it may. The node must not be Taken.
+func (b *Board) Reserve(r *hold.Rollout, req Request) *Denial {
+	u := b.byName[req.Node]
+	if d := zoneDenial(r, u.zone); d != nil {
+		return d
+	}
+	accounts := b.Accounts(r)
+	lead := 0
+	if surge, _ := accounts[0].SurgeLimit(); req.Surge && req.Early {
+		lead = max(0, surge-accounts[0].Limit)
+	}
+	for _, a := range accounts {
+		if a.covers(u) && !a.admits(r, u, lead) {
+			return b.deny(Slots, a, r)
+		}
+	}
+	if !req.Surge {
+		return nil
+	}
+	for _, a := range accounts {
+		if a.covers(u) && !a.surgeRoom() {
+			return b.deny(Surge, a, r)
+		}
+	}
+	if !u.disrupted() && b.surgePromised(r, u) {
+		return &Denial{Lack: Surge, account: accounts[0]}
+	}
+	return nil
+}
+
+// admits keeps a rollout's holds to those that will get a slot when the ones before them end, so
+// that no replacement is launched only to stand idle.
+func (a *Account) admits(r *hold.Rollout, u *unit, lead int) bool {
+	if u.disrupted() {
+		return a.slots+a.rescues < a.Limit
+	}
+	room := a.Limit - a.foreign
+	return room > 0 && a.holds[r] < room+lead
+}
+
+// surgePromised reports whether another rollout has waited longer for surge that it can now use.
+func (b *Board) surgePromised(r *hold.Rollout, u *unit) bool {
+	return slices.ContainsFunc(b.facts.Book.Rollouts, func(o *hold.Rollout) bool {
+		if o == r || !o.Moving() || o.Queued.IsZero() || !r.Queued.IsZero() && !o.Queued.Before(r.Queued) {
+			return false
+		}
+		accounts := b.Accounts(o)
+		return accounts[0].covers(u) && !slices.ContainsFunc(accounts, func(a *Account) bool { return !a.surgeRoom() })
+	})
+}
+
+func zoneDenial(r *hold.Rollout, zone string) *Denial {
+	limit := r.Spec.Budget.MaxZones
+	if limit == 0 {
+		return nil
+	}
+	var zones []string
+	for _, h := range r.Holds {
+		if !slices.Contains(zones, h.Zone) {
+			zones = append(zones, h.Zone)
+		}
+	}
+	if len(zones) < limit || slices.Contains(zones, zone) {
+		return nil
+	}
+	return &Denial{Lack: Zones, Own: true}
+}
+
+// Add counts a hold that Reserve has just allowed.
+func (b *Board) Add(r *hold.Rollout, h *hold.Hold) {
+	u := b.byName[h.Node]
+	u.rollout, u.hold = r, h
+	clear(b.accounts)
+}
+
+// Cordon says why a hold may not have a slot now, or nil if it may.
+func (b *Board) Cordon(r *hold.Rollout, h *hold.Hold) *Denial {
+	u := b.byName[h.Node]
+	if a := b.full(r, u); a != nil {
+		return b.deny(Slots, a, r)
+	}
+	if u.disrupted() {
+		return nil
+	}
+	// Slots go to whoever has waited longest, so that a busy rollout cannot starve another.
+	var ahead []*unit
+	for o, q := range b.facts.Book.Holds {
+		waitedLonger := !q.Queued.IsZero() && (h.Queued.IsZero() || q.Queued.Before(h.Queued))
+		if v := b.byName[q.Node]; waitedLonger && o.Moving() && !v.disrupted() && b.full(o, v) == nil {
+			ahead = append(ahead, v)
+		}
+	}
+	for _, a := range b.Accounts(r) {
+		promised := 0
+		for _, v := range ahead {
+			if a.covers(v) {
+				promised++
+			}
+		}
+		if a.covers(u) && a.Free <= promised {
+			return b.deny(Slots, a, r)
+		}
+	}
+	return nil
+}
+
+// full returns the first of a rollout's budgets that has no slot for the node.
+func (b *Board) full(r *hold.Rollout, u *unit) *Account {
+	for _, a := range b.Accounts(r) {
+		// A node that is already disrupted raises no count, but is still one of those worked on.
+		if a.covers(u) && (a.slots >= a.Limit || a.Free == 0 && !u.disrupted()) {
+			return a
+		}
+	}
+	return nil
+}

@@ -1,0 +1,141 @@
+// Package hold is the content of the ledger: rollouts, their holds, and what must be undone when
+// they end. Its JSON is stored in clusters, so a change to it needs a new Version and a migration.
+package hold
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/tidegate/tidegate/internal/pool"
+)
+
+// Version is the newest format that this build reads, and the one that it writes.
+const Version = 1
+
+// ErrNewer means that a later release wrote the ledger.
+var ErrNewer = errors.New("written by a newer tidegate")
+
+// Book is the whole ledger.
+type Book struct {
+	Version int `json:"version"`
+	// Freeze is set while every rollout must stand still.
+	Freeze *Note `json:"freeze,omitempty"`
+	// Rollouts are the open ones, oldest first.
+	Rollouts []*Rollout `json:"rollouts,omitempty"`
+
+	// Slots counts the slots ever granted, which puts the drains in flight in one order.
+	Slots int `json:"slots,omitempty"`
+	// NodeVersion is the resource version of a node write that the book relies on. A worker whose
+	// cache is behind it must not decide anything.
+	NodeVersion string `json:"nodeVersion,omitempty"`
+	// PoolChanges counts our changes to each pool, so that every worker knows to read it again.
+	PoolChanges map[pool.Ref]int `json:"poolChanges,omitempty"`
+}
+
+// Note says who asked for something, when and why.
+type Note struct {
+	By     string    `json:"by,omitempty"`
+	Reason string    `json:"reason,omitempty"`
+	At     time.Time `json:"at"`
+}
+
+// NewBook returns an empty ledger.
+func NewBook() *Book { return &Book{Version: Version} }
+
+// Decode reads a stored ledger.
+func Decode(data []byte) (*Book, error) {
+	// The version is read alone first, because a newer format may not fit today's types.
+	var head struct {
+		Version int `json:"version"`
+	}
+	if err := json.Unmarshal(data, &head); err != nil {
+		return nil, err
+	}
+	if head.Version > Version {
+		return nil, fmt.Errorf("%w: its format is %d and this build knows %d", ErrNewer, head.Version, Version)
+	}
+	if head.Version < 1 {
+		return nil, errors.New("it has no format version")
+	}
+	var b Book
+	if err := json.Unmarshal(data, &b); err != nil {
+		return nil, err
+	}
+	for _, r := range b.Rollouts {
+		if r == nil || r.ID == "" || slices.Contains(r.Holds, nil) {
+			return nil, errors.New("it has an empty entry")
+		}
+	}
+	return &b, nil
+}
+
+// Rollout returns the open rollout with this ID, or nil.
+func (b *Book) Rollout(id string) *Rollout {
+	for _, r := range b.Rollouts {
+		if r.ID == id {
+			return r
+		}
+	}
+	return nil
+}
+
+// Find returns the rollout only if it is the very run that key names.
+func (b *Book) Find(key Key) *Rollout {
+	if r := b.Rollout(key.ID); r != nil && r.Run == key.Run {
+		return r
+	}
+	return nil
+}
+
+// Remove forgets a rollout that has nothing left to undo.
+func (b *Book) Remove(r *Rollout) {
+	b.Rollouts = slices.DeleteFunc(b.Rollouts, func(o *Rollout) bool { return o == r })
+}
+
+// Holds visits every hold of every rollout.
+func (b *Book) Holds(yield func(*Rollout, *Hold) bool) {
+	for _, r := range b.Rollouts {
+		for _, h := range r.Holds {
+			if !yield(r, h) {
+				return
+			}
+		}
+	}
+}
+
+// Pools returns every pool that an open rollout works on, sorted.
+func (b *Book) Pools() []pool.Ref {
+	var refs []pool.Ref
+	for _, r := range b.Rollouts {
+		refs = append(refs, r.Pools...)
+	}
+	slices.Sort(refs)
+	return slices.Compact(refs)
+}
+
+// Fenced returns the evacuation that has closed a zone, or nil.
+func (b *Book) Fenced(zone string) *Rollout {
+	for _, r := range b.Rollouts {
+		if r.Fencing() && r.Fence.Zone == zone {
+			return r
+		}
+	}
+	return nil
+}
+
+// GrantSlot lets a hold disrupt its node.
+func (b *Book) GrantSlot(h *Hold) {
+	b.Slots++
+	h.State, h.Slot, h.Queued = Cordoned, b.Slots, time.Time{}
+}
+
+// PoolChanged records that we have just launched or terminated in a pool.
+func (b *Book) PoolChanged(ref pool.Ref) {
+	if b.PoolChanges == nil {
+		b.PoolChanges = map[pool.Ref]int{}
+	}
+	b.PoolChanges[ref]++
+}

@@ -1,0 +1,36 @@
+package mark
+
+import corev1 "k8s.io/api/core/v1"
+
+const spareKey = Prefix + "spare-for"
+
+// Spare is the mark on a node that a rollout has launched and still answers for.
+type Spare struct {
+	Rollout string `json:"rollout"`
+	// Node is the one that it replaces.
+	Node string `json:"node"`
+}
+
+// SpareOf returns the node's spare mark.
+func SpareOf(node *corev1.Node) (Spare, bool) { return read[Spare](node, spareKey) }
+
+// AsSpare marks a replacement, which autoscalers would otherwise remove for being idle.
+func AsSpare(node *corev1.Node, spare Spare) {
+	write(node, spareKey, spare)
+	reshield(node)
+}
+
+// SpareAnnotations returns what AsSpare puts on a fresh node, for pools that can set it at birth.
+func SpareAnnotations(spare Spare) map[string]string {
+	var node corev1.Node
+	AsSpare(&node, spare)
+	return node.Annotations
+}
+
+// Adopt makes a rollout's spare an ordinary node.
+func Adopt(node *corev1.Node, rollout string) {
+	if s, ok := SpareOf(node); ok && s.Rollout == rollout {
+		delete(node.Annotations, spareKey)
+		reshield(node)
+	}
+}
