@@ -49,7 +49,8 @@ type Verdict struct {
 type Preference struct {
 	// First names the nodes to try before all others, in order. Avoid does not apply to them.
 	First []string
-	// Avoid marks nodes to use only when no other fits.
+	// Avoid marks nodes to use only when no other fits. Like the scheduler, the search gives up on finding another
+	// once it has seen 500 of them with room, so name in First the nodes that must not be missed.
 	Avoid func(*corev1.Node) bool
 	// Only limits the nodes that are judged. The others still count as domains.
 	Only func(*corev1.Node) bool

@@ -26,13 +26,14 @@ type Cluster struct {
 	requested   map[string]Resources
 	priorities  map[int32]int
 	repulsions  map[string]*Repulsion
-	repelling   selectorIndex[*Repulsion]
+	repelling   SelectorIndex[*Repulsion]
 
 	pdbs       map[objectKey]*policyv1.PodDisruptionBudget
-	protecting selectorIndex[*policyv1.PodDisruptionBudget]
+	protecting SelectorIndex[*policyv1.PodDisruptionBudget]
 
 	claims            map[objectKey]*corev1.PersistentVolumeClaim
 	volumes           map[string]*corev1.PersistentVolume
+	freeByClass       multimap[string, *corev1.PersistentVolume]
 	classes           map[string]*storagev1.StorageClass
 	attachments       map[string]*storagev1.VolumeAttachment
 	attachmentsByNode multimap[string, *storagev1.VolumeAttachment]
@@ -57,11 +58,12 @@ func New(objects ...runtime.Object) *Cluster {
 		requested:         map[string]Resources{},
 		priorities:        map[int32]int{},
 		repulsions:        map[string]*Repulsion{},
-		repelling:         newSelectorIndex[*Repulsion](),
+		repelling:         NewSelectorIndex[*Repulsion](),
 		pdbs:              map[objectKey]*policyv1.PodDisruptionBudget{},
-		protecting:        newSelectorIndex[*policyv1.PodDisruptionBudget](),
+		protecting:        NewSelectorIndex[*policyv1.PodDisruptionBudget](),
 		claims:            map[objectKey]*corev1.PersistentVolumeClaim{},
 		volumes:           map[string]*corev1.PersistentVolume{},
+		freeByClass:       multimap[string, *corev1.PersistentVolume]{},
 		classes:           map[string]*storagev1.StorageClass{},
 		attachments:       map[string]*storagev1.VolumeAttachment{},
 		attachmentsByNode: multimap[string, *storagev1.VolumeAttachment]{},
@@ -95,7 +97,7 @@ func (c *Cluster) set(obj runtime.Object, present bool) {
 	case *corev1.PersistentVolumeClaim:
 		swap(c.claims, keyOf(o), o, present)
 	case *corev1.PersistentVolume:
-		swap(c.volumes, o.Name, o, present)
+		c.setVolume(o, present)
 	case *storagev1.StorageClass:
 		swap(c.classes, o.Name, o, present)
 	case *storagev1.VolumeAttachment:

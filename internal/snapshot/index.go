@@ -35,7 +35,7 @@ func sorted[T metav1.Object](objects iter.Seq[T]) []T {
 type multimap[K, V comparable] map[K]map[V]struct{}
 
 func (m multimap[K, V]) set(key K, value V, present bool) {
-	if m[key] == nil {
+	if m[key] == nil && present {
 		m[key] = map[V]struct{}{}
 	}
 	if swap(m[key], value, struct{}{}, present); len(m[key]) == 0 {
@@ -82,8 +82,8 @@ func narrowest(namespace string, selector labels.Selector, load func(label) int)
 	return best
 }
 
-// selectorIndex finds the selectors that match a set of labels without trying them all.
-type selectorIndex[T comparable] struct {
+// SelectorIndex finds the selectors that match a set of labels without trying them all.
+type SelectorIndex[T comparable] struct {
 	entries  map[T]selectorEntry
 	byAnchor multimap[label, T] // a selector that demands no value is under its namespace alone
 }
@@ -93,11 +93,13 @@ type selectorEntry struct {
 	anchors  []label
 }
 
-func newSelectorIndex[T comparable]() selectorIndex[T] {
-	return selectorIndex[T]{entries: map[T]selectorEntry{}, byAnchor: multimap[label, T]{}}
+// NewSelectorIndex returns an empty index.
+func NewSelectorIndex[T comparable]() SelectorIndex[T] {
+	return SelectorIndex[T]{entries: map[T]selectorEntry{}, byAnchor: multimap[label, T]{}}
 }
 
-func (x selectorIndex[T]) add(item T, namespace string, selector labels.Selector) {
+// Add files an item under a selector for one namespace, or for all if that is "".
+func (x SelectorIndex[T]) Add(item T, namespace string, selector labels.Selector) {
 	anchors := narrowest(namespace, selector, func(l label) int { return len(x.byAnchor[l]) })
 	if anchors == nil {
 		anchors = []label{{namespace: namespace}}
@@ -108,14 +110,19 @@ func (x selectorIndex[T]) add(item T, namespace string, selector labels.Selector
 	}
 }
 
-func (x selectorIndex[T]) remove(item T) {
+// Remove takes an item out.
+func (x SelectorIndex[T]) Remove(item T) {
 	for _, anchor := range x.entries[item].anchors {
 		x.byAnchor.set(anchor, item, false)
 	}
 	delete(x.entries, item)
 }
 
-func (x selectorIndex[T]) matching(namespace string, set labels.Set) []T {
+// Matching returns the items whose selector matches, in no particular order.
+func (x SelectorIndex[T]) Matching(namespace string, set labels.Set) []T {
+	if len(x.entries) == 0 {
+		return nil
+	}
 	var found []T
 	try := func(anchor label) {
 		for item := range x.byAnchor[anchor] {
@@ -124,9 +131,11 @@ func (x selectorIndex[T]) matching(namespace string, set labels.Set) []T {
 			}
 		}
 	}
-	try(label{namespace: namespace})
-	for key, value := range set {
-		try(label{namespace, key, value})
+	for _, scope := range slices.Compact([]string{namespace, ""}) {
+		try(label{namespace: scope})
+		for key, value := range set {
+			try(label{scope, key, value})
+		}
 	}
 	return found
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 )
 
@@ -23,7 +24,7 @@ type Term struct {
 
 // NewTerm compiles one of a pod's affinity terms.
 func NewTerm(pod *corev1.Pod, term corev1.PodAffinityTerm) Term {
-	t := Term{TopologyKey: term.TopologyKey, Selector: Selector(term.LabelSelector)}
+	t := Term{TopologyKey: term.TopologyKey, Selector: Selector(withLabelKeys(pod, term))}
 	t.Namespaces = slices.Compact(slices.Sorted(slices.Values(term.Namespaces)))
 	scope := ""
 	if term.NamespaceSelector != nil {
@@ -34,6 +35,30 @@ func NewTerm(pod *corev1.Pod, term corev1.PodAffinityTerm) Term {
 	}
 	t.ID = t.TopologyKey + "|" + selectorID(t.Selector) + "|" + scope + "|" + strings.Join(t.Namespaces, ",")
 	return t
+}
+
+// withLabelKeys adds a term's matchLabelKeys and mismatchLabelKeys to its selector. The API server may have done so
+// already, but not for a pod made from a template.
+func withLabelKeys(pod *corev1.Pod, term corev1.PodAffinityTerm) *metav1.LabelSelector {
+	if term.LabelSelector == nil || len(term.MatchLabelKeys)+len(term.MismatchLabelKeys) == 0 {
+		return term.LabelSelector
+	}
+	merged := term.LabelSelector.DeepCopy()
+	add := func(keys []string, operator metav1.LabelSelectorOperator) {
+		for _, key := range keys {
+			value, labelled := pod.Labels[key]
+			done := slices.ContainsFunc(merged.MatchExpressions, func(r metav1.LabelSelectorRequirement) bool {
+				return r.Key == key && r.Operator == operator
+			})
+			if labelled && !done {
+				merged.MatchExpressions = append(merged.MatchExpressions,
+					metav1.LabelSelectorRequirement{Key: key, Operator: operator, Values: []string{value}})
+			}
+		}
+	}
+	add(term.MatchLabelKeys, metav1.LabelSelectorOpIn)
+	add(term.MismatchLabelKeys, metav1.LabelSelectorOpNotIn)
+	return merged
 }
 
 // selectorID tells "nothing" from "everything", which both print as "".
@@ -83,7 +108,7 @@ func (r *Repulsion) Holders() iter.Seq[*corev1.Pod] { return maps.Keys(r.holders
 
 // RepulsionsOf returns the terms that keep a pod away from their holders.
 func (c *Cluster) RepulsionsOf(pod *corev1.Pod) []*Repulsion {
-	found := append(c.repelling.matching(pod.Namespace, pod.Labels), c.repelling.matching("", pod.Labels)...)
+	found := c.repelling.Matching(pod.Namespace, pod.Labels)
 	found = slices.DeleteFunc(found, func(r *Repulsion) bool { return !c.Covers(r.Term, pod.Namespace) })
 	slices.SortFunc(found, func(a, b *Repulsion) int { return strings.Compare(a.ID, b.ID) })
 	return found
@@ -96,11 +121,11 @@ func (c *Cluster) indexRepulsions(pod *corev1.Pod, present bool) {
 		if r == nil {
 			r = &Repulsion{Term: term, holders: map[*corev1.Pod]struct{}{}}
 			c.repulsions[term.ID] = r
-			c.repelling.add(r, term.OnlyNamespace(), term.Selector)
+			c.repelling.Add(r, term.OnlyNamespace(), term.Selector)
 		}
 		if swap(r.holders, pod, struct{}{}, present); len(r.holders) == 0 {
 			delete(c.repulsions, term.ID)
-			c.repelling.remove(r)
+			c.repelling.Remove(r)
 		}
 	}
 }

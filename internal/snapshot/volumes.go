@@ -51,6 +51,18 @@ func (c *Cluster) Claim(namespace, name string) *corev1.PersistentVolumeClaim {
 // Volume returns the PersistentVolume of that name.
 func (c *Cluster) Volume(name string) *corev1.PersistentVolume { return c.volumes[name] }
 
+// HasFreeVolume reports whether a volume of a storage class is waiting for a claim.
+func (c *Cluster) HasFreeVolume(class string) bool { return len(c.freeByClass[class]) > 0 }
+
+func (c *Cluster) setVolume(volume *corev1.PersistentVolume, present bool) {
+	if old, existed := swap(c.volumes, volume.Name, volume, present); existed {
+		c.freeByClass.set(old.Spec.StorageClassName, old, false)
+	}
+	if present && volume.Status.Phase == corev1.VolumeAvailable {
+		c.freeByClass.set(volume.Spec.StorageClassName, volume, true)
+	}
+}
+
 // StorageClass returns the StorageClass of that name.
 func (c *Cluster) StorageClass(name string) *storagev1.StorageClass { return c.classes[name] }
 

@@ -64,10 +64,10 @@ func (c *Cluster) DaemonSets() []*appsv1.DaemonSet { return sorted(maps.Values(c
 
 func (c *Cluster) setPDB(pdb *policyv1.PodDisruptionBudget, present bool) {
 	if old, existed := swap(c.pdbs, keyOf(pdb), pdb, present); existed {
-		c.protecting.remove(old)
+		c.protecting.Remove(old)
 	}
 	if present {
-		c.protecting.add(pdb, pdb.Namespace, Selector(pdb.Spec.Selector))
+		c.protecting.Add(pdb, pdb.Namespace, Selector(pdb.Spec.Selector))
 	}
 }
 
@@ -78,7 +78,7 @@ func (c *Cluster) PDB(namespace, name string) *policyv1.PodDisruptionBudget {
 
 // PDBsFor returns the PodDisruptionBudgets that select a pod.
 func (c *Cluster) PDBsFor(pod *corev1.Pod) []*policyv1.PodDisruptionBudget {
-	return sorted(slices.Values(c.protecting.matching(pod.Namespace, pod.Labels)))
+	return sorted(slices.Values(c.protecting.Matching(pod.Namespace, pod.Labels)))
 }
 
 // PodsUnder returns the pods that a PodDisruptionBudget selects, finished ones too.

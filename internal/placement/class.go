@@ -1,0 +1,148 @@
+package placement
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	scheduling "k8s.io/component-helpers/scheduling/corev1"
+	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
+	"k8s.io/klog/v2"
+)
+
+// maxClasses bounds the memory of a cluster in which thousands of pods are each tied to a node of their own.
+const maxClasses = 2048
+
+var cordonTaint = corev1.Taint{Key: corev1.TaintNodeUnschedulable, Effect: corev1.TaintEffectNoSchedule}
+
+// class is the rules that depend on the node alone. Most pods share theirs with many others, so answers are remembered.
+type class struct {
+	*nodeRules
+	ties    []volumeTie
+	answers []obstacle // by node version; each is one more than the obstacle, so that 0 is no answer
+}
+
+// nodeRules is a pod's node selector, required node affinity and tolerations.
+type nodeRules struct {
+	// selectionID and tolerationID are equal for rules that are written alike.
+	selectionID, tolerationID string
+	selector                  labels.Selector
+	affinity                  *nodeaffinity.LazyErrorNodeSelector
+	tolerations               []corev1.Toleration
+}
+
+func (s *Sim) classOf(pod *corev1.Pod, ties []volumeTie) *class {
+	selection := identify(&corev1.PodSpec{NodeSelector: pod.Spec.NodeSelector}) + identify(requiredNodes(&pod.Spec))
+	toleration := identify(&corev1.PodSpec{Tolerations: pod.Spec.Tolerations})
+	var id strings.Builder
+	id.WriteString(selection + toleration)
+	for _, tie := range ties {
+		id.WriteString(tie.id())
+	}
+	c := s.classes[id.String()]
+	if c == nil {
+		if len(s.classes) >= maxClasses {
+			clear(s.classes)
+		}
+		c = &class{nodeRules: newNodeRules(&pod.Spec), ties: ties}
+		c.selectionID, c.tolerationID = selection, toleration
+		s.classes[id.String()] = c
+	}
+	return c
+}
+
+// identify returns a string that is equal for equal API values, and safe to join to others.
+func identify[T any, P interface {
+	*T
+	Marshal() ([]byte, error)
+}](value P) string {
+	if value == nil {
+		return "-"
+	}
+	data, _ := value.Marshal() // generated code that sorts maps, and cannot fail for these types
+	return strconv.Itoa(len(data)) + ":" + string(data)
+}
+
+func requiredNodes(spec *corev1.PodSpec) *corev1.NodeSelector {
+	if spec.Affinity == nil || spec.Affinity.NodeAffinity == nil {
+		return nil
+	}
+	return spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution
+}
+
+func newNodeRules(spec *corev1.PodSpec) *nodeRules {
+	rules := &nodeRules{selector: labels.SelectorFromValidatedSet(spec.NodeSelector), tolerations: spec.Tolerations}
+	if required := requiredNodes(spec); required != nil {
+		rules.affinity = nodeaffinity.NewLazyErrorNodeSelector(required)
+	}
+	return rules
+}
+
+func (c *class) obstacle(n *node) obstacle {
+	if n.version < len(c.answers) && c.answers[n.version] != 0 {
+		return c.answers[n.version] - 1
+	}
+	return c.answer(n)
+}
+
+func (c *class) answer(n *node) obstacle {
+	o := c.selection(n.Node)
+	for i := 0; o == none && i < len(c.ties); i++ {
+		o = c.ties[i].obstacle(n.Node)
+	}
+	if o == none {
+		o = c.toleration(n.Node)
+	}
+	if missing := n.version + 1 - len(c.answers); missing > 0 {
+		c.answers = append(c.answers, make([]obstacle, missing)...)
+	}
+	c.answers[n.version] = o + 1
+	return o
+}
+
+func (r *nodeRules) selection(node *corev1.Node) obstacle {
+	if !r.selector.Matches(labels.Set(node.Labels)) {
+		return notSelected
+	}
+	if r.affinity != nil && !selects(r.affinity, node) {
+		return outsideAffinity
+	}
+	return none
+}
+
+// selects treats a term that does not parse as the scheduler does: it matches no node.
+func selects(selector *nodeaffinity.LazyErrorNodeSelector, node *corev1.Node) bool {
+	matches, _ := selector.Match(node)
+	return matches
+}
+
+// toleration takes a cordon for its taint, which follows it in a moment.
+func (r *nodeRules) toleration(node *corev1.Node) obstacle {
+	if node.Spec.Unschedulable && !tolerates(r.tolerations, &cordonTaint) {
+		return cordoned
+	}
+	if r.untolerated(node) != nil {
+		return tainted
+	}
+	return none
+}
+
+func (r *nodeRules) untolerated(node *corev1.Node) *corev1.Taint {
+	i := slices.IndexFunc(node.Spec.Taints, func(taint corev1.Taint) bool {
+		return taint.Effect != corev1.TaintEffectPreferNoSchedule && !tolerates(r.tolerations, &taint)
+	})
+	if i < 0 {
+		return nil
+	}
+	return &node.Spec.Taints[i]
+}
+
+// tolerates allows the operators Lt and Gt, which a pod can have only if its cluster does.
+func tolerates(tolerations []corev1.Toleration, taint *corev1.Taint) bool {
+	return scheduling.TolerationsTolerateTaint(klog.Logger{}, tolerations, taint, true)
+}
+
+// ToleratesCordon reports whether the scheduler would put a pod on a cordoned node.
+func ToleratesCordon(pod *corev1.Pod) bool { return tolerates(pod.Spec.Tolerations, &cordonTaint) }

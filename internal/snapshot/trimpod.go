@@ -1,0 +1,134 @@
+package snapshot
+
+import (
+	"reflect"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+func trimPod(pod *corev1.Pod) *corev1.Pod {
+	status := &pod.Status
+	return &corev1.Pod{
+		ObjectMeta: trimPodMeta(pod.ObjectMeta),
+		Spec:       trimPodSpec(&pod.Spec),
+		Status: corev1.PodStatus{
+			Phase: status.Phase, Reason: status.Reason, Message: status.Message,
+			StartTime: status.StartTime, NominatedNodeName: status.NominatedNodeName,
+			// A decoder leaves spare capacity behind a slice.
+			Conditions:            slices.Clone(status.Conditions),
+			ContainerStatuses:     trimStatuses(status.ContainerStatuses, pod.Spec.Containers),
+			InitContainerStatuses: trimStatuses(status.InitContainerStatuses, pod.Spec.InitContainers),
+		},
+	}
+}
+
+func trimPodSpec(spec *corev1.PodSpec) corev1.PodSpec {
+	trimmed := corev1.PodSpec{
+		NodeName: spec.NodeName, NodeSelector: spec.NodeSelector, Affinity: spec.Affinity,
+		Tolerations: spec.Tolerations, TopologySpreadConstraints: spec.TopologySpreadConstraints,
+		SchedulerName: spec.SchedulerName, SchedulingGates: spec.SchedulingGates, ResourceClaims: spec.ResourceClaims,
+		Priority: spec.Priority, PriorityClassName: spec.PriorityClassName, PreemptionPolicy: spec.PreemptionPolicy,
+		Overhead: spec.Overhead, Resources: spec.Resources, HostNetwork: spec.HostNetwork,
+		Hostname: spec.Hostname, Subdomain: spec.Subdomain, ReadinessGates: spec.ReadinessGates,
+		RestartPolicy: spec.RestartPolicy, TerminationGracePeriodSeconds: spec.TerminationGracePeriodSeconds,
+		Containers:     trimContainers(spec.Containers, spec.HostNetwork),
+		InitContainers: trimContainers(spec.InitContainers, spec.HostNetwork),
+	}
+	for _, volume := range spec.Volumes {
+		if volume.PersistentVolumeClaim != nil || volume.Ephemeral != nil {
+			trimmed.Volumes = append(trimmed.Volumes, volume)
+		}
+	}
+	return trimmed
+}
+
+// trimContainers also applies the two defaults that the API server gives to a pod but not to a template.
+func trimContainers(containers []corev1.Container, hostNetwork bool) []corev1.Container {
+	trimmed := slices.Clone(containers)
+	for i, c := range containers {
+		trimmed[i] = corev1.Container{Name: c.Name, RestartPolicy: c.RestartPolicy}
+		trimmed[i].Resources.Requests = requestsOrLimits(c.Resources)
+		for _, port := range c.Ports {
+			if hostNetwork {
+				port.HostPort = port.ContainerPort
+			}
+			if port.HostPort > 0 {
+				trimmed[i].Ports = append(trimmed[i].Ports, port)
+			}
+		}
+	}
+	return trimmed
+}
+
+func requestsOrLimits(resources corev1.ResourceRequirements) corev1.ResourceList {
+	for name := range resources.Limits {
+		if _, requested := resources.Requests[name]; !requested {
+			merged := resources.Limits.DeepCopy()
+			for name, quantity := range resources.Requests {
+				merged[name] = quantity
+			}
+			return merged
+		}
+	}
+	return resources.Requests
+}
+
+// trimStatuses keeps the statuses that say why a container is not running, or that it is being resized.
+func trimStatuses(statuses []corev1.ContainerStatus, containers []corev1.Container) []corev1.ContainerStatus {
+	var trimmed []corev1.ContainerStatus
+	for _, status := range statuses {
+		kept := corev1.ContainerStatus{Name: status.Name, Ready: status.Ready, RestartCount: status.RestartCount}
+		if waiting := status.State.Waiting; waiting != nil {
+			kept.State.Waiting = &corev1.ContainerStateWaiting{Reason: waiting.Reason}
+		}
+		if ended := status.State.Terminated; ended != nil && ended.ExitCode != 0 {
+			kept.State.Terminated = &corev1.ContainerStateTerminated{Reason: ended.Reason, ExitCode: ended.ExitCode}
+		}
+		i := slices.IndexFunc(containers, func(c corev1.Container) bool { return c.Name == status.Name })
+		if i >= 0 && status.Resources != nil &&
+			!equality.Semantic.DeepEqual(status.Resources.Requests, containers[i].Resources.Requests) {
+			kept.Resources = &corev1.ResourceRequirements{Requests: status.Resources.Requests}
+			kept.AllocatedResources = status.AllocatedResources
+		}
+		if kept.State != (corev1.ContainerState{}) || kept.Resources != nil {
+			trimmed = append(trimmed, kept)
+		}
+	}
+	return trimmed
+}
+
+// Share makes a trimmed pod use another's memory for the parts in which they are equal, which for replicas is most.
+// Call it before Put. The other pod may be nil.
+func Share(pod, other *corev1.Pod) {
+	if other == nil {
+		return
+	}
+	share(&pod.Labels, &other.Labels)
+	share(&pod.Annotations, &other.Annotations)
+	share(&pod.OwnerReferences, &other.OwnerReferences)
+	share(&pod.Spec.Containers, &other.Spec.Containers)
+	share(&pod.Spec.InitContainers, &other.Spec.InitContainers)
+	share(&pod.Spec.NodeSelector, &other.Spec.NodeSelector)
+	share(&pod.Spec.Affinity, &other.Spec.Affinity)
+	share(&pod.Spec.Tolerations, &other.Spec.Tolerations)
+	share(&pod.Spec.TopologySpreadConstraints, &other.Spec.TopologySpreadConstraints)
+}
+
+func share[T any](own, other *T) {
+	if reflect.DeepEqual(own, other) {
+		*own = *other
+	}
+}
+
+// Sibling returns some pod that has the same controller, for Share.
+func (c *Cluster) Sibling(pod *corev1.Pod) *corev1.Pod {
+	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil {
+		for sibling := range c.podsByOwner[owner.UID] {
+			return sibling
+		}
+	}
+	return nil
+}
