@@ -120,11 +120,12 @@ func unreachable(err error) error {
 // withoutAddress makes other people's words fit for a history. A proxy's error may repeat the
 // address that we called, or name its own backends.
 func withoutAddress(words string, address *url.URL) string {
-	const anyAddress = `\S+://\S+|\b\d{1,3}(\.\d{1,3}){3}(:\d+)?`
-	pattern := anyAddress + `|` + regexp.QuoteMeta(strings.ToValidUTF8(address.Hostname(), "")) + `(:\d+)?`
+	const ip = `\b\d{1,3}(\.\d{1,3}){3}|\[[0-9a-f]*:[0-9a-f]*:[0-9a-f:]*\]`
+	host := regexp.QuoteMeta(strings.ToValidUTF8(address.Hostname(), ""))
+	anyAddress := regexp.MustCompile(`(?i)\S+://\S+|(` + ip + `|\b` + host + `\b)(:\d+)?`)
 	if password, _ := address.User.Password(); password != "" {
 		words = strings.ReplaceAll(words, password, "…")
 	}
-	words = regexp.MustCompile(`(?i)`+pattern).ReplaceAllString(words, "…")
+	words = anyAddress.ReplaceAllString(words, "…")
 	return text.Clip(text.Terminal(words), maxWords)
 }

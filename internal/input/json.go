@@ -13,7 +13,8 @@ import (
 type jsonReader struct {
 	data   []byte
 	tokens *json.Decoder
-	line   int
+	offset int64 // the end of the last token
+	line   int   // the line of offset
 	size   size
 }
 
@@ -24,12 +25,12 @@ func parseJSON(data []byte) (*yaml.Node, error) {
 }
 
 func (r *jsonReader) token() (json.Token, error) {
-	from := r.tokens.InputOffset()
 	token, err := r.tokens.Token()
 	if err != nil {
 		return nil, errorAt(r.line, "", "not valid JSON: %w", err)
 	}
-	r.line += bytes.Count(r.data[from:r.tokens.InputOffset()], newline)
+	r.line += bytes.Count(r.data[r.offset:r.tokens.InputOffset()], newline)
+	r.offset = r.tokens.InputOffset()
 	return token, nil
 }
 

@@ -60,6 +60,9 @@ func Enum[S ~string](word string, choices []S) (S, error) {
 // Quote shows a user's value in a message: quoted, short, and without the user, password or query
 // of a URL, since a typo can put a URL in any field.
 func Quote(value string) string {
+	if query := strings.Index(value, "?"); query >= 0 && strings.Contains(value[query:], "=") {
+		value = value[:query] + "?…"
+	}
 	if scheme, _, found := strings.Cut(value, "://"); found {
 		value = scheme + "://…"
 	} else if at := strings.LastIndex(value, "@"); at > 0 {

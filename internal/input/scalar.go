@@ -11,6 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 )
 
+const maxSelector = 4096
+
 // 010 is left out because YAML readers disagree on whether it is 8 or 10, and 1.000
 // because much of the world means a thousand by it.
 var wholeNumber = regexp.MustCompile(`^([-+]?(?:0|0?[1-9]|[1-9][0-9]+))(?:\.00?)?$`)
@@ -41,6 +43,9 @@ func boolean(word string) (bool, error) {
 // Selector reads a label selector as kubectl takes it. An empty one is refused: it would match
 // everything, and is usually a template's variable that was not set.
 func Selector(word string) (labels.Selector, error) {
+	if len(word) > maxSelector {
+		return nil, fmt.Errorf("the selector is longer than the limit of %d characters", maxSelector)
+	}
 	selector, err := labels.Parse(word)
 	if err != nil || selector.Empty() {
 		return nil, fmt.Errorf(`expected a label selector, such as "team=search" or "tier in (a,b),!spot", not %s`, Quote(word))

@@ -42,16 +42,21 @@ func (d Duration) String() string {
 // MarshalText writes what String returns.
 func (d Duration) MarshalText() ([]byte, error) { return []byte(d.String()), nil }
 
-var leadingDays = regexp.MustCompile(`^([0-9]+(?:\.[0-9]+)?)d(.*)$`)
+var (
+	leadingDays = regexp.MustCompile(`^([0-9]+(?:\.[0-9]+)?)d(.*)$`)
+	// These match the spaces in "1 h 30 m", but not the one in "1 5m".
+	beforeUnit = regexp.MustCompile(`([0-9]) +(\pL)`)
+	afterUnit  = regexp.MustCompile(`(\pL) +([0-9])`)
+)
 
 // UnmarshalText reads Go's durations, with days in front if need be. It refuses a negative one.
 func (d *Duration) UnmarshalText(data []byte) error {
 	typed := strings.TrimSpace(string(data))
-	// Every unit is read in either case but M, which is as likely to mean months.
-	if strings.HasSuffix(typed, "M") && strings.Trim(typed, "0123456789 ") == "M" {
+	// Units are read in either case, except for a lone M.
+	if strings.Trim(typed, "0123456789. ") == "M" {
 		return fmt.Errorf("%s could be minutes or months; write m for minutes or d for days", input.Quote(typed))
 	}
-	days, rest := "0", strings.ToLower(unitGap.ReplaceAllString(typed, "$1$2$3$4"))
+	days, rest := "0", strings.ToLower(afterUnit.ReplaceAllString(beforeUnit.ReplaceAllString(typed, "$1$2"), "$1$2"))
 	if match := leadingDays.FindStringSubmatch(rest); match != nil {
 		days, rest = match[1], "0s"+match[2]
 	}
@@ -68,6 +73,3 @@ func (d *Duration) UnmarshalText(data []byte) error {
 	*d = Duration(24*hourPerDay + within)
 	return nil
 }
-
-// unitGap matches the spaces in "1 h" and "1h 30m", but not that in "1 5m".
-var unitGap = regexp.MustCompile(`([0-9]) +([A-Za-z])\b|([A-Za-z]) +([0-9])`)

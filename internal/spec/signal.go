@@ -18,7 +18,7 @@ const maxPayload = 16 << 10
 // payload is status.Payload as people type it. Its kinds are the signals.
 type payload struct {
 	Budget    Budget `json:"budget" kinds:"resume"`
-	Pause     string `json:"pause" input:"nonempty" kinds:"approve" needed:"true"`
+	Pause     string `json:"pause" kinds:"approve" needed:"true"`
 	Node      string `json:"node" kinds:"skip" needed:"true"`
 	Pod       string `json:"pod" kinds:"force" needed:"true"`
 	Reason    string `json:"reason"`
@@ -58,7 +58,7 @@ func (p payload) validate(doc input.Doc, name status.Signal) error {
 	case status.SignalResume:
 		err = p.Budget.validate(doc, "")
 	case status.SignalApprove:
-		err = doc.MaxLength("pause", p.Pause, maxName)
+		err = checkWord(doc, "pause", p.Pause)
 	case status.SignalSkip:
 		err = doc.Wrap("node", input.CheckName(p.Node))
 	case status.SignalForce:

@@ -14,11 +14,10 @@ import (
 
 // A spec is copied into every status, so each part of it is bounded.
 const (
-	maxNodes    = 5000
-	maxItems    = 100
-	maxName     = 255
-	maxReason   = 1000
-	maxSelector = 4096
+	maxNodes  = 5000
+	maxItems  = 100
+	maxName   = 255
+	maxReason = 1000
 )
 
 // validate returns the first fault, and puts the names of pools and sets in their standard form.
@@ -48,9 +47,8 @@ func (s *Spec) validateNodes(doc input.Doc) error {
 		return doc.Errorf("to", "must be at least 0, not %d", *s.To)
 	}
 	if s.NodeSelector != "" {
-		_, err := input.Selector(s.NodeSelector)
-		if err := cmp.Or(doc.MaxLength("nodeSelector", s.NodeSelector, maxSelector), doc.Wrap("nodeSelector", err)); err != nil {
-			return err
+		if _, err := input.Selector(s.NodeSelector); err != nil {
+			return doc.Wrap("nodeSelector", err)
 		}
 	}
 	return cmp.Or(
@@ -70,10 +68,11 @@ func parsePool(ref pool.Ref) (pool.Ref, error) {
 	if name == "" {
 		return "", fmt.Errorf("expected asg/NAME or nodepool/NAME, not %s", input.Quote(string(ref)))
 	}
-	kind, err := input.Enum(ref.Kind(), []string{"asg", "nodepool"})
+	kinds := []string{"asg", "nodepool"}
+	kind, err := input.Enum(ref.Kind(), kinds)
 	switch {
 	case err != nil:
-		return "", fmt.Errorf("the kind of pool is an %w", err)
+		return "", fmt.Errorf("unknown kind of pool %s; %s", input.Quote(ref.Kind()), input.Hint(ref.Kind(), kinds))
 	case kind == "nodepool":
 		err = input.CheckName(name)
 	case len(name) > maxName || strings.ContainsFunc(name, func(r rune) bool { return !unicode.IsPrint(r) }):
@@ -122,12 +121,16 @@ func (s *Spec) validateGates(doc input.Doc) error {
 		positive(doc, "pauseAfter", s.PauseAfter),
 		positive(doc, "readyTimeout", s.ReadyTimeout),
 		input.List(doc, "checks", s.Checks, maxItems, func(path string, name *string) (string, error) {
-			if *name == "" {
-				return "", doc.Errorf(path, "is empty")
-			}
-			return *name, doc.MaxLength(path, *name, maxName)
+			return *name, checkWord(doc, path, *name)
 		}),
 	)
+}
+
+func checkWord(doc input.Doc, path, word string) error {
+	if word == "" {
+		return doc.Errorf(path, "is empty")
+	}
+	return doc.MaxLength(path, word, maxName)
 }
 
 func validateNote(doc input.Doc, reason, by string) error {

@@ -1,0 +1,29 @@
+# yaml-language-server: $schema=../schemas/policy.schema.json
+# kubectl -n tidegate create configmap tidegate-policy --from-file=policy.yaml
+budgets:
+  - name: cluster
+    maxDisrupted: 10%
+  - name: trading-hours
+    nodeSelector: pool=data
+    kinds: [ReplaceNodes]
+    maxDisrupted: 0
+    schedule: "0 9 * * mon-fri"
+    duration: 8h
+    timeZone: Europe/Berlin
+drain:
+  handover: ["app=legacy-db"]
+  loadBalancerDelay: 30s
+checks:
+  - name: kafka
+    requiredFor: pool=kafka
+    prometheus:
+      url: http://prometheus.monitoring.svc:9090
+      query: sum(kafka_under_replicated) == 0
+dataServices:
+  - name: logs
+    type: OpenSearch
+    url: https://logs.search.svc:9200
+    secret: logs-admin
+zones:
+  onImpaired: PauseAll
+allowForce: false
