@@ -27,16 +27,13 @@ func To(pod *corev1.Pod, zone string) *corev1.Pod {
 
 // HardZoneSpread reports whether a constraint leaves a pod Pending rather than let the zones become uneven.
 func HardZoneSpread(constraint corev1.TopologySpreadConstraint) bool {
-	return constraint.WhenUnsatisfiable == corev1.DoNotSchedule && ZoneLabel(constraint.TopologyKey)
+	return constraint.WhenUnsatisfiable == corev1.DoNotSchedule &&
+		(ZoneNameLabel(constraint.TopologyKey) || constraint.TopologyKey == "topology.k8s.aws/zone-id")
 }
 
-// ZoneLabel reports whether a node label has one value for each zone.
-func ZoneLabel(key string) bool {
-	switch key {
-	case corev1.LabelTopologyZone, corev1.LabelFailureDomainBetaZone, "topology.ebs.csi.aws.com/zone", "topology.k8s.aws/zone-id":
-		return true
-	}
-	return false
+// ZoneNameLabel reports whether a node label's value is the name of the node's zone.
+func ZoneNameLabel(key string) bool {
+	return key == corev1.LabelTopologyZone || key == corev1.LabelFailureDomainBetaZone || key == "topology.ebs.csi.aws.com/zone"
 }
 
 // confine adds a zone affinity that leaves the pod that many zones.
