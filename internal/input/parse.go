@@ -34,6 +34,12 @@ func parse(data []byte) (*yaml.Node, error) {
 	if json.Valid(data) {
 		return parseJSON(data)
 	}
+	// Text copied from a web page has no-break spaces, which look like spaces and are not to a parser.
+	data = bytes.ReplaceAll(data, []byte("\u00a0"), []byte(" "))
+	// A JSON string cannot span lines, so a line that starts as a comment is one.
+	if uncommented := commentLine.ReplaceAll(data, nil); json.Valid(uncommented) {
+		return parseJSON(uncommented)
+	}
 	documents, err := parseYAML(data)
 	switch {
 	case err != nil:
@@ -102,6 +108,7 @@ func (s *size) resolve(node *yaml.Node, depth int) error {
 }
 
 var (
+	commentLine = regexp.MustCompile(`(?m)^[ \t]*(//|#).*`)
 	plainTag    = regexp.MustCompile(`^!!(str|int|float|bool|null|map|seq|merge)$`)
 	yamlMessage = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)$`)
 	leadingTab  = regexp.MustCompile(`^ *\t`)
@@ -132,6 +139,10 @@ func syntaxHint(line []byte) string {
 	switch {
 	case leadingTab.Match(line):
 		return "; indent with spaces, not tabs"
+	case bytes.HasPrefix(line, []byte("```")):
+		return "; remove the Markdown code fence"
+	case bytes.Contains(line, []byte(" //")):
+		return "; a comment starts with #"
 	case bareSymbol.Match(line):
 		return "; put a value that starts with *, @, %, ! or & in quotes"
 	}
