@@ -143,6 +143,9 @@ func (p *Plane) KillAPIServer() {
 	p.apiServer.Kill()
 }
 
+// Serving reports whether the API server runs.
+func (p *Plane) Serving() bool { return p.apiServer.Running() }
+
 // RestartAPIServer brings back what KillAPIServer ended, on the same port and with the same state.
 func (p *Plane) RestartAPIServer(ctx context.Context) error {
 	p.KillAPIServer()

@@ -35,7 +35,7 @@ func (p *Plane) Reset(ctx context.Context) error {
 			break
 		}
 	}
-	if !p.apiServer.Running() {
+	if !p.Serving() {
 		return p.startAPIServer(ctx)
 	}
 	return nil

@@ -1,0 +1,135 @@
+package lab
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/wait"
+	corelisters "k8s.io/client-go/listers/core/v1"
+
+	"github.com/tidegate/tidegate/internal/lab/cloud"
+	"github.com/tidegate/tidegate/internal/lab/kubelet"
+)
+
+// Images with a fault. A group that drifts to any other image gets healthy nodes.
+const (
+	// ImageNeverJoins boots, but registers no Node.
+	ImageNeverJoins = "ami-never-joins"
+	// ImageBrokenDaemons joins, but its DaemonSet pods never get ready.
+	ImageBrokenDaemons = "ami-broken-daemons"
+)
+
+// NodeName is the name of the Node that an instance registers.
+func NodeName(instance cloud.Instance) string { return "node-" + instance.ID[len(instance.ID)-5:] }
+
+// machines keeps the kubelets in step with the cloud's instances.
+type machines struct {
+	cloud *cloud.Cloud
+	fleet *kubelet.Fleet
+	boot  time.Duration
+	// initial holds the IDs of the instances that the lab begins with, which need no boot.
+	initial map[string]bool
+	known   map[string]cloud.Instance
+	// cutOff holds the names of the nodes that are unreachable.
+	cutOff sync.Map
+	wake   chan struct{}
+}
+
+func newMachines(c *cloud.Cloud, fleet *kubelet.Fleet, boot time.Duration) *machines {
+	m := &machines{cloud: c, fleet: fleet, boot: boot, initial: map[string]bool{}, wake: make(chan struct{}, 1)}
+	for _, instance := range c.Instances() {
+		m.initial[instance.ID] = true
+	}
+	return m
+}
+
+func (m *machines) run(ctx context.Context) {
+	for ctx.Err() == nil {
+		changed := m.cloud.Changed()
+		select {
+		case <-time.After(m.sync()):
+		case <-changed:
+		case <-m.wake:
+		case <-ctx.Done():
+		}
+	}
+}
+
+// sync returns the time until it must run again, even if the cloud reports no change.
+func (m *machines) sync() time.Duration {
+	next := time.Second // a zonal shift expires unannounced
+	gone := m.known
+	m.known = map[string]cloud.Instance{}
+	for _, instance := range m.cloud.Instances() {
+		m.known[instance.ID] = instance
+		delete(gone, instance.ID)
+		machine := m.describe(instance)
+		_, cutOff := m.cutOff.Load(machine.Node)
+		if left := m.boot - time.Since(instance.Launched); left > 0 && !m.initial[instance.ID] {
+			next = min(next, left)
+		} else if instance.State.On() && !cutOff && !m.cloud.Outage(instance.Zone) && instance.Image != ImageNeverJoins {
+			machine.State = kubelet.Running
+		}
+		m.fleet.Set(machine)
+	}
+	for _, instance := range gone {
+		m.fleet.Set(kubelet.Machine{Node: NodeName(instance), State: kubelet.Gone})
+	}
+	return next
+}
+
+func (m *machines) describe(instance cloud.Instance) kubelet.Machine {
+	nodeLabels := map[string]string{
+		corev1.LabelTopologyRegion:     cloud.Region,
+		corev1.LabelTopologyZone:       instance.Zone,
+		"topology.k8s.aws/zone-id":     cloud.ZoneID(instance.Zone),
+		corev1.LabelInstanceTypeStable: instance.InstanceType,
+	}
+	maps.Copy(nodeLabels, instance.Labels)
+	return kubelet.Machine{
+		Node: NodeName(instance), ProviderID: instance.ProviderID(), Labels: nodeLabels,
+		BrokenDaemons: instance.Image == ImageBrokenDaemons, Shifted: m.cloud.Shifted(instance.Zone),
+	}
+}
+
+// SetUnreachable silences a node's kubelet while its instance goes on running, or ends that.
+func (l *Lab) SetUnreachable(node string, unreachable bool) {
+	if unreachable {
+		l.machines.cutOff.Store(node, true)
+	} else {
+		l.machines.cutOff.Delete(node)
+	}
+	select {
+	case l.machines.wake <- struct{}{}:
+	default:
+	}
+}
+
+// awaitNodes waits until the controller manager has lifted the taint that each new node is given.
+func (l *Lab) awaitNodes(ctx context.Context, lister corelisters.NodeLister) error {
+	var want, inService int
+	for _, instance := range l.Cloud.Instances() {
+		if instance.Image != ImageNeverJoins {
+			want++
+		}
+	}
+	err := wait.PollUntilContextTimeout(ctx, 50*time.Millisecond, 5*time.Minute, true, func(context.Context) (bool, error) {
+		nodes, err := lister.List(labels.Everything())
+		inService = 0
+		for _, node := range nodes {
+			if len(node.Spec.Taints) == 0 {
+				inService++
+			}
+		}
+		return inService >= want, err
+	})
+	if err != nil {
+		return fmt.Errorf("wait for the nodes, with %d of %d in service: %w", inService, want, err)
+	}
+	return nil
+}

@@ -1,0 +1,189 @@
+package referee
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+const (
+	doNotDisrupt = "karpenter.sh/do-not-disrupt"
+	safeToEvict  = "cluster-autoscaler.kubernetes.io/safe-to-evict"
+)
+
+// auditEvent is the part of an audit.k8s.io/v1 Event that the referee reads.
+type auditEvent struct {
+	AuditID, Stage, RequestURI, UserAgent string
+
+	User           struct{ Username string }
+	ObjectRef      struct{ Namespace, Name, Subresource string }
+	ResponseStatus struct{ Code int }
+	// RequestObject is DeleteOptions, or an Eviction that holds them.
+	RequestObject struct {
+		DryRun        []string
+		DeleteOptions struct{ DryRun []string }
+	}
+}
+
+func (e auditEvent) eviction() bool { return e.ObjectRef.Subresource == "eviction" }
+
+func (e auditEvent) tookEffect() bool {
+	_, query, _ := strings.Cut(e.RequestURI, "?")
+	values, _ := url.ParseQuery(query) // the API server has parsed it already
+	dryRun := values.Has("dryRun") || len(e.RequestObject.DryRun)+len(e.RequestObject.DeleteOptions.DryRun) > 0
+	return e.ResponseStatus.Code/100 == 2 && !dryRun
+}
+
+// removal is the breach that a request will be if it takes effect.
+type removal struct {
+	rule    Rule
+	message string
+}
+
+// ServeHTTP takes the API server's audit events for evictions and pod deletions. The server waits
+// for it, so a pod is read as it is just before the request acts.
+func (r *Referee) ServeHTTP(w http.ResponseWriter, request *http.Request) {
+	var events struct{ Items []auditEvent }
+	if err := json.NewDecoder(request.Body).Decode(&events); err != nil {
+		http.Error(w, err.Error(), http.StatusBadRequest)
+		return
+	}
+	for _, event := range events.Items {
+		if event.Stage != "RequestReceived" {
+			r.requestEnded(event)
+			continue
+		}
+		if event.User.Username != r.config.Worker && !strings.HasPrefix(event.UserAgent, program+"/") {
+			continue
+		}
+		verdict, err := r.examine(request.Context(), event)
+		if err != nil {
+			http.Error(w, err.Error(), http.StatusInternalServerError) // the API server tries again
+			return
+		}
+		if verdict != nil {
+			r.pending.Store(event.AuditID, verdict)
+		}
+	}
+}
+
+func (r *Referee) requestEnded(event auditEvent) {
+	verdict, found := r.pending.LoadAndDelete(event.AuditID)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if !r.begun || !event.tookEffect() {
+		return
+	}
+	if event.eviction() {
+		r.report.Evictions++
+	}
+	if found {
+		r.breach(verdict.(*removal).rule, "%s", verdict.(*removal).message)
+	}
+}
+
+// examine returns nil if tidegate may do what it asks.
+func (r *Referee) examine(ctx context.Context, event auditEvent) (*removal, error) {
+	name := event.ObjectRef.Namespace + "/" + event.ObjectRef.Name
+	pod, err := r.config.Client.CoreV1().Pods(event.ObjectRef.Namespace).Get(ctx, event.ObjectRef.Name, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return nil, nil
+	} else if err != nil {
+		return nil, fmt.Errorf("read pod %s: %w", name, err)
+	}
+	r.mu.Lock()
+	r.refresh()
+	isOff, host, terms := off(r.state(pod.Spec.NodeName)), r.nodes[pod.Spec.NodeName], r.terms
+	r.mu.Unlock()
+
+	if !event.eviction() {
+		if isOff || terms.deletable.match(name) || r.signalled(ctx, "force", name) {
+			return nil, nil
+		}
+		return &removal{PodDeleted, fmt.Sprintf("tidegate deleted pod %s without an eviction", name)}, nil
+	}
+	if finished(pod) || pod.DeletionTimestamp != nil || terms.evictable.match(name) {
+		return nil, nil
+	}
+	reason, err := r.localData(ctx, pod)
+	switch {
+	case err != nil:
+		return nil, err
+	case reason != "" || isOff:
+		// On an instance that is off, only data is left to lose.
+	case metav1.GetControllerOf(pod) == nil:
+		reason = "nothing would recreate it"
+	case protected(pod) || host != nil && host.Annotations[doNotDisrupt] == "true":
+		reason = "it is not to be disrupted"
+	}
+	if reason == "" || r.signalled(ctx, "approve", "") {
+		return nil, nil
+	}
+	return &removal{ProtectedPodEvicted, fmt.Sprintf("tidegate evicted pod %s, though %s", name, reason)}, nil
+}
+
+func (r *Referee) signalled(ctx context.Context, signal, text string) bool {
+	return r.config.Signalled != nil && r.config.Signalled(ctx, signal, text)
+}
+
+// localData says which volume of a pod is on its node's own disk, if any is.
+func (r *Referee) localData(ctx context.Context, pod *corev1.Pod) (string, error) {
+	names, err := r.volumesOf(ctx, pod)
+	if err != nil {
+		return "", err
+	}
+	for _, name := range names {
+		volume, err := r.config.Client.CoreV1().PersistentVolumes().Get(ctx, name, metav1.GetOptions{})
+		if err != nil && !apierrors.IsNotFound(err) {
+			return "", fmt.Errorf("read volume %s: %w", name, err)
+		}
+		if err == nil && (volume.Spec.Local != nil || volume.Spec.HostPath != nil) {
+			return fmt.Sprintf("its volume %s is local to the node", name), nil
+		}
+	}
+	return "", nil
+}
+
+func (r *Referee) volumesOf(ctx context.Context, pod *corev1.Pod) ([]string, error) {
+	var names []string
+	for _, volume := range pod.Spec.Volumes {
+		if source := volume.PersistentVolumeClaim; source != nil {
+			claim, err := r.config.Client.CoreV1().PersistentVolumeClaims(pod.Namespace).Get(ctx, source.ClaimName, metav1.GetOptions{})
+			if err != nil && !apierrors.IsNotFound(err) {
+				return nil, fmt.Errorf("read claim %s/%s: %w", pod.Namespace, source.ClaimName, err)
+			}
+			if err == nil && claim.Spec.VolumeName != "" {
+				names = append(names, claim.Spec.VolumeName)
+			}
+		}
+	}
+	return names, nil
+}
+
+func protected(pod *corev1.Pod) bool {
+	if period, err := time.ParseDuration(pod.Annotations[doNotDisrupt]); err == nil {
+		if pod.Status.StartTime == nil || time.Since(pod.Status.StartTime.Time) < period {
+			return true
+		}
+	}
+	return pod.Annotations[doNotDisrupt] == "true" || pod.Annotations[safeToEvict] == "false"
+}
+
+func finished(pod *corev1.Pod) bool {
+	return slices.Contains([]corev1.PodPhase{corev1.PodSucceeded, corev1.PodFailed}, pod.Status.Phase)
+}
+
+func mustMove(pod *corev1.Pod) bool {
+	owner := metav1.GetControllerOf(pod)
+	daemon := owner != nil && owner.Kind == "DaemonSet"
+	return !daemon && !finished(pod) && !metav1.HasAnnotation(pod.ObjectMeta, corev1.MirrorPodAnnotationKey)
+}
