@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"go.temporal.io/sdk/client"
 	"k8s.io/client-go/informers"
@@ -43,6 +44,7 @@ type Lab struct {
 	// state is the directory of this run's data and logs.
 	state    string
 	machines *machines
+	drifts   atomic.Int64
 	ports    proc.Ports
 	// undo holds the steps of Close, in the order of those that made them necessary.
 	undo []func()
@@ -82,7 +84,7 @@ func (l *Lab) startServers(ctx context.Context) (err error) {
 	if err := os.MkdirAll(l.config.Dir, 0o700); err != nil {
 		return fmt.Errorf("create the lab's directory: %w", err)
 	}
-	// Each run keeps its servers' state apart, so a directory can be used again and nothing in it is deleted.
+	// Each run keeps its state apart, so that a directory can be used again.
 	state, err := os.MkdirTemp(l.config.Dir, "state-")
 	if err != nil {
 		return fmt.Errorf("create the lab's directory: %w", err)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -27,6 +28,16 @@ const (
 // NodeName is the name of the Node that an instance registers.
 func NodeName(instance cloud.Instance) string { return "node-" + instance.ID[len(instance.ID)-5:] }
 
+// InstanceOf returns the instance behind a node, unless that is terminated.
+func (l *Lab) InstanceOf(node string) (cloud.Instance, bool) {
+	for _, instance := range l.Cloud.Instances() {
+		if NodeName(instance) == node {
+			return instance, true
+		}
+	}
+	return cloud.Instance{}, false
+}
+
 // machines keeps the kubelets in step with the cloud's instances.
 type machines struct {
 	cloud *cloud.Cloud
@@ -37,7 +48,9 @@ type machines struct {
 	known   map[string]cloud.Instance
 	// cutOff holds the names of the nodes that are unreachable.
 	cutOff sync.Map
-	wake   chan struct{}
+	// spoiled, unless it is nil, is the image that new instances act out in place of their own.
+	spoiled atomic.Pointer[string]
+	wake    chan struct{}
 }
 
 func newMachines(c *cloud.Cloud, fleet *kubelet.Fleet, boot time.Duration) *machines {
@@ -66,6 +79,11 @@ func (m *machines) sync() time.Duration {
 	gone := m.known
 	m.known = map[string]cloud.Instance{}
 	for _, instance := range m.cloud.Instances() {
+		if was, ok := gone[instance.ID]; ok {
+			instance.Image = was.Image
+		} else if image := m.spoiled.Load(); image != nil {
+			instance.Image = *image
+		}
 		m.known[instance.ID] = instance
 		delete(gone, instance.ID)
 		machine := m.describe(instance)
@@ -104,10 +122,36 @@ func (l *Lab) SetUnreachable(node string, unreachable bool) {
 	} else {
 		l.machines.cutOff.Delete(node)
 	}
+	l.machines.syncSoon()
+}
+
+// SpoilLaunches makes instances that are launched from now on act as if they had a faulty image.
+func (l *Lab) SpoilLaunches(image string) { l.machines.spoiled.Store(&image) }
+
+// Heal ends every fault of the cloud, of launches and of the network. Spoiled instances stay so.
+func (l *Lab) Heal() {
+	l.Cloud.Heal()
+	l.machines.spoiled.Store(nil)
+	l.machines.cutOff.Clear()
+	l.machines.syncSoon()
+}
+
+func (m *machines) syncSoon() {
 	select {
-	case l.machines.wake <- struct{}{}:
+	case m.wake <- struct{}{}:
 	default:
 	}
+}
+
+// Drift moves every group that the lab began with to a new, healthy image, and returns its name.
+func (l *Lab) Drift() (string, error) {
+	image := fmt.Sprintf("ami-drift-%d", l.drifts.Add(1))
+	for _, group := range l.config.Groups {
+		if err := l.Cloud.Drift(group.Name, image); err != nil {
+			return "", err
+		}
+	}
+	return image, nil
 }
 
 // awaitNodes waits until the controller manager has lifted the taint that each new node is given.

@@ -11,7 +11,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/tidegate/tidegate/internal/lab"
 	"github.com/tidegate/tidegate/internal/lab/cloud"
 	"github.com/tidegate/tidegate/internal/lab/kubelet"
 	"github.com/tidegate/tidegate/internal/lab/workload"
@@ -106,13 +105,9 @@ func (l *Lab) Zones() map[string]int {
 // Instance returns the instance behind a node.
 func (l *Lab) Instance(node string) cloud.Instance {
 	l.t.Helper()
-	for _, instance := range l.Cloud.Instances() {
-		if lab.NodeName(instance) == node {
-			return instance
-		}
-	}
-	require.FailNow(l.t, "node "+node+" has no instance")
-	return cloud.Instance{}
+	instance, ok := l.InstanceOf(node)
+	require.True(l.t, ok, "node %s has no instance", node)
+	return instance
 }
 
 // Pods returns the pods of a workload, in any namespace, by name.

@@ -19,7 +19,6 @@ package labtest
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"path/filepath"
 	"testing"
 	"time"
@@ -69,7 +68,6 @@ type Lab struct {
 
 	t       testing.TB
 	options Options
-	drifts  int
 }
 
 // New starts a lab and closes it when the test ends. Any violation that the referee saw then fails
@@ -147,10 +145,8 @@ func (l *Lab) Eventually(check func(*assert.CollectT)) {
 // Drift moves every group that the lab began with to a new, healthy image.
 func (l *Lab) Drift() {
 	l.t.Helper()
-	l.drifts++
-	for _, group := range l.options.Groups {
-		require.NoError(l.t, l.Cloud.Drift(group.Name, fmt.Sprintf("ami-drift-%d", l.drifts)))
-	}
+	_, err := l.Lab.Drift()
+	require.NoError(l.t, err)
 }
 
 // UpdateGroup changes a group as its owner would, so that the change is no leftover.

@@ -155,10 +155,11 @@ func (p *Plane) RestartAPIServer(ctx context.Context) error {
 	return p.StartControllers(ctx, p.nodeGrace)
 }
 
-// Close ends every process of the plane.
+// Close ends every process of the plane, and keeps only their logs and settings.
 func (p *Plane) Close() {
 	p.KillAPIServer()
 	p.etcd.Kill()
+	_ = os.RemoveAll(p.path("etcd")) // only to free the disk
 	if p.auditServer != nil {
 		p.auditServer.Close()
 	}

@@ -1,0 +1,132 @@
+package main
+
+import (
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/tidegate/tidegate/internal/lab/proc"
+)
+
+const (
+	patience = 3 * time.Minute
+	period   = 250 * time.Millisecond
+)
+
+// TestMain makes the test program act as tidegate-lab when it is run under that name.
+func TestMain(m *testing.M) {
+	if filepath.Base(os.Args[0]) == "tidegate-lab" {
+		main()
+		return
+	}
+	m.Run()
+}
+
+// install lays out a checkout after make tools build, and returns the program and a directory for a lab.
+func install(t *testing.T) (program, dir string) {
+	t.Helper()
+	root := t.TempDir()
+	tools, err := proc.FindTools(".")
+	require.NoError(t, err)
+	require.NoError(t, os.Symlink(filepath.Dir(tools), filepath.Join(root, ".tools")))
+	self, err := os.ReadFile(os.Args[0])
+	require.NoError(t, err)
+	program = filepath.Join(root, "tidegate-lab")
+	require.NoError(t, os.WriteFile(program, self, 0o700))
+	return program, filepath.Join(root, "it's a lab", strings.Repeat("long", 30))
+}
+
+func run(program string, args ...string) (string, error) {
+	output, err := exec.Command(program, args...).CombinedOutput()
+	return string(output), err
+}
+
+// inLab runs a shell script with the lab's settings.
+func inLab(dir, script string) (string, error) {
+	return run("sh", "-c", `. "$1/env" && `+script, "sh", dir)
+}
+
+func start(t *testing.T, program, dir string) (running *proc.Process, servers []string) {
+	t.Helper()
+	log := filepath.Join(t.TempDir(), "log")
+	running, err := proc.Start(t.Context(), proc.Spec{Path: program, Args: []string{"up", "--dir", dir, "--nodes=3", "--workers=0"}, Log: log})
+	require.NoError(t, err)
+	t.Cleanup(func() { assert.NoError(t, running.Stop()) })
+	require.EventuallyWithT(t, func(t *assert.CollectT) { assert.Contains(t, proc.Tail(log, 20), "The lab is ready") }, patience, period)
+	addresses, err := inLab(dir, `echo $TEMPORAL_ADDRESS && kubectl config view -o 'jsonpath={..server}'`)
+	require.NoError(t, err, addresses)
+	return running, strings.Fields(strings.ReplaceAll(addresses, "https://", ""))
+}
+
+func requireEnded(t *testing.T, servers []string) {
+	t.Helper()
+	require.Len(t, servers, 2)
+	for _, address := range servers {
+		require.EventuallyWithT(t, func(t *assert.CollectT) {
+			listener, err := net.Listen("tcp", address)
+			require.NoError(t, err)
+			listener.Close()
+		}, patience, period)
+	}
+}
+
+func TestALabTakesCommandsAndLeavesNothingRunning(t *testing.T) {
+	program, dir := install(t)
+	running, servers := start(t, program, dir)
+	do := func(args ...string) (string, error) { return run(program, append(args, "--dir", dir)...) }
+
+	for _, command := range []string{"drift", "fault lost-reply", "fault no-capacity", "fault never-joins", "fault zonal-shift us-east-1b"} {
+		output, err := do(strings.Fields(command)...)
+		require.NoError(t, err, output)
+	}
+	for command, message := range map[string]string{
+		"up --workers=0":           "a lab is already running",
+		"fault gremlins":           `there is no fault "gremlins". The faults are:`,
+		"fault zone-outage":        "this fault is given as: zone-outage ZONE",
+		"fault zone-outage mars-1": `there is no zone "mars-1"; the lab has us-east-1a`,
+		"fault stopped nobody":     `there is no node "nobody"`,
+	} {
+		output, err := do(strings.Fields(command)...)
+		require.Error(t, err, command)
+		assert.Contains(t, output, message)
+	}
+	require.EventuallyWithT(t, func(t *assert.CollectT) {
+		output, err := do("referee")
+		require.NoError(t, err, output)
+		assert.JSONEq(t, `{"launches": 0, "refills": 0, "terminations": 0, "evictions": 0,
+			"peakNodes": 3, "peakDisrupted": 1, "peakSurge": 0, "violations": [], "leftovers": []}`, output)
+	}, patience, period)
+
+	if runtime.GOOS == "linux" {
+		running.Kill()
+		requireEnded(t, servers)
+		running, servers = start(t, program, dir)
+	}
+	require.NoError(t, running.Stop())
+	requireEnded(t, servers)
+	assert.NoFileExists(t, filepath.Join(dir, envFile))
+}
+
+func TestBadCommandsNameTheirCause(t *testing.T) {
+	program, dir := install(t)
+	for command, message := range map[string]string{
+		"referee":                   "no lab is running in",
+		"up --nodes=-1":             "--nodes is -1, and cannot be negative",
+		"up --max-size=2":           "--max-size is 2, which is less than --nodes 9",
+		"up --node-cpu=0":           "--node-cpu is 0, and must be at least 1",
+		"up --workers=0 --boot=-1s": "cannot take -1s",
+		"up":                        "which make build makes",
+	} {
+		output, err := run(program, append(strings.Fields(command), "--dir", dir)...)
+		require.Error(t, err, command)
+		assert.Contains(t, output, message)
+	}
+}
