@@ -171,6 +171,9 @@ func (c *Cache) apply(f *feed, put, deleted []runtime.Object, version string) {
 			c.configMaps[configMap.Name] = configMap
 		}
 	}
+	if !f.filled {
+		f.lost = time.Now() // however long the first list took, it was no outage
+	}
 	f.version, f.filled = version, true
 	c.wake()
 }

@@ -112,15 +112,19 @@ func (f *feed) list(ctx context.Context, _ metav1.ListOptions) (runtime.Object, 
 
 func (f *feed) watch(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
 	var behind bool
+	var giveUp context.CancelFunc
 	f.update(func() {
 		// Nothing tells when a resumed watch has replayed what it missed, so only a list ends a long gap.
-		behind, f.listed = f.overdue() && !f.listed, false
+		behind, f.listed, giveUp = f.overdue() && !f.listed, false, f.cancel
 		f.lose()
 	})
 	if behind {
 		return nil, errBehind
 	}
+	// A deadline on ctx would end the watch itself, and not only the wait for it to open.
+	timer := time.AfterFunc(f.cache.patience, giveUp)
 	w, err := f.open(ctx, options)
+	timer.Stop()
 	if err != nil {
 		return nil, f.fail(ctx, fmt.Errorf("watch %s: %w", f.resource, err))
 	}
