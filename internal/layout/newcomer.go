@@ -1,9 +1,6 @@
 package layout
 
-import (
-	"cmp"
-	"slices"
-)
+import "slices"
 
 // largestSet bounds the work that one pod's name can ask for.
 const largestSet = 10_000
@@ -63,34 +60,41 @@ func (r *row) stretch(start, zones int) (end int, room []int) {
 	return end, room
 }
 
-// fill gives each round's free members the emptiest zones that have room.
+// fill gives each round's free members the emptiest zones that have room. It first settles how many of them each zone
+// gets and only then their order, so that neither depends on which of the round's members are tied yet.
 func (r row) fill(start, end int, room []int) {
 	counts := make([]int, len(room))
 	for round := range slices.Chunk(r[start:end], len(room)) {
-		before := slices.Clone(counts)
-		var gaps, picks []int
-		for i, zone := range round {
+		after, share, untied := slices.Clone(counts), make([]int, len(room)), 0
+		for _, zone := range round {
 			if zone == free {
-				gaps = append(gaps, i)
+				untied++
 			} else {
-				counts[zone]++
+				after[zone]++
 			}
 		}
-		for range gaps {
-			pick := free
-			for zone := range room {
-				if room[zone] > 0 && (pick == free || counts[zone] < counts[pick]) {
-					pick = zone
-				}
-			}
-			counts[pick]++
-			room[pick]--
-			picks = append(picks, pick)
+		for range untied {
+			zone := take(room, after)
+			after[zone]++
+			share[zone]++
 		}
-		// The order of picking depends on which of the round's members are tied yet, and this order does not.
-		slices.SortFunc(picks, func(a, b int) int { return cmp.Or(cmp.Compare(before[a], before[b]), cmp.Compare(a, b)) })
-		for i, gap := range gaps {
-			round[gap] = picks[i]
+		for i := range round {
+			if round[i] == free {
+				round[i] = take(share, counts)
+			}
+			counts[round[i]]++
 		}
 	}
+}
+
+// take uses up one place in the emptiest zone that has one.
+func take(places, counts []int) int {
+	pick := free
+	for zone := range places {
+		if places[zone] > 0 && (pick == free || counts[zone] < counts[pick]) {
+			pick = zone
+		}
+	}
+	places[pick]--
+	return pick
 }
