@@ -11,6 +11,9 @@ import (
 //
 // It keeps no state: any worker may repeat any call, also one whose reply was lost. Errors and
 // Progress.Why are one bounded line without addresses or credentials, fit for a workflow history.
+//
+// OpenSearch keeps all exclusions in one setting that has no compare-and-swap. Several members may be
+// emptying at once, but a rollout makes its calls one after another.
 type Service interface {
 	// Joined reports whether the member is a live node of the engine.
 	Joined(ctx context.Context, member Member) (bool, error)

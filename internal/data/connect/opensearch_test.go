@@ -101,13 +101,26 @@ func TestExclusionIsOursAfterALostReply(t *testing.T) {
 	assert.Equal(t, [2]string{`"later"`, `"hides"`}, b.exclusions(t))
 }
 
-func TestLastMasterIsNeverEmpty(t *testing.T) {
-	b := newBench(t, policy.OpenSearch, standIn(t, "master"), "master-0", "data-0")
+func TestStandInOutlivesItsElectedMaster(t *testing.T) { testMasters(t, standIn(t, "master")) }
+
+// testMasters replaces the only master, which a real cluster survives only with a voting exclusion.
+func testMasters(t *testing.T, engine engines.Engine) {
+	b := newBench(t, policy.OpenSearch, engine, "master-0", "data-0")
+	index := engines.Index{Name: "logs", Shards: 1, Copies: 1, Documents: 10}
+	require.NoError(t, b.Load(t.Context(), index))
 	var j journal
-	progress, err := b.service.Empty(t.Context(), move("master-0", "data-0"), j.record)
+	removal := move("master-0", "data-0")
+	progress, err := b.service.Empty(t.Context(), removal, j.record)
 	require.NoError(t, err)
 	assert.Equal(t, data.Progress{Why: "master-0 is the last node that can be elected master"}, progress)
 	assert.Empty(t, b.nonVoters(t))
+
+	b.join(t, "master-1")
+	b.until(t, removal, &j, empty)
+	b.leave(t, "master-0")
+	b.release(t, &j)
+	assert.Empty(t, b.nonVoters(t))
+	b.requireDocuments(t, index)
 }
 
 // loseReply returns the URL of a proxy that passes on every request, but drops the first answer to method.

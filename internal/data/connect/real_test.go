@@ -20,6 +20,12 @@ func TestRealOpenSearchKeepsTheContract(t *testing.T) {
 	testOpenSearch(t, engine)
 }
 
+func TestRealOpenSearchOutlivesItsElectedMaster(t *testing.T) {
+	engine, err := engines.NewOpenSearch("master")
+	require.NoError(t, err)
+	testMasters(t, engine)
+}
+
 func TestRealSolrKeepsTheContract(t *testing.T) {
 	engine, err := engines.NewSolr(t.Context(), namespace)
 	require.NoError(t, err)
@@ -44,8 +50,9 @@ func TestRealSolrKeepsTheContract(t *testing.T) {
 		var reply struct{ Status struct{ State string } }
 		b.call(t, http.MethodGet, "/solr/admin/collections?action=REQUESTSTATUS&requestid="+id, "", &reply)
 		assert.Equal(t, "notfound", reply.Status.State)
-		progress, err := b.service.Empty(t.Context(), move("data-0", "data-1"), j.record)
-		require.NoError(t, err)
-		assert.Equal(t, data.Progress{Held: 3, Why: "no member that stays is a live Solr node, so the replicas have nowhere to go"}, progress)
+		// The replicas that have just moved may still be electing their leaders.
+		want := data.Progress{Held: 3, Why: "no member that stays is a live Solr node, so the replicas have nowhere to go"}
+		b.until(t, move("data-0", "data-1"), &j, func(p data.Progress) bool { return p == want })
+		assert.Empty(t, j)
 	})
 }

@@ -12,12 +12,32 @@ import (
 	"github.com/tidegate/tidegate/internal/lab/proc"
 )
 
+const (
+	seeds        = "unicast_hosts.txt"
+	nodeSettings = `node.name: %s
+node.roles: [%s]
+network.host: 127.0.0.1
+http.port: %s
+transport.port: %s
+path.data: %[5]s/data
+path.logs: %[5]s/logs
+discovery.seed_providers: file
+cluster.routing.allocation.disk.threshold_enabled: false
+`
+	logToConsole = `appender.out.type = Console
+appender.out.name = out
+appender.out.layout.type = PatternLayout
+appender.out.layout.pattern = %d %p %c{1} %m%n
+rootLogger.level = info
+rootLogger.appenderRef.out.ref = out`
+)
+
 // OpenSearch is a cluster of real OpenSearch nodes, without the security plugin.
 type OpenSearch struct {
 	fleet
 	masters Masters
-	// founder is the first master-eligible member, which forms the cluster.
-	founder string
+	// founded means that a master-eligible member has been told to form the cluster.
+	founded bool
 }
 
 // NewOpenSearch needs make engines. The caller must Close the result.
@@ -43,46 +63,39 @@ func (o *OpenSearch) installed(path string) string {
 func (o *OpenSearch) makeHome() error {
 	const network = "modules/transport-netty4"
 	return errors.Join(
-		o.mkdir("home"), o.mkdir("home/plugins"), o.mkdir("home/config"),
+		o.mkdir("home"), o.mkdir("home/plugins"),
 		os.Symlink(o.installed("lib"), o.path("home/lib")),
 		os.CopyFS(o.path("home", network), os.DirFS(o.installed(network))),
-		o.add("home/config/log4j2.properties", `appender.out.type = Console
-appender.out.name = out
-appender.out.layout.type = PatternLayout
-appender.out.layout.pattern = %d %p %c{1} %m%n
-rootLogger.level = info
-rootLogger.appenderRef.out.ref = out`),
-		o.add("home/config/opensearch.yml", `network.host: 127.0.0.1
-discovery.seed_providers: file
-cluster.routing.allocation.disk.threshold_enabled: false`),
+		o.add(seeds, "# the master-eligible members"),
 	)
 }
 
 func (o *OpenSearch) enrolNode(m *member) error {
-	if !o.masters.eligible(m.name) {
-		return nil
+	config := filepath.Join(m.name, "config")
+	settings := fmt.Sprintf(nodeSettings, m.name, strings.Join(o.masters.roles(m.name), ", "), m.http, m.transport, o.path(m.name))
+	if o.masters.eligible(m.name) {
+		if !o.founded {
+			settings += "cluster.initial_cluster_manager_nodes: " + m.name
+		}
+		o.founded = true
+		if err := o.add(seeds, m.transport.Address()); err != nil {
+			return err
+		}
 	}
-	if o.founder == "" {
-		o.founder = m.name
-	}
-	return o.add("home/config/unicast_hosts.txt", m.transport.Address())
+	return errors.Join(
+		o.mkdir(config),
+		o.add(config+"/opensearch.yml", settings),
+		o.add(config+"/log4j2.properties", logToConsole),
+		// Through the link, a running node learns of masters that come later.
+		os.Link(o.path(seeds), o.path(config, seeds)),
+	)
 }
 
 func (o *OpenSearch) launchNode(ctx context.Context, m *member) (*proc.Process, error) {
-	args := []string{
-		"-javaagent:" + o.installed("agent/opensearch-agent.jar"), "-Dlog4j2.disable.jmx=true",
-		"-Dopensearch.path.home=" + o.path("home"), "-Dopensearch.path.conf=" + o.path("home/config"),
-		"-Dopensearch.distribution.type=tar", "-cp", o.installed("lib/*"), "org.opensearch.bootstrap.OpenSearch",
-		"-Enode.name=" + m.name, "-Enode.roles=" + strings.Join(o.masters.roles(m.name), ","),
-		"-Ehttp.port=" + m.http.String(), "-Etransport.port=" + m.transport.String(),
-		"-Epath.data=" + o.path(m.name, "data"), "-Epath.logs=" + o.path(m.name, "logs"),
-	}
-	o.mu.Lock()
-	if m.name == o.founder {
-		args = append(args, "-Ecluster.initial_cluster_manager_nodes="+m.name)
-	}
-	o.mu.Unlock()
-	return o.java(ctx, m.name, proc.Answers(http.DefaultClient, m.url()), args...)
+	return o.java(ctx, m.name, proc.Answers(http.DefaultClient, m.url()),
+		"-javaagent:"+o.installed("agent/opensearch-agent.jar"), "-Dlog4j2.disable.jmx=true",
+		"-Dopensearch.path.home="+o.path("home"), "-Dopensearch.path.conf="+o.path(m.name, "config"),
+		"-Dopensearch.distribution.type=tar", "-cp", o.installed("lib/*"), "org.opensearch.bootstrap.OpenSearch")
 }
 
 // Load implements Engine.
