@@ -18,7 +18,7 @@ import (
 	"github.com/tidegate/tidegate/internal/steer"
 )
 
-// OrderLabel, set to "true" on a StatefulSet's pods, asks the webhook to put each new member in ZoneFor's zone.
+// OrderLabel is "true" on the pods of a StatefulSet whose new members the webhook puts in ZoneFor's zone.
 const OrderLabel = mark.Prefix + "zone-order"
 
 // longestGap is how many ordinals in a row may have neither pod nor claim before Of stops looking for retained claims.

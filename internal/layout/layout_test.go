@@ -45,6 +45,7 @@ func TestCheck(t *testing.T) {
 		"no hard spread":        {"aaabbbccc", func(l *layout.Layout) { l.MaxSkew = 0 }, 6, "3/3/0 pending=0 safe=0 []"},
 		"a wider skew":          {"aaabbbccc", func(l *layout.Layout) { l.MaxSkew = 2 }, 6, "3/3/0 pending=2 safe=7 [{2 a c}]"},
 		"a later first ordinal": {"aaabbbccc", func(l *layout.Layout) { l.First = 10 }, 6, "3/3/0 pending=4 safe=8 [{12 a c} {15 b c}]"},
+		"all in a closed zone":  {"cccc", func(l *layout.Layout) { l.Zones, l.Closed = l.Zones[:2], l.Zones[2:] }, 8, "0/0/4 pending=1 safe=10 [{3 c a}]"},
 		"too few zones":         {"abcabc", func(l *layout.Layout) { l.MinDomains = 4 }, 6, "2/2/2 pending=3 safe=3 []"},
 	} {
 		t.Run(name, func(t *testing.T) {

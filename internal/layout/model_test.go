@@ -15,6 +15,7 @@ import (
 func init() {
 	_ = flag.Set("rapid.seed", "1")
 	_ = flag.Set("rapid.checks", "1000")
+	_ = flag.Set("rapid.nofailfile", "true")
 }
 
 func drawLayout(t *rapid.T, longest int) layout.Layout {

@@ -76,8 +76,8 @@ func (l Layout) Pending(size int) int {
 }
 
 func (l Layout) nearestSafe(size int) int {
-	// By this size, new members have levelled whatever they can.
-	largest := max(size, len(l.Members)*len(l.Zones))
+	// By this size, new members have filled each zone to the level of the fullest, even if that one is closed.
+	largest := max(size, len(l.Members)*(len(l.Zones)+1))
 	for distance := 1; distance < largest; distance++ {
 		for _, candidate := range []int{size + distance, size - distance} {
 			if candidate > 0 && candidate <= largest && l.Pending(candidate) == 0 {
