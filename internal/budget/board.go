@@ -48,6 +48,11 @@ func (b *Board) Accounts(r *hold.Rollout) []*Account {
 	return accounts
 }
 
+// Covering returns those of a rollout's budgets that count a node which is not Taken.
+func (b *Board) Covering(r *hold.Rollout, node string) []*Account {
+	return slices.DeleteFunc(slices.Clone(b.Accounts(r)), func(a *Account) bool { return !a.covers(b.byName[node]) })
+}
+
 // Disrupted reports whether a node already counts against the budgets.
 func (b *Board) Disrupted(node string) bool {
 	u := b.byName[node]

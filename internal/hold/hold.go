@@ -35,8 +35,6 @@ const (
 	Remove Route = "Remove"
 	// Evacuate empties the node and leaves it running.
 	Evacuate Route = "Evacuate"
-	// Expand only launches, for a node to be evacuated whose pods need more than one new node.
-	Expand Route = "Expand"
 )
 
 // Outcome is what a released hold means for its node.
@@ -95,9 +93,6 @@ type Hold struct {
 // Surges reports whether the hold has, or is about to have, a replacement beside its node.
 func (h *Hold) Surges() bool { return h.Spare.Pool != "" && h.Route != Refill }
 
-// KeepsNode reports whether the hold's node stays up beside whatever the hold launches.
-func (h *Hold) KeepsNode() bool { return h.Route == Evacuate || h.Route == Expand }
-
 // HasSlot reports whether the hold counts as a disruption.
 func (h *Hold) HasSlot() bool { return h.Slot != 0 }
 
@@ -121,9 +116,6 @@ func (h *Hold) Revoke(outcome Outcome) {
 
 // Outcome is what releasing the hold now would count as.
 func (h *Hold) Outcome() Outcome {
-	if h.Revoked == "" && h.Route == Expand {
-		return Requeued
-	}
 	if h.Revoked == "" || h.State == Committed && h.Revoked == Requeued {
 		return Done
 	}

@@ -186,7 +186,7 @@ func (r *Rollout) Fail(why string) {
 // Release forgets a hold that has nothing left to do or undo, and counts its outcome.
 func (r *Rollout) Release(h *Hold, now time.Time) {
 	r.Holds = slices.DeleteFunc(r.Holds, func(o *Hold) bool { return o == h })
-	if h.KeepsNode() && h.Revoked == "" && h.Spare.ID != "" {
+	if h.Route == Evacuate && h.Spare.ID != "" {
 		r.Fence.Added = append(r.Fence.Added, h.Spare)
 	}
 	outcome := h.Outcome()

@@ -40,6 +40,16 @@ type Status struct {
 	Signals []SignalRecord  `json:"signals"`
 	Spec    json.RawMessage `json:"spec,omitempty"`
 	Started time.Time       `json:"started"`
+	// Staying lists pods that an evacuation leaves in the zone, and MoreStaying counts the rest.
+	Staying     []Staying `json:"staying,omitempty"`
+	MoreStaying int       `json:"moreStaying,omitempty"`
+}
+
+// Staying is a pod that cannot leave a zone.
+type Staying struct {
+	Pod    string `json:"pod"`
+	Node   string `json:"node"`
+	Reason string `json:"reason"`
 }
 
 // Phase is the stage that a rollout has reached.

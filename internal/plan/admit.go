@@ -1,0 +1,300 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/tidegate/tidegate/internal/budget"
+	"github.com/tidegate/tidegate/internal/hold"
+	"github.com/tidegate/tidegate/internal/mark"
+	"github.com/tidegate/tidegate/internal/pool"
+	"github.com/tidegate/tidegate/internal/snapshot"
+	"github.com/tidegate/tidegate/internal/status"
+	"github.com/tidegate/tidegate/internal/text"
+)
+
+// maxHolds keeps the ledger inside a ConfigMap, and a rollout's children inside Temporal's limit.
+const maxHolds = 500
+
+// Admission is the state of a rollout's queue after Admit.
+type Admission struct {
+	// Pending counts the targets that the rollout has no hold on.
+	Pending int
+	// Blockers say why pending targets do not start, unless the rollout's own work explains that.
+	Blockers []status.Blocker
+	// Halted means that the holds in flight stand still too.
+	Halted bool
+	// Note says what the rollout waits for, when that is as planned.
+	Note string
+	// Marks must be written before anything more is decided.
+	Marks []Marking
+}
+
+// admitter works out one Admission.
+type admitter struct {
+	*Facts
+	Admission
+	rollout *hold.Rollout
+	board   *budget.Board
+
+	// denial is why the first node that could move was not admitted, and stuck why others cannot move.
+	denial *budget.Denial
+	stuck  []status.Blocker
+	// waiting is set once a node that could move has been left for later.
+	waiting, yielded bool
+}
+
+// Admit reserves a hold on each target that may start now. It changes the rollout, which must belong
+// to the facts' book, and the caller stores that book by compare-and-swap.
+func (f *Facts) Admit(r *hold.Rollout) Admission {
+	ad := &admitter{Facts: f, rollout: r}
+	targets := filter(slices.Collect(f.Cluster.NodesLabelled(mark.TargetKey(r.ID), "true")), func(n *corev1.Node) bool { return r.HoldOn(n.Name) == nil })
+	ad.Pending = len(targets)
+	queued := r.Queued
+	r.Queued = time.Time{}
+
+	if halt := f.Halt(r); halt != nil {
+		ad.Blockers, ad.Halted = []status.Blocker{*halt}, true
+		return ad.Admission
+	}
+	if !r.Working() || r.Fence.Zone != "" && !ad.keepFence() {
+		return ad.Admission
+	}
+	ad.requeueBlocked()
+	if room := ad.room(targets); room > 0 {
+		r.Queued = queued
+		ad.fill(targets, room)
+	}
+	// Targets that something else has removed need no more work.
+	open := ad.Pending + len(r.Holds)
+	if r.Fence.Zone != "" {
+		r.Tally.Total = r.Tally.Done + r.Tally.Skipped + open
+	} else if open == 0 {
+		r.Tally.Done = max(r.Tally.Done, r.Tally.Total-r.Tally.Skipped)
+	}
+	return ad.Admission
+}
+
+// room returns how many more holds the rollout's own gates allow, before any budget.
+func (ad *admitter) room(targets []*corev1.Node) int {
+	r := ad.rollout
+	if len(targets) == 0 {
+		return 0
+	}
+	if b := cmp.Or(ad.tooManyFailures(), ad.overShrinking(targets)); b != nil {
+		ad.Blockers = append(ad.Blockers, *b)
+		return 0
+	}
+	room := maxHolds
+	for range ad.Book.Holds {
+		room--
+	}
+	canary := r.Spec.Canary
+	switch {
+	case canary == nil:
+	case r.Tally.Done < canary.Nodes:
+		ad.Note = "replacing the canary's " + text.Count(canary.Nodes, "node") + " first"
+		return min(room, canary.Nodes-r.Tally.Done-len(r.Holds))
+	case ad.Now.Before(r.CanaryDone.Add(canary.Soak.Std())):
+		ad.Note = "the canary soaks until " + r.CanaryDone.Add(canary.Soak.Std()).UTC().Format(time.RFC3339)
+		return 0
+	case canary.Approval && !r.Approved("canary"):
+		ad.Blockers = append(ad.Blockers, status.Blocker{
+			Reason: status.ApprovalRequired, Manual: true, Consent: "canary",
+			Message:  fmt.Sprintf("the canary of %s is done, and %d more wait for approval", text.Count(canary.Nodes, "node"), len(targets)),
+			Remedies: []status.Remedy{status.Approve("go on with the rest"), status.Abort("stop here")},
+		})
+		return 0
+	}
+	return room
+}
+
+func (ad *admitter) tooManyFailures() *status.Blocker {
+	r := ad.rollout
+	if r.Strikes < cmp.Or(r.Spec.MaxFailures, 2) {
+		return nil
+	}
+	return &status.Blocker{
+		Reason: status.TooManyFailures, Manual: true,
+		Message: fmt.Sprintf("%s never became usable; the last one, %s", text.Count(r.Strikes, "replacement"), r.LastFailure),
+		Remedies: []status.Remedy{
+			status.Resume("try again, once the image or template is mended"),
+			status.Abort("end the rollout; if nodes need longer than " + r.Spec.ReadyTimeout.String() + " to start, raise readyTimeout"),
+		},
+	}
+}
+
+// fill admits targets in order until the budget or the room runs out.
+func (ad *admitter) fill(targets []*corev1.Node, room int) {
+	r := ad.rollout
+	ad.board = budget.NewBoard(ad.Facts.Facts)
+	before := len(r.Holds)
+	var slow []*assessment
+	for _, node := range ad.order(targets) {
+		if len(r.Holds)-before >= room {
+			ad.waiting = true
+			break
+		}
+		if a := ad.judge(node); a != nil && ad.newTrial(r).slow(a) {
+			slow = append(slow, a)
+		} else if a != nil {
+			ad.try(a)
+		}
+	}
+	for _, a := range slow {
+		if !ad.waiting && len(r.Holds)-before < room {
+			ad.try(a)
+		}
+	}
+
+	switch d := ad.denial; {
+	case d == nil || d.Lack != budget.Surge || len(ad.Book.Rollouts) == 1:
+		r.Queued = time.Time{}
+	case r.Queued.IsZero() || len(r.Holds) > before:
+		r.Queued = ad.Now
+	}
+	ad.report()
+}
+
+// report chooses the blockers to show. A node that cannot move goes last, and is shown only then.
+func (ad *admitter) report() {
+	if ad.denial != nil && !ad.denial.Own {
+		ad.Blockers = append(ad.Blockers, ad.denial.Blocker())
+	}
+	idle := len(ad.rollout.Holds) == 0
+	for _, b := range ad.stuck {
+		if idle || !ad.waiting && !b.Wait {
+			ad.Blockers = append(ad.Blockers, b)
+		}
+	}
+	for i := range ad.rollout.Declines {
+		d := &ad.rollout.Declines[i]
+		if ad.Now.Before(d.Retry) || slices.ContainsFunc(ad.rollout.Holds, func(h *hold.Hold) bool { return h.SpareZone == d.Zone && h.Spare.ID == "" }) {
+			ad.Blockers = append(ad.Blockers, *ad.newTrial(ad.rollout).declined(d))
+		}
+	}
+}
+
+// order puts disrupted nodes first, as they cost nothing more, and then takes the zones in turn.
+func (f *Facts) order(targets []*corev1.Node) []*corev1.Node {
+	turn, next := make(map[*corev1.Node]int, len(targets)), map[string]int{}
+	for _, node := range targets {
+		if budget.Trouble(node, f.memberOf(node).Phase) == "" {
+			next[snapshot.Zone(node)]++
+			turn[node] = next[snapshot.Zone(node)]
+		}
+	}
+	slices.SortStableFunc(targets, func(a, b *corev1.Node) int { return cmp.Compare(turn[a], turn[b]) })
+	return targets
+}
+
+// judge assesses a target. It returns nil for one that cannot move, or is not worth the look.
+func (ad *admitter) judge(node *corev1.Node) *assessment {
+	r := ad.rollout
+	if b := ad.unavailable(node); b != nil {
+		ad.stuck = append(ad.stuck, *b)
+		return nil
+	}
+	// Once one node waits for the budget, the many behind it need only the cheap question.
+	sure := routeOf(r) == hold.Replace && !ad.memberOf(node).state.OnDemand
+	if ad.waiting && ad.board.Reserve(r, budget.Request{Node: node.Name, Surge: sure, Early: true}) != nil {
+		return nil
+	}
+	t := ad.newTrial(r)
+	if m := ad.memberOf(node); evacuating(r) || m.state.OnDemand && routeOf(r) == hold.Replace {
+		t.playOthers(nil, true) // Whether it needs a new node depends on the room that others will take.
+	}
+	a := t.assess(node, nil)
+	if len(a.blockers) > 0 {
+		ad.stuck = append(ad.stuck, a.blockers...)
+		return nil
+	}
+	return a
+}
+
+// unavailable returns the wait for a target that something else has, or is removing.
+func (ad *admitter) unavailable(node *corev1.Node) *status.Blocker {
+	b := &status.Blocker{Node: node.Name, Wait: true, Remedies: []status.Remedy{status.Fix("wait for that to end"), status.Skip(node.Name)}}
+	switch m := ad.memberOf(node); {
+	case ad.board.Taken(node.Name):
+		b.Reason, b.Message = status.CompetingController, "another rollout holds the node"
+	case evacuating(ad.rollout):
+		return nil
+	case m.state == nil || m.Phase == pool.Terminating:
+		b.Reason, b.Message = status.TerminationStalled, "the node's machine is leaving its pool, or has left it, and its Node is still there"
+	default:
+		return nil
+	}
+	return b
+}
+
+// try asks the budget for a node that can move.
+func (ad *admitter) try(a *assessment) {
+	r := ad.rollout
+	// An early replacement stands idle, and others' pods would take the room that bound pods need.
+	early := !slices.ContainsFunc(a.pods, ad.newTrial(r).bound)
+	d := ad.board.Reserve(r, budget.Request{Node: a.node.Name, Surge: a.surges(), Early: early})
+	full := false
+	if d == nil && a.surges() {
+		room, _ := ad.headroom(a.sites[0].pool)
+		full = room <= 0
+	}
+	if d == nil && !full {
+		ad.reserve(a)
+		return
+	}
+	if (full || d.Lack != budget.Zones) && a.surges() && !ad.yielded {
+		ad.yielded = ad.takeSpare(a)
+	}
+	if ad.waiting = true; ad.denial == nil {
+		ad.denial = d
+	}
+	if full && len(r.Holds) == 0 {
+		state := a.sites[0].pool
+		b := ceiling(r, state, fmt.Sprintf("other rollouts use all the room under the ceiling of %s (%s)", state.Ref, state.Ceiling.Limit))
+		b.Wait = true
+		ad.stuck = append(ad.stuck, *b)
+	}
+}
+
+func (ad *admitter) reserve(a *assessment) *hold.Hold {
+	h := ad.NewHold(ad.rollout, a.node)
+	if len(a.sites) > 0 {
+		h.Spare.Pool, h.SpareZone = a.sites[0].pool.Ref, a.sites[0].zone
+	}
+	ad.rollout.Add(h)
+	ad.board.Add(ad.rollout, h)
+	ad.Pending--
+	return h
+}
+
+// NewHold returns a hold on one of a rollout's targets, with no replacement.
+func (f *Facts) NewHold(r *hold.Rollout, node *corev1.Node) *hold.Hold {
+	h := &hold.Hold{
+		Node: node.Name, UID: node.UID, Zone: snapshot.Zone(node), Route: routeOf(r), State: hold.Reserved,
+		Outside: budget.Outside(f.Policy, node.Labels),
+	}
+	if m := f.memberOf(node); m.state != nil {
+		h.Member, h.Newest = hold.Member{Pool: m.state.Ref, ID: m.ID}, f.Newest(m.state)
+	}
+	return h
+}
+
+// Newest returns the creation time of a pool's youngest settled member, for hold.Hold.
+func (f *Facts) Newest(state *pool.State) time.Time {
+	claimed := map[string]bool{}
+	for _, h := range f.Book.Holds {
+		claimed[h.Spare.ID] = true
+	}
+	var newest time.Time
+	for _, m := range state.Members {
+		if m.Created.After(newest) && !claimed[m.ID] && f.Cluster.NodeByProviderID(m.ProviderID) != nil {
+			newest = m.Created
+		}
+	}
+	return newest
+}

@@ -1,0 +1,205 @@
+package plan
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/tidegate/tidegate/internal/evict"
+	"github.com/tidegate/tidegate/internal/hold"
+	"github.com/tidegate/tidegate/internal/mark"
+	"github.com/tidegate/tidegate/internal/placement"
+	"github.com/tidegate/tidegate/internal/pool"
+	"github.com/tidegate/tidegate/internal/snapshot"
+	"github.com/tidegate/tidegate/internal/spec"
+	"github.com/tidegate/tidegate/internal/status"
+)
+
+// assessment is what it would take to empty one node, and what stands in the way.
+type assessment struct {
+	node   *corev1.Node
+	member member
+	route  hold.Route
+	pods   []*corev1.Pod
+
+	// sites are where new nodes come from, the first of them under this hold.
+	sites []site
+	// needRoom are the pods that only those new nodes can take.
+	needRoom []*corev1.Pod
+	blockers []status.Blocker
+	// unknown are the pods whose placement could not be evaluated.
+	unknown []stranded
+}
+
+// surges reports whether a replacement is launched before the drain.
+func (a *assessment) surges() bool { return len(a.sites) > 0 && a.route != hold.Refill }
+
+func (a *assessment) block(b *status.Blocker) {
+	if b != nil {
+		a.blockers = append(a.blockers, *b)
+	}
+}
+
+func (a *assessment) noteUnknown(pod *corev1.Pod, verdict placement.Verdict) {
+	a.unknown = append(a.unknown, stranded{pod, verdict})
+}
+
+func routeOf(r *hold.Rollout) hold.Route {
+	switch {
+	case evacuating(r):
+		return hold.Evacuate
+	case r.Spec.Kind != spec.ReplaceNodes:
+		return hold.Remove
+	case r.Spec.Strategy == spec.TerminateOnly:
+		return hold.Refill
+	}
+	return hold.Replace
+}
+
+// assess judges a node, and leaves the trial as it would be once the node's pods have moved.
+// With a hold it judges by the replacement that the hold has, or has decided to do without.
+func (t *trial) assess(node *corev1.Node, h *hold.Hold) *assessment {
+	a := &assessment{node: node, member: t.memberOf(node), route: routeOf(t.rollout), pods: t.leaving(node)}
+	if a.member.state != nil {
+		a.block(t.Contested(t.rollout, a.member.state.Ref, snapshot.Zone(node)))
+	}
+	if len(a.blockers) == 0 {
+		a.blockers = append(t.obstacles(a), t.Checks(t.rollout.Spec, node.Labels)...)
+	}
+	if len(a.blockers) > 0 {
+		return a
+	}
+
+	t.shut(node.Name)
+	var left []stranded
+	switch {
+	case a.route == hold.Refill:
+		left = t.fitRefill(a)
+	case a.route == hold.Remove:
+		a.block(t.floor(a, h))
+		left = t.moveAll(a.pods, placement.Preference{Avoid: mark.Targeted}, a.noteUnknown)
+	case h != nil && (h.Spare.ID != "" || !h.Surges()):
+		left = t.fitSpare(a, h)
+	case a.route == hold.Evacuate:
+		left = t.fitElsewhere(a)
+	default:
+		left = t.fitReplacement(a, h)
+	}
+	// The pods of a machine that is off are down already, and lose nothing by staying Pending.
+	if len(left) > 0 && len(a.blockers) == 0 && a.member.Phase != pool.Off && !AcceptsPending(t.rollout, node.Name) {
+		a.blockers = append(a.blockers, t.nowhere(node.Name, left))
+	}
+	return a
+}
+
+// obstacles returns what keeps the node's pods in place, less what a person has chosen to start on.
+func (t *trial) obstacles(a *assessment) []status.Blocker {
+	var blockers []status.Blocker
+	if b := t.rules.NodeObstacle(a.node); b != nil {
+		blockers = append(blockers, *b)
+	}
+	for _, pod := range a.pods {
+		b := t.rules.Loss(a.node.Name, pod)
+		if a.member.Phase != pool.Off {
+			b = t.rules.Obstacle(a.node.Name, pod)
+		}
+		if b == nil {
+			continue
+		}
+		if b.Consent == "" {
+			b.Consent = "start:" + b.Key()
+			b.Remedies = append(b.Remedies, status.Approve("start on the node anyway; this pod is still not evicted"))
+		}
+		if !t.rollout.Approved(b.Consent) {
+			blockers = append(blockers, *b)
+		}
+	}
+	return blockers
+}
+
+// fitReplacement judges a replacement from the node's own pool that does not exist yet.
+func (t *trial) fitReplacement(a *assessment, h *hold.Hold) []stranded {
+	state, pods := a.member.state, a.pods
+	if state.OnDemand && h == nil {
+		upToDate := func(n *corev1.Node) bool { return !mark.Targeted(n) && t.memberOf(n).Drift == "" }
+		if pods = podsOf(t.moveAll(pods, placement.Preference{Only: upToDate}, a.noteUnknown)); len(pods) == 0 {
+			return nil
+		}
+	}
+	s := site{state, launchZone(state, snapshot.Zone(a.node))}
+	if h != nil {
+		s.zone = h.SpareZone
+	} else if b := t.refusal(s); b != nil {
+		a.block(b)
+		return nil
+	}
+	a.sites, a.needRoom = []site{s}, pods
+	return t.moveAll(pods, placement.Preference{First: []string{t.add(a.node, s.zone)}, Avoid: mark.Targeted}, a.noteUnknown)
+}
+
+// fitSpare judges by the replacement that a hold has, if any.
+func (t *trial) fitSpare(a *assessment, h *hold.Hold) []stranded {
+	var prefer placement.Preference
+	if spare := t.Node(h.Spare); spare != nil && t.Unusable(spare) == "" {
+		prefer.First = []string{spare.Name}
+	} else if h.Surges() {
+		prefer.First = []string{t.add(a.node, h.SpareZone)}
+	}
+	return t.moveAll(a.pods, prefer, a.noteUnknown)
+}
+
+// fitElsewhere finds room outside a fenced zone, adding as few nodes as it can.
+func (t *trial) fitElsewhere(a *assessment) []stranded {
+	left := t.moveAll(a.pods, placement.Preference{}, a.noteUnknown)
+	a.needRoom = podsOf(left)
+	var refused *status.Blocker
+	for progress := true; progress && len(left) > 0; {
+		progress = false
+		for _, s := range t.sitesFor(a.member.state) {
+			template := t.template(s.pool, a)
+			if template == nil {
+				continue
+			}
+			before := t.sim.Checkpoint()
+			rest := t.moveAll(podsOf(left), placement.Preference{First: []string{t.add(template, s.zone)}}, a.noteUnknown)
+			b := t.refusal(s)
+			if len(rest) < len(left) && b == nil {
+				a.sites, left, progress = append(a.sites, s), rest, true
+				t.added[s.zone]++
+				break
+			}
+			if t.sim.Rollback(before); len(rest) < len(left) && refused == nil {
+				refused = b
+			} else if len(rest) == len(left) {
+				left = rest // What still stops them beside a new node is the cause worth naming.
+			}
+		}
+	}
+	if len(left) > 0 {
+		a.block(refused)
+	}
+	return left
+}
+
+// template returns a node that shows what a pool launches, or nil if it has none.
+func (t *trial) template(state *pool.State, a *assessment) *corev1.Node {
+	if state == a.member.state {
+		return a.node
+	}
+	for _, m := range state.Members {
+		if node := t.Cluster.NodeByProviderID(m.ProviderID); node != nil {
+			return node
+		}
+	}
+	return nil
+}
+
+// slow reports whether one of the node's PDBs has no room for a reason that no drain explains.
+// Such a node may hold a slot for long, so it goes after the others.
+func (t *trial) slow(a *assessment) bool {
+	return slices.ContainsFunc(a.pods, func(pod *corev1.Pod) bool {
+		pdb := t.rules.PDB(pod)
+		w, _ := evict.WorkloadOf(t.Cluster, pod)
+		return pdb != nil && evict.Room(pdb) == 0 && t.rollout.Deficits[w.UID] > 0
+	})
+}

@@ -1,0 +1,198 @@
+package plan
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/tidegate/tidegate/internal/evict"
+	"github.com/tidegate/tidegate/internal/hold"
+	"github.com/tidegate/tidegate/internal/placement"
+	"github.com/tidegate/tidegate/internal/snapshot"
+	"github.com/tidegate/tidegate/internal/status"
+)
+
+// Drain is one node's drain, with what its caller knows ahead of the cache.
+type Drain struct {
+	Rollout *hold.Rollout
+	Hold    *hold.Hold
+	// Node is the hold's node or, when the hold is being undone, its spare.
+	Node *corev1.Node
+	// Workloads are those that served from the node when it was cordoned.
+	Workloads []evict.Workload
+	// Evicted are the pods whose eviction has been accepted.
+	Evicted map[types.UID]bool
+	// Refused are the pods that must not be tried again yet, with the webhook's words if one denied it.
+	Refused map[types.UID]string
+}
+
+// Batch is what a drain does now.
+type Batch struct {
+	Evict []*corev1.Pod
+	// Delete are the pods that a person has forced.
+	Delete   []*corev1.Pod
+	Blockers []status.Blocker
+	// Left counts the pods that the drain still waits to see gone.
+	Left int
+	// Stranded means that pods remain which have nowhere to go, and that nothing under way will change that.
+	Stranded bool
+}
+
+// batcher works out one Batch.
+type batcher struct {
+	*trial
+	Drain
+	Batch
+
+	// going are the pods evicted earlier or in this batch.
+	going map[types.UID]bool
+	drawn map[*policyv1.PodDisruptionBudget]int
+	// pending is the number of Pending pods that will find room, or -1 until they have been placed.
+	pending  int
+	stranded []stranded
+	// yield is the wait of pods that must let zone-bound ones go first, once it has been worked out.
+	yield      *status.Blocker
+	yieldKnown bool
+}
+
+// Next decides which of a draining node's pods may go now, and says why the others may not.
+func (f *Facts) Next(d Drain) Batch {
+	b := &batcher{trial: f.newTrial(d.Rollout), Drain: d, going: map[types.UID]bool{}, drawn: map[*policyv1.PodDisruptionBudget]int{}, pending: -1}
+	for uid := range d.Evicted {
+		b.going[uid] = true
+	}
+	b.shut(d.Node.Name)
+
+	var waiting []*corev1.Pod
+	for _, pod := range b.leaving(d.Node) {
+		if pod.DeletionTimestamp == nil && !d.Evicted[pod.UID] {
+			waiting = append(waiting, pod)
+		} else {
+			b.linger(pod)
+		}
+	}
+	lingering := len(b.Blockers)
+	b.Left += len(waiting)
+
+	// A pod that tolerates the cordon may come straight back, so it goes last.
+	if ordinary := slices.DeleteFunc(slices.Clone(waiting), placement.ToleratesCordon); len(ordinary) > 0 && d.Hold.Route != hold.Refill {
+		waiting = ordinary
+	}
+	for _, pod := range waiting {
+		b.consider(pod)
+	}
+	if len(b.stranded) > 0 {
+		b.strand(len(b.Blockers) > lingering, lingering > 0)
+	}
+	return b.Batch
+}
+
+func (b *batcher) linger(pod *corev1.Pod) {
+	unreachable := !snapshot.NodeReady(b.Drain.Node)
+	if unreachable && b.Hold.Route == hold.Evacuate && b.Hold.Revoked == "" {
+		return // An evacuation ends no machine, so an accepted eviction is all that it needs.
+	}
+	if b.rules.Forced(pod) && unreachable && pod.DeletionTimestamp != nil {
+		b.Delete = append(b.Delete, pod)
+	}
+	b.Left++
+	b.Blockers = append(b.Blockers, b.rules.Lingering(b.Drain.Node, pod))
+}
+
+func (b *batcher) consider(pod *corev1.Pod) {
+	if obstacle := b.rules.Obstacle(b.Drain.Node.Name, pod); obstacle != nil {
+		b.Blockers = append(b.Blockers, *obstacle)
+		return
+	}
+	if b.rules.Forced(pod) {
+		b.Delete = append(b.Delete, pod)
+		return
+	}
+	wait := b.noRoom(pod)
+	if wait == nil {
+		wait = b.turn(pod)
+	}
+	if wait == nil && !b.bound(pod) {
+		wait = b.boundFirst()
+	}
+	if wait != nil {
+		b.Blockers = append(b.Blockers, *wait)
+		return
+	}
+	if b.pending < 0 {
+		if b.pending = b.placePending(); provisions(b.Pools[b.Hold.Member.Pool]) && b.Hold.Route != hold.Remove && b.Hold.Route != hold.Evacuate {
+			b.add(b.Drain.Node, snapshot.Zone(b.Drain.Node))
+		}
+	}
+	if b.needsPlace(pod) {
+		if verdict := b.move(pod, placement.Preference{}); verdict.Outcome == placement.Nowhere {
+			b.stranded = append(b.stranded, stranded{pod, verdict})
+			return
+		}
+	}
+	b.take(pod)
+}
+
+// noRoom returns the wait of a pod whose eviction would be refused. The cache is only a hint here.
+func (b *batcher) noRoom(pod *corev1.Pod) *status.Blocker {
+	pdb := b.rules.PDB(pod)
+	words, refused := b.Refused[pod.UID]
+	var wait status.Blocker
+	switch {
+	case refused && (words != "" || pdb == nil):
+		wait = b.rules.Denied(b.Drain.Node.Name, pod, words)
+	// A handover pod is tried regardless, since the refusal is what tells its operator to act.
+	case refused, pdb != nil && evict.Room(pdb) <= b.drawn[pdb] && !b.rules.Handover(pod):
+		wait = b.rules.NoRoom(b.Drain.Node.Name, pod, pdb)
+	default:
+		return nil
+	}
+	return &wait
+}
+
+func (b *batcher) take(pod *corev1.Pod) {
+	b.going[pod.UID] = true
+	b.drawn[b.rules.PDB(pod)]++
+	b.Evict = append(b.Evict, pod)
+}
+
+// strand deals with the pods that have nowhere to go now. They are evicted only for a refill or by
+// consent, last and together, so that they are not left Pending beside a node that cannot finish.
+func (b *batcher) strand(othersWait, othersLeave bool) {
+	node := b.Drain.Node
+	pods, left := podsOf(b.stranded), b.stranded
+	accepted := AcceptsPending(b.Drain.Rollout, node.Name)
+	if m := b.memberOf(node); b.Hold.Route == hold.Refill && b.Hold.Revoked == "" && m.state != nil {
+		left = b.refill(node, refillZone(m), pods)
+	}
+	if len(left) > 0 && !accepted {
+		blocker := b.nowhere(node.Name, left)
+		blocker.Wait = othersWait || othersLeave || len(b.Evict) > 0 || b.pending > 0 || b.othersInFlight()
+		b.Blockers, b.Stranded = append(b.Blockers, blocker), !blocker.Wait
+		return
+	}
+	if othersWait || len(b.Evict) > 0 {
+		return
+	}
+	for _, pod := range pods {
+		if wait := b.noRoom(pod); wait != nil {
+			if b.Blockers = append(b.Blockers, *wait); !accepted {
+				b.Evict = nil
+				return
+			}
+			continue
+		}
+		b.take(pod)
+	}
+}
+
+func (b *batcher) othersInFlight() bool {
+	for _, h := range b.Book.Holds {
+		if h != b.Hold && h.Revoked == "" && h.Queued.IsZero() && h.State != hold.Reserved {
+			return true
+		}
+	}
+	return false
+}

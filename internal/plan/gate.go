@@ -1,0 +1,71 @@
+package plan
+
+import (
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/tidegate/tidegate/internal/budget"
+	"github.com/tidegate/tidegate/internal/hold"
+	"github.com/tidegate/tidegate/internal/pool"
+	"github.com/tidegate/tidegate/internal/snapshot"
+	"github.com/tidegate/tidegate/internal/status"
+)
+
+// Verdict is the answer to a hold that asks for a slot. With no blockers, it may have one.
+type Verdict struct {
+	Blockers []status.Blocker
+	// Queued means that nothing but the budget stands in the way.
+	Queued bool
+}
+
+// Gate decides whether a hold may cordon its node, which must exist.
+func (f *Facts) Gate(r *hold.Rollout, h *hold.Hold) Verdict {
+	node := f.Held(h)
+	if a := f.newTrial(r).assess(node, h); len(a.blockers) > 0 {
+		return Verdict{Blockers: a.blockers}
+	}
+	if d := budget.NewBoard(f.Facts).Cordon(r, h); d != nil {
+		return Verdict{Blockers: []status.Blocker{d.Blocker()}, Queued: true}
+	}
+	if b := f.contention(r, h, node); b != nil {
+		return Verdict{Blockers: []status.Blocker{*b}}
+	}
+	return Verdict{}
+}
+
+// contention returns a wait if the node's pods fit, but not beside those that are already moving.
+func (f *Facts) contention(r *hold.Rollout, h *hold.Hold, node *corev1.Node) *status.Blocker {
+	t := f.newTrial(r)
+	t.shut(node.Name)
+	others := t.playOthers(h, false)
+	a := t.assess(node, h)
+	if b := t.crowded(a, h); b != nil || others == 0 || len(a.blockers) == 0 {
+		return b
+	}
+	return awaitOthers(node.Name, "the room that its pods need may go to pods that are already moving")
+}
+
+func awaitOthers(node, why string) *status.Blocker {
+	return &status.Blocker{
+		Reason: status.PodsUnschedulable, Node: node, Message: "the node waits because " + why, Wait: true,
+		Remedies: []status.Remedy{status.Fix("free the other nodes in flight, or add capacity"), status.Skip(node)},
+	}
+}
+
+// Need returns what a hold's replacement must have room for.
+func (f *Facts) Need(r *hold.Rollout, h *hold.Hold) pool.Need {
+	node := f.Held(h)
+	if state := f.Pools[h.Spare.Pool]; node == nil || !state.OnDemand {
+		return pool.Need{}
+	}
+	t := f.newTrial(r)
+	t.playOthers(h, true)
+	need := pool.Need{DaemonPods: filter(f.Cluster.PodsOn(node.Name), snapshot.DaemonPod)}
+	pods := t.leaving(node)
+	if needRoom := t.assess(node, nil).needRoom; len(needRoom) > 0 {
+		pods = needRoom
+	}
+	for _, pod := range filter(pods, t.needsPlace) {
+		need.Pods = append(need.Pods, t.successor(pod))
+	}
+	return need
+}

@@ -1,0 +1,175 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+
+	"github.com/tidegate/tidegate/internal/evict"
+	"github.com/tidegate/tidegate/internal/hold"
+	"github.com/tidegate/tidegate/internal/mark"
+	"github.com/tidegate/tidegate/internal/placement"
+	"github.com/tidegate/tidegate/internal/pool"
+	"github.com/tidegate/tidegate/internal/snapshot"
+	"github.com/tidegate/tidegate/internal/status"
+	"github.com/tidegate/tidegate/internal/text"
+)
+
+// fitRefill judges terminating first. Pods that fit nowhere now stay Pending until the refill, all
+// at once, so their PDBs must allow that.
+func (t *trial) fitRefill(a *assessment) []stranded {
+	state := a.member.state
+	zone := refillZone(a.member)
+	if b := t.Closed(zone); b != nil {
+		a.block(b)
+		return nil
+	}
+	if provisions(state) {
+		t.add(a.node, zone)
+	}
+	if !state.OnDemand {
+		a.sites = []site{{state, zone}}
+	}
+
+	// Such room as there is goes to the pods that could not all wait.
+	groups := t.groups(a.pods)
+	tight := func(pod *corev1.Pod) bool {
+		return slices.ContainsFunc(groups, func(g *group) bool { return g.strict && len(g.pods) > g.capacity && slices.Contains(g.pods, pod) })
+	}
+	pods := slices.Concat(filter(a.pods, tight), slices.DeleteFunc(slices.Clone(a.pods), tight))
+	a.needRoom = podsOf(t.moveAll(pods, placement.Preference{Avoid: mark.Targeted}, a.noteUnknown))
+
+	if a.member.Phase != pool.Off && !AcceptsPending(t.rollout, a.node.Name) {
+		for _, g := range t.groups(a.needRoom) {
+			if g.strict && len(g.pods) > g.capacity {
+				a.blockers = append(a.blockers, g.deadlock(a.node.Name))
+			}
+		}
+	}
+	return t.refill(a.node, zone, a.needRoom)
+}
+
+// provisions reports whether Pending pods bring a new node before any is terminated.
+func provisions(state *pool.State) bool { return state != nil && state.OnDemand && state.Ceiling.Room > 0 }
+
+// refill swaps a node for the one that its pool will launch, and returns the pods still without a place.
+func (t *trial) refill(node *corev1.Node, zone string, pods []*corev1.Pod) []stranded {
+	fresh := t.add(node, zone)
+	t.sim.RemoveNode(node.Name)
+	return t.moveAll(pods, placement.Preference{First: []string{fresh}}, nil)
+}
+
+// refillZone returns where a pool will launch once it has lost this member.
+func refillZone(m member) string {
+	if m.state.OnDemand {
+		return m.Zone
+	}
+	after := *m.state
+	after.Members = slices.DeleteFunc(slices.Clone(after.Members), func(o pool.Member) bool { return o.ID == m.ID })
+	return nearest(m.Zone, after.EmptiestZones())
+}
+
+// group is some pods of which only so many may be away at once: a PDB's, or a workload's.
+type group struct {
+	pdb      *policyv1.PodDisruptionBudget
+	workload evict.Workload
+	pods     []*corev1.Pod
+	capacity int
+	// strict is unset for the courtesy limit on a workload that has no PDB.
+	strict bool
+}
+
+func (t *trial) groups(pods []*corev1.Pod) []*group {
+	var groups []*group
+	join := func(pod *corev1.Pod, pdb *policyv1.PodDisruptionBudget, w evict.Workload) {
+		i := slices.IndexFunc(groups, func(g *group) bool { return g.pdb == pdb && g.workload.UID == w.UID })
+		if i < 0 {
+			g := &group{pdb: pdb, workload: w, strict: pdb != nil || w.Ordered(t.Cluster)}
+			if pdb != nil {
+				g.capacity = max(1, t.rules.Capacity(pdb)) // One that allows none is an obstacle already.
+			} else {
+				g.capacity = t.allowance(w)
+			}
+			i, groups = len(groups), append(groups, g)
+		}
+		groups[i].pods = append(groups[i].pods, pod)
+	}
+	for _, pod := range pods {
+		if pdb := t.rules.PDB(pod); pdb != nil {
+			join(pod, pdb, evict.Workload{})
+		}
+		if w, ok := t.takesTurns(pod); ok {
+			join(pod, nil, w)
+		}
+	}
+	return groups
+}
+
+func (g *group) String() string {
+	if g.pdb != nil {
+		return "PDB " + evict.Name(g.pdb)
+	}
+	return g.workload.String()
+}
+
+func (g *group) deadlock(node string) status.Blocker {
+	b := status.Blocker{Reason: status.PodsUnschedulable, Node: node, Consent: unplaced(node)}
+	names := make([]string, len(g.pods))
+	for i, pod := range g.pods {
+		names[i] = evict.Name(pod)
+	}
+	b.Objects = []string{evict.PodObject(g.pods[0]), g.workload.Object()}
+	if g.pdb != nil {
+		b.Reason, b.Objects[1] = status.PDBBlocked, evict.PDBObject(g.pdb)
+	}
+	b.Message = fmt.Sprintf("this drain can never finish: %s have no room until the node is terminated and refilled, and %s lets only %s be away at once",
+		text.List(names, 3), g, text.Count(g.capacity, "pod"))
+	b.Remedies = []status.Remedy{
+		status.Fix("make room for them, or let more be away at once"),
+		status.Abort("end the rollout, and start one with strategy: ReplaceThenTerminate"),
+		status.Skip(node), status.Approve("start on the node anyway; PDBs still hold"),
+	}
+	return b
+}
+
+// crowded returns a wait if the node's pods need a refill and share a limit with those of another
+// node in flight. Each node would take part of the limit, and neither could finish.
+func (t *trial) crowded(a *assessment, self *hold.Hold) *status.Blocker {
+	if a.route != hold.Refill {
+		return nil
+	}
+	inFlight := map[string]bool{}
+	for _, h := range t.Book.Holds {
+		if h != self && h.HasSlot() && h.Revoked == "" {
+			inFlight[h.Node] = true
+		}
+	}
+	if len(inFlight) == 0 {
+		return nil
+	}
+	for _, g := range t.groups(a.needRoom) {
+		pods, expected := t.Cluster.PodsOf(g.workload.UID), t.rules.Expected(g.workload)
+		if g.pdb != nil {
+			pods, expected = t.Cluster.PodsUnder(g.pdb), g.capacity+int(g.pdb.Status.DesiredHealthy)
+		}
+		staying := filter(pods, func(p *corev1.Pod) bool {
+			return snapshot.PodReady(p) && p.DeletionTimestamp == nil && !inFlight[p.Spec.NodeName]
+		})
+		if away := expected - len(staying); away > 0 && away+len(g.pods) > g.capacity {
+			return awaitOthers(a.node.Name, fmt.Sprintf("its pods need a refill and share %s with another node in flight", g))
+		}
+	}
+	return nil
+}
+
+func filter[T any](items []T, keep func(T) bool) []T {
+	var kept []T
+	for _, item := range items {
+		if keep(item) {
+			kept = append(kept, item)
+		}
+	}
+	return kept
+}

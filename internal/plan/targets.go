@@ -1,0 +1,100 @@
+package plan
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/tidegate/tidegate/internal/evict"
+	"github.com/tidegate/tidegate/internal/hold"
+	"github.com/tidegate/tidegate/internal/input"
+	"github.com/tidegate/tidegate/internal/pool"
+	"github.com/tidegate/tidegate/internal/spec"
+	"github.com/tidegate/tidegate/internal/text"
+)
+
+// Job is a spec with its names resolved against the cluster and the cloud.
+type Job struct {
+	Spec spec.Spec `json:"spec"`
+	// Pools are the spec's or, for an evacuation, all of the cluster's.
+	Pools []pool.Ref `json:"pools,omitempty"`
+	// Zone is the name of the zone to evacuate.
+	Zone string `json:"zone,omitempty"`
+}
+
+// NewRollout returns the ledger's record of a job that starts now.
+func (f *Facts) NewRollout(key hold.Key, job Job) *hold.Rollout {
+	r := &hold.Rollout{
+		Key: key, Spec: job.Spec, Pools: job.Pools, Opened: f.Now, Stage: hold.Opening,
+		Deficits: evict.Deficits(f.Cluster), Fence: hold.Fence{Zone: job.Zone},
+	}
+	r.Spec.Nodes = nil
+	return r
+}
+
+// Targets returns the nodes that a job works on. An error is a fault in its spec.
+func (f *Facts) Targets(r *hold.Rollout, job Job) ([]*corev1.Node, error) {
+	s := job.Spec
+	if _, err := f.Policy.ChecksFor(s.Checks, nil); err != nil {
+		return nil, fmt.Errorf("checks: %w", err)
+	}
+	if s.Kind == spec.EvacuateZone {
+		return f.evacuationTargets(r)
+	}
+
+	nodes := f.poolNodes(job.Pools)
+	if len(s.Nodes) > 0 {
+		var err error
+		if nodes, err = named(nodes, s); err != nil {
+			return nil, err
+		}
+	}
+	if s.Kind == spec.ScaleDownNodes {
+		if s.To == nil {
+			return nodes, nil
+		}
+		return f.cheapest(r, nodes, len(nodes)-*s.To), nil
+	}
+
+	selector := s.Selector()
+	if nodes = filter(nodes, func(n *corev1.Node) bool { return selector.Matches(labels.Set(n.Labels)) }); len(nodes) == 0 && s.NodeSelector != "" {
+		return nil, fmt.Errorf("nodeSelector: %q matches no node of %s", s.NodeSelector, text.List(s.Pools, 3))
+	}
+	nodes = filter(nodes, func(n *corev1.Node) bool {
+		return (s.Select == spec.SelectAll || f.memberOf(n).Drift != "") && (s.OlderThan == 0 || f.Now.Sub(n.CreationTimestamp.Time) >= s.OlderThan.Std())
+	})
+	if len(nodes) == 0 && s.ExpectWork {
+		return nil, errors.New("expectWork is set, and no node of " + text.List(s.Pools, 3) + " is selected")
+	}
+	return nodes, nil
+}
+
+// poolNodes returns the pools' nodes, less those that are leaving or are some hold's replacement.
+func (f *Facts) poolNodes(refs []pool.Ref) []*corev1.Node {
+	spares := map[hold.Member]bool{}
+	for _, h := range f.Book.Holds {
+		spares[h.Spare] = true
+	}
+	return filter(f.Cluster.Nodes(), func(n *corev1.Node) bool {
+		m := f.memberOf(n)
+		return m.state != nil && slices.Contains(refs, m.state.Ref) && m.Phase != pool.Terminating && !spares[hold.Member{Pool: m.state.Ref, ID: m.ID}]
+	})
+}
+
+func named(nodes []*corev1.Node, s spec.Spec) ([]*corev1.Node, error) {
+	names := make([]string, len(nodes))
+	for i, node := range nodes {
+		names[i] = node.Name
+	}
+	wanted := map[string]bool{}
+	for _, name := range s.Nodes {
+		if _, found := slices.BinarySearch(names, name); !found {
+			return nil, fmt.Errorf("nodes: %q is not a node of %s%s", name, text.List(s.Pools, 3), input.Hint(name, names))
+		}
+		wanted[name] = true
+	}
+	return filter(nodes, func(n *corev1.Node) bool { return wanted[n.Name] }), nil
+}

@@ -1,0 +1,142 @@
+package plan
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/tidegate/tidegate/internal/evict"
+	"github.com/tidegate/tidegate/internal/hold"
+	"github.com/tidegate/tidegate/internal/placement"
+	"github.com/tidegate/tidegate/internal/snapshot"
+	"github.com/tidegate/tidegate/internal/status"
+)
+
+// takesTurns reports whether a pod's workload needs more care than a PDB gives it: one that has no
+// PDB, or an OrderedReady StatefulSet, in which two members that go together can wait for each other.
+func (t *trial) takesTurns(pod *corev1.Pod) (evict.Workload, bool) {
+	w, ok := evict.WorkloadOf(t.Cluster, pod)
+	return w, ok && snapshot.PodReady(pod) && (len(t.Cluster.PDBsFor(pod)) == 0 || w.Ordered(t.Cluster))
+}
+
+// allowance is how many pods of such a workload may be away at once. A quarter is what a
+// Deployment's own rolling update allows by default.
+func (t *trial) allowance(w evict.Workload) int {
+	if w.Ordered(t.Cluster) {
+		return 1
+	}
+	return max(1, w.Replicas(t.Cluster)/4)
+}
+
+// turn returns the wait of a pod whose siblings are moving, or come first. Drains on different
+// workers agree on the order without talking, because it is the order of their slots.
+func (b *batcher) turn(pod *corev1.Pod) *status.Blocker {
+	w, ok := b.takesTurns(pod)
+	if !ok {
+		return nil
+	}
+	if i := slices.IndexFunc(b.Workloads, func(known evict.Workload) bool { return known.UID == w.UID }); i >= 0 {
+		w = b.Workloads[i]
+	}
+	earlier := map[string]bool{}
+	for r, h := range b.Book.Holds {
+		if h.Draining() && r.Moving() && (h.Slot < b.Hold.Slot || b.Hold.Revoked != "") {
+			earlier[h.Node] = true
+		}
+	}
+
+	expected, staying, below := b.rules.Expected(w), 0, 0
+	for _, sibling := range b.Cluster.PodsOf(w.UID) {
+		if !snapshot.PodReady(sibling) || sibling.DeletionTimestamp != nil || b.going[sibling.UID] {
+			continue
+		}
+		if ordinal(sibling) < ordinal(pod) {
+			below++
+		}
+		if !earlier[sibling.Spec.NodeName] || !b.aboutToGo(sibling) {
+			staying++
+		}
+	}
+	// An ordered set recreates a member only once all below it are ready, whatever we are used to.
+	gap := w.Ordered(b.Cluster) && expected > 0 && below < ordinal(pod)-b.firstOrdinal(w)
+	if expected-staying < b.allowance(w) && !gap {
+		return nil
+	}
+	wait := b.rules.Unhealthy(b.Drain.Node.Name, w, evict.Name(pod)+" waits for its turn")
+	return &wait
+}
+
+// aboutToGo reports whether the drain of the pod's node will evict it.
+func (t *trial) aboutToGo(pod *corev1.Pod) bool {
+	node := t.Cluster.Node(pod.Spec.NodeName)
+	return node != nil && len(t.rules.Moving(node, []*corev1.Pod{pod})) == 1 && t.rules.Obstacle(node.Name, pod) == nil
+}
+
+func ordinal(pod *corev1.Pod) int {
+	n, _ := strconv.Atoi(pod.Name[strings.LastIndexByte(pod.Name, '-')+1:])
+	return n
+}
+
+func (t *trial) firstOrdinal(w evict.Workload) int {
+	if ordinals := t.Cluster.StatefulSet(w.Namespace, w.Name).Spec.Ordinals; ordinals != nil {
+		return int(ordinals.Start)
+	}
+	return 0
+}
+
+// boundFirst returns a wait for the pods that could run anywhere, while they might take the only
+// room that pods bound to a zone can use.
+func (b *batcher) boundFirst() *status.Blocker {
+	if b.yieldKnown {
+		return b.yield
+	}
+	b.yieldKnown = true
+	t := b.newTrial(b.Drain.Rollout)
+	bound, free := t.inFlight()
+	for _, zone := range t.zones() {
+		tied := filter(bound, func(p *corev1.Pod) bool { return slices.Contains(placement.BoundZones(t.Cluster, p), zone) })
+		if len(tied) == 0 {
+			continue
+		}
+		// The worst case is that every free pod picks this zone.
+		start := t.sim.Checkpoint()
+		without := len(t.moveAll(tied, placement.Preference{}, nil))
+		t.sim.Rollback(start)
+		t.moveAll(free, placement.Preference{Only: func(n *corev1.Node) bool { return snapshot.Zone(n) == zone }}, nil)
+		left := t.moveAll(tied, placement.Preference{}, nil)
+		if t.sim.Rollback(start); len(left) > without {
+			b.yield = awaitOthers(b.Drain.Node.Name, "its pods might take the room that "+evict.Name(left[0].pod)+" needs in "+zone)
+			break
+		}
+	}
+	return b.yield
+}
+
+// inFlight returns the pods that are about to need a node, and adds the nodes about to arrive.
+func (t *trial) inFlight() (bound, free []*corev1.Pod) {
+	pods := t.Cluster.Unscheduled()
+	pods = pods[:min(len(pods), maxPending)]
+	var holds []*hold.Hold
+	for r, h := range t.Book.Holds {
+		// A hold that waits for a slot may be waiting for ours, so it cannot be waited for.
+		if node := t.Held(h); node != nil && r.Moving() && (h.Draining() || h.State == hold.Launched && h.Revoked == "" && h.Queued.IsZero()) {
+			holds = append(holds, h)
+			pods = append(pods, filter(t.Cluster.PodsOn(h.Node), t.aboutToGo)...)
+		}
+	}
+	if bound = filter(pods, t.bound); len(bound) == 0 {
+		return nil, nil
+	}
+	for _, h := range holds {
+		t.shut(h.Node)
+		if spare := t.Node(h.Spare); h.Surges() && t.Unusable(spare) != "" {
+			if spare != nil {
+				t.sim.RemoveNode(spare.Name)
+			}
+			t.add(t.Held(h), h.SpareZone)
+		}
+	}
+	return bound, slices.DeleteFunc(pods, t.bound)
+}

@@ -1,0 +1,75 @@
+package plan
+
+import (
+	"slices"
+
+	"github.com/tidegate/tidegate/internal/budget"
+	"github.com/tidegate/tidegate/internal/hold"
+)
+
+// idle reports whether a hold could still be given up without having disrupted anything.
+func (f *Facts) idle(h *hold.Hold) bool { return h.Revoked == "" && !h.HasSlot() && f.Held(h) != nil }
+
+func (f *Facts) blocked(r *hold.Rollout, h, as *hold.Hold) bool {
+	return len(f.newTrial(r).assess(f.Held(h), as).blockers) > 0
+}
+
+// requeueBlocked gives up the holds whose pods can no longer move, where that wastes no launch, so
+// that they keep no other node waiting. An evacuation keeps what it has launched in any case.
+func (ad *admitter) requeueBlocked() {
+	r := ad.rollout
+	for _, h := range r.Holds {
+		kept := h.Route == hold.Evacuate && ad.Unusable(ad.Node(h.Spare)) == ""
+		if ad.idle(h) && (h.State == hold.Reserved || kept) && ad.blocked(r, h, h) {
+			h.Revoke(hold.Requeued)
+		}
+	}
+}
+
+// takeSpare frees surge for a node that lacks it, from a hold that cannot use its own: one whose
+// pods cannot move, or one that waits for a slot which only this disrupted node's end will free.
+func (ad *admitter) takeSpare(a *assessment) bool {
+	rescue := ad.board.Disrupted(a.node.Name)
+	if d := ad.board.Reserve(ad.rollout, budget.Request{Node: a.node.Name}); rescue && d != nil {
+		return false // It could not start even with the surge.
+	}
+	for _, h := range ad.Book.Holds {
+		if h.Surges() && h.Revoked != "" {
+			return true // Surge is about to come free.
+		}
+	}
+	for r, h := range ad.Book.Holds {
+		if !ad.idle(h) || h.Spare.Pool != a.sites[0].pool.Ref || ad.board.Disrupted(h.Node) && !ad.blocked(r, h, h) {
+			continue
+		}
+		starved := rescue && ad.board.Cordon(r, h) != nil
+		if !starved && (r != ad.rollout || h.Spare.ID == "" || !ad.blocked(r, h, h)) {
+			continue
+		}
+		if r == ad.rollout && ad.handOver(h, a) {
+			return true
+		}
+		// A hold that only its own spare lets down would be admitted again, and launch for ever.
+		if unlaunched := (&hold.Hold{Spare: hold.Member{Pool: h.Spare.Pool}, SpareZone: h.Zone, Route: h.Route}); starved || ad.blocked(r, h, unlaunched) {
+			h.Revoke(hold.Requeued)
+			return true
+		}
+	}
+	return false
+}
+
+// handOver gives a hold's spare to another node, if it serves that node as its own would.
+func (ad *admitter) handOver(from *hold.Hold, a *assessment) bool {
+	r := ad.rollout
+	zoneFits := from.SpareZone == a.sites[0].zone || a.sites[0].pool.Blind
+	otherZone := r.Spec.Budget.MaxZones > 0 && !slices.ContainsFunc(r.Holds, func(h *hold.Hold) bool { return h.Zone == a.member.Zone })
+	if from.Spare.ID == "" || !zoneFits || otherZone || len(ad.newTrial(r).assess(a.node, from).blockers) > 0 {
+		return false
+	}
+	to := ad.reserve(a)
+	to.State, to.Spare, to.SpareZone, to.SpareSince = hold.Launched, from.Spare, from.SpareZone, from.SpareSince
+	from.Spare, from.Order = hold.Member{}, nil
+	from.Revoke(hold.Requeued)
+	ad.board = budget.NewBoard(ad.Facts.Facts)
+	return true
+}
