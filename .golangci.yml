@@ -47,6 +47,9 @@ linters:
             - ${base-path}/internal/plan/**
             - ${base-path}/internal/mark/**
             - ${base-path}/internal/hold/**
+            - ${base-path}/internal/layout/**
+            - ${base-path}/internal/steer/**
+            - ${base-path}/internal/text/**
             - ${base-path}/internal/pool/*.go
             - "!$test"
           # The longest match wins, so of our own packages only these can be imported.
@@ -63,6 +66,9 @@ linters:
             - github.com/tidegate/tidegate/internal/plan
             - github.com/tidegate/tidegate/internal/mark
             - github.com/tidegate/tidegate/internal/hold
+            - github.com/tidegate/tidegate/internal/layout
+            - github.com/tidegate/tidegate/internal/steer
+            - github.com/tidegate/tidegate/internal/text
             - github.com/tidegate/tidegate/internal/pool$
           deny:
             - {pkg: github.com/tidegate/tidegate, desc: a pure package does no I/O}

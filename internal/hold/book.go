@@ -9,6 +9,8 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/resourceversion"
+
 	"github.com/tidegate/tidegate/internal/pool"
 )
 
@@ -130,6 +132,13 @@ func (b *Book) Fenced(zone string) *Rollout {
 func (b *Book) GrantSlot(h *Hold) {
 	b.Slots++
 	h.State, h.Slot, h.Queued = Cordoned, b.Slots, time.Time{}
+}
+
+// Rely raises NodeVersion to a node's resource version.
+func (b *Book) Rely(version string) {
+	if order, err := resourceversion.CompareResourceVersion(version, b.NodeVersion); version != "" && (err != nil || order > 0) {
+		b.NodeVersion = version
+	}
 }
 
 // PoolChanged records that we have just launched or terminated in a pool.

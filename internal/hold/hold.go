@@ -8,7 +8,7 @@ import (
 	"github.com/tidegate/tidegate/internal/pool"
 )
 
-// State is how far a hold has come. It only moves forward, and no hold expires.
+// State is how far a hold has come. No hold expires.
 type State string
 
 // The states, in order.
@@ -75,6 +75,8 @@ type Hold struct {
 	SpareZone string `json:"spareZone,omitempty"`
 	// SpareSince is when Spare.ID became known, which starts the time that it has to become usable.
 	SpareSince time.Time `json:"spareSince,omitzero"`
+	// SpareFailed is set once a refill has been counted as a failure.
+	SpareFailed bool `json:"spareFailed,omitempty"`
 	// Order is the launch that was asked for, until it is withdrawn.
 	Order *pool.Order `json:"order,omitempty"`
 	// Newest is the creation time, by the pool's clock, of its youngest settled member when the hold

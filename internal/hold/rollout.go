@@ -1,6 +1,7 @@
 package hold
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -122,6 +123,13 @@ func (r *Rollout) Fencing() bool {
 // Approved reports whether a person has given this consent.
 func (r *Rollout) Approved(consent string) bool { return slices.Contains(r.Consents, consent) }
 
+// Guard records a hazard that the rollout must switch on again.
+func (r *Rollout) Guard(guard Guard) {
+	if !slices.Contains(r.Guards, guard) {
+		r.Guards = append(r.Guards, guard)
+	}
+}
+
 // Hold returns the hold with this ID, or nil.
 func (r *Rollout) Hold(id int) *Hold {
 	for _, h := range r.Holds {
@@ -182,6 +190,10 @@ func (r *Rollout) Fail(why string) {
 	r.Strikes++
 	r.LastFailure = why
 }
+
+// StruckOut reports whether too many replacements have failed to go on without a person. An
+// evacuation has no maxFailures, and gets the default of the others.
+func (r *Rollout) StruckOut() bool { return r.Strikes >= cmp.Or(r.Spec.MaxFailures, 2) }
 
 // Release forgets a hold that has nothing left to do or undo, and counts its outcome.
 func (r *Rollout) Release(h *Hold, now time.Time) {

@@ -26,7 +26,7 @@ func (s *Store) Ensure(ctx context.Context) error {
 	if _, err := s.Read(ctx); !errors.Is(err, ErrMissing) {
 		return err
 	}
-	marked, err := s.MarkedRollouts(ctx)
+	marked, err := s.markedRollouts(ctx)
 	if err != nil {
 		return err
 	}
@@ -71,18 +71,30 @@ func (s *Store) Replace(ctx context.Context, book *hold.Book) error {
 	return nil
 }
 
-// MarkedRollouts asks the API server which rollouts have marks on nodes.
-func (s *Store) MarkedRollouts(ctx context.Context) ([]string, error) {
+// markedRollouts asks the API server which rollouts have marks on nodes.
+func (s *Store) markedRollouts(ctx context.Context) ([]string, error) {
+	nodes, err := s.MarkedNodes(ctx)
 	var ids []string
+	for _, node := range nodes {
+		ids = append(ids, mark.Rollouts(node)...)
+	}
+	slices.Sort(ids)
+	return slices.Compact(ids), err
+}
+
+// MarkedNodes asks the API server for the nodes that carry any rollout's marks.
+func (s *Store) MarkedNodes(ctx context.Context) ([]*corev1.Node, error) {
+	var nodes []*corev1.Node
 	err := pager.New(func(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) {
 		return s.client.CoreV1().Nodes().List(ctx, opts)
 	}).EachListItem(ctx, metav1.ListOptions{}, func(obj runtime.Object) error {
-		ids = append(ids, mark.Rollouts(obj.(*corev1.Node))...)
+		if node := obj.(*corev1.Node); len(mark.Rollouts(node)) > 0 {
+			nodes = append(nodes, node)
+		}
 		return nil
 	})
 	if err != nil {
 		return nil, fmt.Errorf("list nodes: %w", err)
 	}
-	slices.Sort(ids)
-	return slices.Compact(ids), nil
+	return nodes, nil
 }

@@ -57,11 +57,13 @@ func (f *Facts) Admit(r *hold.Rollout) Admission {
 	queued := r.Queued
 	r.Queued = time.Time{}
 
-	if halt := f.Halt(r); halt != nil {
-		ad.Blockers, ad.Halted = []status.Blocker{*halt}, true
-		return ad.Admission
+	halt := f.Halt(r)
+	ad.Halted = halt != nil
+	ready := r.Working() && (r.Fence.Zone == "" || ad.keepFence())
+	if ad.Halted {
+		ad.Blockers = []status.Blocker{*halt}
 	}
-	if !r.Working() || r.Fence.Zone != "" && !ad.keepFence() {
+	if ad.Halted || !ready {
 		return ad.Admission
 	}
 	ad.requeueBlocked()
@@ -85,7 +87,7 @@ func (ad *admitter) room(targets []*corev1.Node) int {
 	if len(targets) == 0 {
 		return 0
 	}
-	if b := cmp.Or(ad.tooManyFailures(), ad.overShrinking(targets)); b != nil {
+	if b := cmp.Or(TooManyFailures(r), ad.overShrinking(targets)); b != nil {
 		ad.Blockers = append(ad.Blockers, *b)
 		return 0
 	}
@@ -97,7 +99,7 @@ func (ad *admitter) room(targets []*corev1.Node) int {
 	switch {
 	case canary == nil:
 	case r.Tally.Done < canary.Nodes:
-		ad.Note = "replacing the canary's " + text.Count(canary.Nodes, "node") + " first"
+		ad.Note = "the canary of " + text.Count(canary.Nodes, "node") + " goes first"
 		return min(room, canary.Nodes-r.Tally.Done-len(r.Holds))
 	case ad.Now.Before(r.CanaryDone.Add(canary.Soak.Std())):
 		ad.Note = "the canary soaks until " + r.CanaryDone.Add(canary.Soak.Std()).UTC().Format(time.RFC3339)
@@ -113,9 +115,9 @@ func (ad *admitter) room(targets []*corev1.Node) int {
 	return room
 }
 
-func (ad *admitter) tooManyFailures() *status.Blocker {
-	r := ad.rollout
-	if r.Strikes < cmp.Or(r.Spec.MaxFailures, 2) {
+// TooManyFailures returns the blocker of a rollout that has struck out, or nil.
+func TooManyFailures(r *hold.Rollout) *status.Blocker {
+	if !r.StruckOut() {
 		return nil
 	}
 	return &status.Blocker{

@@ -38,14 +38,17 @@ func (m Marking) Apply(node *corev1.Node, rollout string) {
 func (ad *admitter) keepFence() bool {
 	r := ad.rollout
 	if r.Stage == hold.Active && r.Fence.Raised.IsZero() {
+		if ad.Halted {
+			return false
+		}
 		if b := ad.fenceRefusal(r); b != nil {
 			ad.Blockers = append(ad.Blockers, *b)
 			return false
 		}
 		r.Fence.Raised = ad.Now
 	}
-	ends := r.Fence.Raised.Add(r.Spec.FenceFor.Std())
-	if r.Stage == hold.Active && r.Spec.FenceFor > 0 && !ad.Now.Before(ends) && ad.Impaired[r.Fence.Zone] == "" && ad.ZonesErr == nil {
+	over := r.Spec.FenceFor > 0 && !ad.Now.Before(r.Fence.Raised.Add(r.Spec.FenceFor.Std()))
+	if r.Stage == hold.Active && over && !ad.Halted && ad.Impaired[r.Fence.Zone] == "" && ad.ZonesErr == nil {
 		r.Restore()
 	}
 

@@ -17,9 +17,16 @@ type Verdict struct {
 	Queued bool
 }
 
-// Gate decides whether a hold may cordon its node, which must exist.
+// Gate decides whether a hold may cordon its node.
 func (f *Facts) Gate(r *hold.Rollout, h *hold.Hold) Verdict {
+	if b := f.Halt(r); b != nil {
+		b.Wait = true // The rollout shows it at once.
+		return Verdict{Blockers: []status.Blocker{*b}}
+	}
 	node := f.Held(h)
+	if node == nil || f.memberOf(node).state == nil && h.Route != hold.Evacuate {
+		return Verdict{Blockers: []status.Blocker{{Reason: status.TerminationStalled, Node: h.Node, Message: "the node is leaving the cluster", Wait: true}}}
+	}
 	if a := f.newTrial(r).assess(node, h); len(a.blockers) > 0 {
 		return Verdict{Blockers: a.blockers}
 	}
@@ -54,7 +61,7 @@ func awaitOthers(node, why string) *status.Blocker {
 // Need returns what a hold's replacement must have room for.
 func (f *Facts) Need(r *hold.Rollout, h *hold.Hold) pool.Need {
 	node := f.Held(h)
-	if state := f.Pools[h.Spare.Pool]; node == nil || !state.OnDemand {
+	if state := f.Pools[h.Spare.Pool]; !f.idle(h) || !state.OnDemand {
 		return pool.Need{}
 	}
 	t := f.newTrial(r)

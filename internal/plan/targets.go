@@ -38,9 +38,6 @@ func (f *Facts) NewRollout(key hold.Key, job Job) *hold.Rollout {
 // Targets returns the nodes that a job works on. An error is a fault in its spec.
 func (f *Facts) Targets(r *hold.Rollout, job Job) ([]*corev1.Node, error) {
 	s := job.Spec
-	if _, err := f.Policy.ChecksFor(s.Checks, nil); err != nil {
-		return nil, fmt.Errorf("checks: %w", err)
-	}
 	if s.Kind == spec.EvacuateZone {
 		return f.evacuationTargets(r)
 	}

@@ -8,7 +8,10 @@ import (
 )
 
 // idle reports whether a hold could still be given up without having disrupted anything.
-func (f *Facts) idle(h *hold.Hold) bool { return h.Revoked == "" && !h.HasSlot() && f.Held(h) != nil }
+func (f *Facts) idle(h *hold.Hold) bool {
+	node := f.Held(h)
+	return h.Revoked == "" && !h.HasSlot() && node != nil && (f.memberOf(node).state != nil || h.Route == hold.Evacuate)
+}
 
 func (f *Facts) blocked(r *hold.Rollout, h, as *hold.Hold) bool {
 	return len(f.newTrial(r).assess(f.Held(h), as).blockers) > 0

@@ -1,0 +1,79 @@
+package observe
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/tidegate/tidegate/internal/pool"
+)
+
+const (
+	// A pool's answers trail our changes, so it is read every hurriedInterval for a while after one.
+	hurriedInterval = 400 * time.Millisecond
+	hurryFor        = 3 * time.Second
+)
+
+type polledPool struct {
+	polled[*pool.State]
+	// changes is the ledger's count of our changes when last seen, and changed when it moved.
+	changes int
+	changed time.Time
+}
+
+// Provider returns what operates a pool.
+func (w *World) Provider(ref pool.Ref) (pool.Provider, error) {
+	provider, ok := w.Providers[ref.Kind()]
+	if !ok {
+		return nil, fmt.Errorf("%s: %w: this build has no pools of the kind %s", ref, pool.ErrNotFound, ref.Kind())
+	}
+	return provider, nil
+}
+
+// FreshPool reads a pool now.
+func (w *World) FreshPool(ctx context.Context, ref pool.Ref) (*pool.State, error) {
+	state, err := w.polledPool(ref).fresh(ctx)
+	return orEmpty(ref, state, err)
+}
+
+// pool returns a recent reading of a pool.
+func (w *World) pool(ctx context.Context, ref pool.Ref, changes int) (*pool.State, error) {
+	p, age := w.polledPool(ref), w.Interval
+	w.mu.Lock()
+	if changes > p.changes {
+		p.changes, p.changed = changes, time.Now()
+	}
+	if time.Since(p.changed) < hurryFor {
+		age = min(age, hurriedInterval)
+	}
+	w.mu.Unlock()
+	state, err := p.get(ctx, age)
+	return orEmpty(ref, state, err)
+}
+
+// orEmpty lets work on a pool that has been deleted come to an end.
+func orEmpty(ref pool.Ref, state *pool.State, err error) (*pool.State, error) {
+	if errors.Is(err, pool.ErrNotFound) {
+		return &pool.State{Ref: ref, NoLaunch: string(ref) + " no longer exists"}, nil
+	}
+	return state, err
+}
+
+func (w *World) polledPool(ref pool.Ref) *polledPool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.pools[ref] == nil {
+		p := &polledPool{}
+		p.renewed = w.polls.fire
+		p.read = func(ctx context.Context) (*pool.State, error) {
+			provider, err := w.Provider(ref)
+			if err != nil {
+				return nil, err
+			}
+			return provider.Describe(ctx, ref.Name())
+		}
+		w.pools[ref] = p
+	}
+	return w.pools[ref]
+}

@@ -1,0 +1,140 @@
+package observe
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/tidegate/tidegate/internal/hold"
+	"github.com/tidegate/tidegate/internal/input"
+	"github.com/tidegate/tidegate/internal/ledger"
+	"github.com/tidegate/tidegate/internal/plan"
+	"github.com/tidegate/tidegate/internal/pool"
+	"github.com/tidegate/tidegate/internal/snapshot"
+	"github.com/tidegate/tidegate/internal/spec"
+)
+
+// zoneIDLabel is where AWS's cloud controller puts a node's zone ID.
+const zoneIDLabel = "topology.k8s.aws/zone-id"
+
+// SpecError is a fault in a spec, which no retry will mend.
+type SpecError struct{ error }
+
+// Unwrap returns the fault.
+func (e SpecError) Unwrap() error { return e.error }
+
+// BadSpec marks an error as a SpecError. It passes nil through.
+func BadSpec(err error) error {
+	if err == nil {
+		return nil
+	}
+	return SpecError{err}
+}
+
+// Resolve checks that what a spec names exists, and reads its pools afresh.
+func (w *World) Resolve(ctx context.Context, s spec.Spec) (plan.Job, error) {
+	job := plan.Job{Spec: s, Pools: s.Pools}
+	// A policy that cannot be read is no fault of the spec, and stops the rollout later.
+	if p, err := w.Policy(); err == nil {
+		if _, err := p.ChecksFor(s.Checks, nil); err != nil {
+			return job, BadSpec(fmt.Errorf("checks: %w", err))
+		}
+	}
+	if s.Kind == spec.EvacuateZone {
+		job.Zone = w.zoneName(ctx, s.Zone)
+		var err error
+		if job.Pools, err = w.AllPools(ctx); err != nil {
+			return job, err
+		}
+	}
+	for _, ref := range job.Pools {
+		_, err := w.polledPool(ref).fresh(ctx)
+		if errors.Is(err, pool.ErrNotFound) {
+			known, _ := w.AllPools(ctx) // Only for the hint.
+			return job, BadSpec(fmt.Errorf("pools: %s does not exist%s", ref, input.Hint(string(ref), known)))
+		}
+		if err != nil {
+			return job, err
+		}
+	}
+	return job, nil
+}
+
+// AllPools returns the pools that own any of the cluster's nodes.
+func (w *World) AllPools(ctx context.Context) ([]pool.Ref, error) {
+	var nodes []*corev1.Node
+	w.Cache.Read(func(c *snapshot.Cluster) { nodes = c.Nodes() })
+	var refs []pool.Ref
+	for _, kind := range slices.Sorted(maps.Keys(w.Providers)) {
+		names, err := w.Providers[kind].List(ctx, nodes)
+		if err != nil {
+			return refs, err
+		}
+		for _, name := range names {
+			refs = append(refs, pool.Ref(kind+"/"+name))
+		}
+	}
+	slices.Sort(refs)
+	return refs, nil
+}
+
+// zoneName turns a zone ID into a name. What it does not know it returns as it is, for the planner
+// to refuse with the list of zones.
+func (w *World) zoneName(ctx context.Context, given string) string {
+	name := ""
+	w.Cache.Read(func(c *snapshot.Cluster) {
+		for _, label := range []string{zoneIDLabel, corev1.LabelTopologyZone} {
+			for node := range c.NodesLabelled(label, given) {
+				name = snapshot.Zone(node)
+			}
+		}
+	})
+	if name != "" {
+		return name
+	}
+	if names, err := w.Zones.Names(ctx); err == nil && names[given] != "" {
+		return names[given]
+	}
+	return given
+}
+
+// BookOrEmpty reads the ledger for a command that only looks. Before the first rollout there is none.
+func (w *World) BookOrEmpty(ctx context.Context) (*hold.Book, error) {
+	book, err := w.Ledger.Read(ctx)
+	if errors.Is(err, ledger.ErrMissing) {
+		return hold.NewBook(), nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	// Such a command's cache need not wait to catch up with a busy ledger.
+	book = book.Clone()
+	book.NodeVersion = ""
+	return book, nil
+}
+
+// Plan previews a node rollout. It changes nothing.
+func (w *World) Plan(ctx context.Context, s spec.Spec) (*plan.Plan, error) {
+	job, err := w.Resolve(ctx, s)
+	if err != nil {
+		return nil, err
+	}
+	book, err := w.BookOrEmpty(ctx)
+	if err != nil {
+		return nil, err
+	}
+	sight, err := w.Look(ctx, book, Scope{Spec: s, Pools: job.Pools, Checks: true})
+	if err != nil {
+		return nil, err
+	}
+	var built *plan.Plan
+	var fault error
+	if err := sight.Decide(book, func(f *plan.Facts) { built, fault = f.Build(job) }); err != nil {
+		return nil, err
+	}
+	return built, BadSpec(fault)
+}

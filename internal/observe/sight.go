@@ -1,0 +1,157 @@
+package observe
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/tidegate/tidegate/internal/hold"
+	"github.com/tidegate/tidegate/internal/mark"
+	"github.com/tidegate/tidegate/internal/plan"
+	"github.com/tidegate/tidegate/internal/policy"
+	"github.com/tidegate/tidegate/internal/pool"
+	"github.com/tidegate/tidegate/internal/snapshot"
+	"github.com/tidegate/tidegate/internal/spec"
+)
+
+var (
+	// ErrStale is wrapped when the cache has lost touch with the API server.
+	ErrStale = errors.New("the worker's view of the cluster is out of date")
+	// ErrBehind means that the ledger refers to something that this process has not seen yet.
+	ErrBehind = errors.New("the worker's view of the cluster is behind the ledger")
+)
+
+// Scope says what a decision needs to know.
+type Scope struct {
+	Spec  spec.Spec
+	Pools []pool.Ref
+	// Checks asks those of the policy's checks that may apply to the spec; FreshChecks asks them now.
+	Checks, FreshChecks bool
+	// Undoing goes on without a policy that cannot be read, since it admits nothing.
+	Undoing bool
+}
+
+// Sight is what takes I/O to learn, gathered so that Decide can run without any.
+type Sight struct {
+	world *World
+	facts plan.Facts
+}
+
+// Look gathers a scope's pools with those of the book's holds, the policy, zone state and checks.
+func (w *World) Look(ctx context.Context, book *hold.Book, scope Scope) (*Sight, error) {
+	s := &Sight{world: w}
+	f := &s.facts
+	var err error
+	if f.Policy, err = w.Policy(); err != nil {
+		if !scope.Undoing {
+			return nil, err
+		}
+		f.Policy = &policy.Policy{}
+	}
+
+	f.Pools = map[pool.Ref]*pool.State{}
+	for _, ref := range slices.Concat(scope.Pools, heldPools(book)) {
+		if f.Pools[ref] == nil {
+			if f.Pools[ref], err = w.pool(ctx, ref, book.PoolChanges[ref]); err != nil {
+				return nil, err
+			}
+		}
+	}
+
+	f.Impaired, f.ZonesErr = w.impaired(ctx)
+	if scope.Checks || scope.FreshChecks {
+		f.Failing = w.failing(ctx, slices.DeleteFunc(slices.Clone(f.Policy.Checks), func(c policy.Check) bool {
+			return c.RequiredFor.IsZero() && !slices.Contains(scope.Spec.Checks, c.Name)
+		}), scope.FreshChecks)
+	}
+	if scope.Spec.Respread && !scope.Undoing {
+		f.WebhookErr = w.Webhook(ctx, "")
+	}
+	return s, ctx.Err()
+}
+
+func heldPools(book *hold.Book) []pool.Ref {
+	var refs []pool.Ref
+	for _, h := range book.Holds {
+		for _, ref := range []pool.Ref{h.Member.Pool, h.Spare.Pool} {
+			if ref != "" && !slices.Contains(refs, ref) {
+				refs = append(refs, ref)
+			}
+		}
+	}
+	return refs
+}
+
+// Pool returns the sight's reading of a pool, or nil if it has none.
+func (s *Sight) Pool(ref pool.Ref) *pool.State { return s.facts.Pools[ref] }
+
+// Policy returns the policy that the sight was gathered under.
+func (s *Sight) Policy() *policy.Policy { return s.facts.Policy }
+
+// Refresh reads one of the sight's pools again.
+func (s *Sight) Refresh(ctx context.Context, ref pool.Ref) (*pool.State, error) {
+	state, err := s.world.FreshPool(ctx, ref)
+	if err == nil {
+		s.facts.Pools[ref] = state
+	}
+	return state, err
+}
+
+// Decide calls decide with the facts as they are now. The cache waits meanwhile, so decide must do
+// no I/O, and must not keep the facts. The book may be newer than the one given to Look.
+func (s *Sight) Decide(book *hold.Book, decide func(*plan.Facts)) error {
+	if err := s.world.Cache.Err(); err != nil {
+		return fmt.Errorf("%w: %w", ErrStale, err)
+	}
+	unseen := slices.ContainsFunc(heldPools(book), func(ref pool.Ref) bool { return s.facts.Pools[ref] == nil })
+	if unseen || !s.world.Cache.NodesReached(book.NodeVersion) {
+		return ErrBehind
+	}
+	s.world.Cache.Read(func(c *snapshot.Cluster) {
+		f := s.facts
+		f.Cluster, f.Book, f.Now = c, book, time.Now().UTC()
+		decide(&f)
+	})
+	return nil
+}
+
+// taintedZones remembers a scan of every node, which is too dear to repeat for each decision.
+type taintedZones struct {
+	zones   map[string]string
+	scanned time.Time
+}
+
+func (w *World) impaired(ctx context.Context) (map[string]string, error) {
+	w.mu.Lock()
+	tainted := w.tainted
+	w.mu.Unlock()
+	if time.Since(tainted.scanned) > 200*time.Millisecond {
+		tainted = taintedZones{zones: map[string]string{}, scanned: time.Now()}
+		w.Cache.Read(func(c *snapshot.Cluster) {
+			for i := range c.NodeCount() {
+				if node := c.NodeAt(i); mark.Shifted(node) {
+					tainted.zones[snapshot.Zone(node)] = "EKS has tainted its nodes for a zonal shift"
+				}
+			}
+		})
+		w.mu.Lock()
+		w.tainted = tainted
+		w.mu.Unlock()
+	}
+	if !w.Shifts {
+		return tainted.zones, nil
+	}
+
+	shifts, err := w.shifts.get(ctx, w.Interval)
+	impaired := maps.Clone(tainted.zones)
+	for _, shift := range shifts {
+		impaired[shift.Zone] = fmt.Sprintf("AWS reports a zonal shift of the kind %s", shift.Kind)
+		if !shift.Expires.IsZero() {
+			impaired[shift.Zone] += ", until " + shift.Expires.UTC().Format(time.RFC3339)
+		}
+	}
+	return impaired, err
+}

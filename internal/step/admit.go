@@ -1,0 +1,220 @@
+package step
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/tidegate/tidegate/internal/hold"
+	"github.com/tidegate/tidegate/internal/ledger"
+	"github.com/tidegate/tidegate/internal/mark"
+	"github.com/tidegate/tidegate/internal/observe"
+	"github.com/tidegate/tidegate/internal/plan"
+	"github.com/tidegate/tidegate/internal/snapshot"
+	"github.com/tidegate/tidegate/internal/status"
+)
+
+// maxStaying bounds the list of pods that an evacuation leaves behind.
+const maxStaying = 50
+
+// AdmitRequest asks for a rollout's queue.
+type AdmitRequest struct {
+	Rollout hold.Key `json:"rollout"`
+	// LastHold is the highest hold ID that the caller knows of.
+	LastHold int `json:"lastHold,omitempty"`
+	// Abort repeats an abort that could not be written to the ledger when it arrived.
+	Abort bool `json:"abort,omitempty"`
+	Memo  Memo `json:"memo"`
+}
+
+// Admitted is the result of Admit. It is Done when the rollout has nothing more to do or undo.
+type Admitted struct {
+	Result
+	// Queue is nil when the ledger could not be read, or no longer has the rollout.
+	Queue *Queue `json:"queue,omitempty"`
+}
+
+// Queue is a rollout as the ledger has it.
+type Queue struct {
+	Stage hold.Stage `json:"stage"`
+	Tally hold.Tally `json:"tally"`
+	// Holds are the IDs of those in flight, and New describes the ones above the request's LastHold.
+	Holds []int  `json:"holds,omitempty"`
+	New   []Task `json:"new,omitempty"`
+
+	Halted bool   `json:"halted,omitempty"`
+	Note   string `json:"note,omitempty"`
+	// Fenced means that an evacuation has moved all it can.
+	Fenced      bool             `json:"fenced,omitempty"`
+	Staying     []status.Staying `json:"staying,omitempty"`
+	MoreStaying int              `json:"moreStaying,omitempty"`
+}
+
+// Task is what a node's workflow needs to know of its hold.
+type Task struct {
+	Hold  int        `json:"hold"`
+	Node  string     `json:"node"`
+	Zone  string     `json:"zone,omitempty"`
+	Route hold.Route `json:"route"`
+	// Spare says whether a new node comes for it: before the drain or, on the Refill route, after.
+	Spare bool `json:"spare,omitempty"`
+}
+
+// TaskOf describes a hold.
+func TaskOf(h *hold.Hold) Task {
+	return Task{Hold: h.ID, Node: h.Node, Zone: h.Zone, Route: h.Route, Spare: h.Spare.Pool != ""}
+}
+
+// Admit reserves holds as the budget allows, and returns whenever the queue or its blockers change.
+func (r *Runner) Admit(ctx context.Context, req AdmitRequest) (Admitted, error) {
+	var queue *Queue
+	read := r.reader()
+	result, err := r.wait(ctx, req.Memo, func(ctx context.Context) (v verdict, err error) {
+		queue = nil
+		book, err := read(ctx)
+		if errors.Is(err, ledger.ErrMissing) {
+			return acted, r.Ledger.Ensure(ctx)
+		}
+		if err != nil {
+			return verdict{}, err
+		}
+		rollout := book.Find(req.Rollout)
+		switch {
+		case rollout == nil:
+			return done, nil
+		case req.Abort && rollout.Working():
+			return acted, r.Abort(ctx, req.Rollout)
+		}
+		v, queue, err = r.admit(ctx, book, rollout)
+		if queue != nil {
+			v.news = digest(Queue{Stage: queue.Stage, Tally: queue.Tally, Holds: queue.Holds, Halted: queue.Halted, Note: queue.Note, Fenced: queue.Fenced, Staying: queue.Staying})
+			queue.New = slices.DeleteFunc(queue.New, func(t Task) bool { return t.Hold <= req.LastHold })
+			v.progressed = len(queue.Holds) > 0
+		}
+		return v, err
+	})
+	return Admitted{Result: result, Queue: queue}, err
+}
+
+// reader returns a function that reads the ledger: from the API server the first time, because the
+// step before may have run on another worker, and from the watch after that.
+func (r *Runner) reader() func(context.Context) (*hold.Book, error) {
+	synced := false
+	return func(ctx context.Context) (*hold.Book, error) {
+		if !synced && r.Cache.Err() == nil {
+			if _, err := r.Ledger.Read(ctx); err != nil {
+				return nil, err
+			}
+			synced = true
+		}
+		return r.Book(ctx)
+	}
+}
+
+func (r *Runner) admit(ctx context.Context, book *hold.Book, rollout *hold.Rollout) (verdict, *Queue, error) {
+	if !rollout.Working() {
+		return r.unwind(ctx, book, rollout)
+	}
+	sight, err := r.Look(ctx, book, observe.Scope{Spec: rollout.Spec, Pools: rollout.Pools, Checks: true})
+	if err != nil {
+		return verdict{}, nil, err
+	}
+
+	var admission plan.Admission
+	var queue *Queue
+	decide := func(book *hold.Book) error {
+		rollout := book.Find(rollout.Key)
+		if rollout == nil {
+			return errChanged
+		}
+		return sight.Decide(book, func(f *plan.Facts) {
+			admission = f.Admit(rollout)
+			queue = queueOf(f, rollout, admission)
+		})
+	}
+	// Most looks change nothing, and a rehearsal on a copy spares them the writers' queue.
+	rehearsal := book.Clone()
+	if err := decide(rehearsal); err != nil {
+		return verdict{}, nil, err
+	}
+	if len(queue.Holds) > 0 && !admission.Halted || queue.Fenced {
+		if safe, err := r.guard(ctx, rollout, sight); !safe {
+			return pending, nil, err
+		}
+	}
+	if digest(rehearsal.Find(rollout.Key)) != digest(rollout) {
+		if _, err := r.Ledger.Update(ctx, decide); err != nil {
+			return verdict{}, nil, err
+		}
+	}
+	if len(admission.Marks) > 0 {
+		return acted, nil, r.applyMarks(ctx, rollout.Key, admission.Marks)
+	}
+	v := blocked(admission.Blockers...)
+	v.done = admission.Pending == 0 && len(queue.Holds) == 0 && (rollout.Fence.Zone == "" || queue.Stage == hold.Restoring)
+	return v, queue, nil
+}
+
+func queueOf(f *plan.Facts, rollout *hold.Rollout, admission plan.Admission) *Queue {
+	q := &Queue{Stage: rollout.Stage, Tally: rollout.Tally, Halted: admission.Halted, Note: admission.Note}
+	for _, h := range rollout.Holds {
+		q.Holds, q.New = append(q.Holds, h.ID), append(q.New, TaskOf(h))
+	}
+	q.Fenced = rollout.Fencing() && admission.Pending == 0 && len(q.Holds) == 0
+	if rollout.Fencing() {
+		staying := f.Staying(rollout)
+		q.Staying, q.MoreStaying = staying[:min(len(staying), maxStaying)], max(0, len(staying)-maxStaying)
+	}
+	if q.Fenced {
+		q.Note = rollout.Fence.Zone + " is fenced; " + plan.FenceCaveat
+	}
+	return q
+}
+
+// unwind follows an aborted rollout until its holds are undone.
+func (r *Runner) unwind(ctx context.Context, book *hold.Book, rollout *hold.Rollout) (verdict, *Queue, error) {
+	if err := r.Reopen(ctx, rollout.ID); err != nil {
+		return verdict{}, nil, err
+	}
+	sight, err := r.Look(ctx, book, observe.Scope{Undoing: true})
+	if err != nil {
+		return verdict{}, nil, err
+	}
+	var v verdict
+	var queue *Queue
+	err = sight.Decide(book, func(f *plan.Facts) {
+		halt := f.Halt(rollout)
+		if queue = queueOf(f, rollout, plan.Admission{Halted: halt != nil}); halt != nil {
+			v = blocked(*halt)
+		}
+		v.done = len(rollout.Holds) == 0
+	})
+	return v, queue, err
+}
+
+// Reopen lifts an aborted rollout's fence and target taints, so that pods on its spares can go back.
+func (r *Runner) Reopen(ctx context.Context, id string) error {
+	var marked []*corev1.Node
+	r.Cache.Read(func(c *snapshot.Cluster) {
+		marked = slices.DeleteFunc(c.Nodes(), func(n *corev1.Node) bool { return n.Labels[mark.TargetKey(id)] == "" && mark.FencedBy(n) != id })
+	})
+	_, err := r.editNodes(ctx, names(marked), func(node *corev1.Node) { plan.Marking{}.Apply(node, id) })
+	return err
+}
+
+func (r *Runner) applyMarks(ctx context.Context, key hold.Key, marks []plan.Marking) error {
+	byNode := map[string]plan.Marking{}
+	var nodes []string
+	for _, m := range marks {
+		byNode[m.Node], nodes = m, append(nodes, m.Node)
+	}
+	version, err := r.editNodes(ctx, nodes, func(node *corev1.Node) {
+		// A node that is fenced already may have been drained since, and must not become a target again.
+		if m := byNode[node.Name]; !m.Fenced || mark.FencedBy(node) == "" {
+			m.Apply(node, key.ID)
+		}
+	})
+	return errors.Join(err, r.marked(ctx, key, version, func(*hold.Rollout) {}))
+}

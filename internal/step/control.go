@@ -1,0 +1,159 @@
+package step
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/tidegate/tidegate/internal/hold"
+	"github.com/tidegate/tidegate/internal/mark"
+	"github.com/tidegate/tidegate/internal/observe"
+	"github.com/tidegate/tidegate/internal/plan"
+	"github.com/tidegate/tidegate/internal/snapshot"
+	"github.com/tidegate/tidegate/internal/spec"
+	"github.com/tidegate/tidegate/internal/status"
+)
+
+// Command is a person's signal, with what the workflow knows about the pause that it answers.
+type Command struct {
+	Rollout hold.Key       `json:"rollout"`
+	Signal  status.Signal  `json:"signal"`
+	Payload status.Payload `json:"payload"`
+	// Consent is what an approve allows.
+	Consent string `json:"consent,omitempty"`
+	// Nodes are those of the pauses that name the pod of a force.
+	Nodes []string `json:"nodes,omitempty"`
+}
+
+// Reply is the fate of a Command.
+type Reply struct {
+	// Rejected is the cause, or empty if the command has taken effect.
+	Rejected string `json:"rejected,omitempty"`
+	// Budget is the rollout's own after a resume.
+	Budget *spec.Budget `json:"budget,omitempty"`
+}
+
+// rejection is a command's fault, as opposed to a failure to carry it out.
+type rejection string
+
+func (r rejection) Error() string { return string(r) }
+
+// Control writes a command to the ledger, where every step of the rollout sees it.
+func (r *Runner) Control(ctx context.Context, cmd Command) (Reply, error) {
+	var reply Reply
+	_, err := r.Ledger.Update(ctx, func(book *hold.Book) error {
+		rollout := book.Find(cmd.Rollout)
+		if rollout == nil || rollout.Stage == hold.Closing {
+			return rejection("the rollout is ending")
+		}
+		if cmd.Signal == status.SignalResume && cmd.Payload.Budget != nil {
+			changed, err := rollout.Spec.WithBudget(*cmd.Payload.Budget)
+			if err != nil {
+				return rejection(err.Error())
+			}
+			rollout.Spec, reply.Budget = changed, &changed.Budget
+		}
+		return r.apply(ctx, book, rollout, cmd)
+	})
+	if cause, rejected := errors.AsType[rejection](err); rejected {
+		return Reply{Rejected: string(cause)}, nil
+	}
+	if err != nil && !explain(err).Wait {
+		return Reply{Rejected: err.Error()}, nil
+	}
+	return reply, err
+}
+
+func (r *Runner) apply(ctx context.Context, book *hold.Book, rollout *hold.Rollout, cmd Command) error {
+	switch cmd.Signal {
+	case status.SignalPause:
+		rollout.Paused = &hold.Note{By: cmd.Payload.By, Reason: cmd.Payload.Reason, At: time.Now().UTC()}
+	case status.SignalResume:
+		rollout.Resume()
+	case status.SignalApprove:
+		if !rollout.Approved(cmd.Consent) {
+			rollout.Consents = append(rollout.Consents, cmd.Consent)
+		}
+	case status.SignalAbort:
+		rollout.Abort()
+	case status.SignalRestore:
+		if rollout.Fence.Zone == "" || !rollout.Working() {
+			return rejection("only an evacuation that has not been aborted can be restored")
+		}
+		if rollout.Stage != hold.Restoring {
+			rollout.Restore()
+		}
+	case status.SignalSkip:
+		return r.skip(ctx, book, rollout, cmd.Payload)
+	case status.SignalForce:
+		return r.force(rollout, cmd)
+	}
+	return nil
+}
+
+// skip revokes the hold on a node. A target that has none gets one, so that one path unmarks both.
+func (r *Runner) skip(ctx context.Context, book *hold.Book, rollout *hold.Rollout, p status.Payload) error {
+	sight, err := r.Look(ctx, book, observe.Scope{Undoing: true})
+	if err != nil {
+		return err
+	}
+	var refused error
+	err = sight.Decide(book, func(f *plan.Facts) {
+		h := rollout.HoldOn(p.Node)
+		if i := slices.IndexFunc(rollout.Holds, func(h *hold.Hold) bool {
+			spare := f.Node(h.Spare)
+			return spare != nil && spare.Name == p.Node && (h.Revoked != "" || h.SpareFailed)
+		}); i >= 0 {
+			h = rollout.Holds[i]
+			h.Abandoned = true
+		}
+		switch node := f.Cluster.Node(p.Node); {
+		case h != nil:
+			// A termination cannot be taken back, so all that a skip can do is to stop waiting.
+			h.Abandoned = h.Abandoned || h.State == hold.Committed
+		case node != nil && node.Labels[mark.TargetKey(rollout.ID)] != "":
+			h = f.NewHold(rollout, node)
+			rollout.Add(h)
+		default:
+			refused = rejection(fmt.Sprintf("%q is not a node that this rollout still has to do", p.Node))
+			return
+		}
+		h.Revoke(hold.Skipped)
+	})
+	return errors.Join(err, refused)
+}
+
+func (r *Runner) force(rollout *hold.Rollout, cmd Command) error {
+	p, err := r.Policy()
+	if err != nil {
+		return err
+	}
+	if !p.AllowForce {
+		return rejection("force needs allowForce: true in the policy")
+	}
+	refused := error(rejection(fmt.Sprintf("%q is not a pod that blocks this rollout", cmd.Payload.Pod)))
+	namespace, name, _ := strings.Cut(cmd.Payload.Pod, "/")
+	r.Cache.Read(func(c *snapshot.Cluster) {
+		// A pause also names pods on other nodes, as its root cause. Those are not ours to delete.
+		if pod := c.Pod(namespace, name); pod != nil && pod.Spec.NodeName != "" && slices.Contains(cmd.Nodes, pod.Spec.NodeName) {
+			if refused = nil; !slices.Contains(rollout.Forced, pod.UID) {
+				rollout.Forced = append(rollout.Forced, pod.UID)
+			}
+		}
+	})
+	return refused
+}
+
+// Abort revokes all of a rollout's holds. A rollout that the ledger does not have needs nothing.
+func (r *Runner) Abort(ctx context.Context, key hold.Key) error {
+	_, err := r.Ledger.Update(ctx, func(book *hold.Book) error {
+		if rollout := book.Find(key); rollout != nil {
+			rollout.Abort()
+		}
+		return nil
+	})
+	return err
+}

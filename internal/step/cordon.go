@@ -1,0 +1,132 @@
+package step
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/tidegate/tidegate/internal/evict"
+	"github.com/tidegate/tidegate/internal/hold"
+	"github.com/tidegate/tidegate/internal/mark"
+	"github.com/tidegate/tidegate/internal/observe"
+	"github.com/tidegate/tidegate/internal/plan"
+	"github.com/tidegate/tidegate/internal/status"
+)
+
+// Cordon waits for a slot in the budget, takes it, and closes the node to new pods.
+func (r *Runner) Cordon(ctx context.Context, req NodeRequest) (NodeResult, error) {
+	return r.forward(ctx, req, (*task).cordon)
+}
+
+func (t *task) cordon(ctx context.Context) (verdict, error) {
+	if t.h.State == hold.Committed {
+		return done, nil
+	}
+	if v, err := t.checkTarget(ctx); v != nil || err != nil {
+		return *cmp.Or(v, &verdict{}), err
+	}
+	if !t.h.HasSlot() {
+		return t.awaitSlot(ctx)
+	}
+	s, err := t.subject(t.h.Member)
+	if err != nil || s.node == nil {
+		return pending, err
+	}
+	if b, err := t.halted(s.Pool, t.h.Zone); b != nil || err != nil {
+		return stop(b, err)
+	}
+	if v, err := t.close(ctx, s); !v.done || err != nil {
+		return v, err
+	}
+	return done, t.decide(func(f *plan.Facts) { t.noteWorkloads(f, f.Rules(t.rollout).Moving(s.node, f.Cluster.PodsOn(s.node.Name))) })
+}
+
+func (t *task) noteWorkloads(f *plan.Facts, pods []*corev1.Pod) {
+	for _, w := range evict.Serving(f.Cluster, pods) {
+		if !slices.ContainsFunc(t.Workloads, func(known evict.Workload) bool { return known.UID == w.UID }) {
+			t.Workloads = append(t.Workloads, w)
+		}
+	}
+}
+
+func (t *task) awaitSlot(ctx context.Context) (verdict, error) {
+	if t.h.Surges() {
+		if v, err := t.usable(ctx); !v.done || err != nil {
+			return v, cmp.Or(err, t.queue(ctx, false))
+		}
+	}
+	var gate plan.Verdict
+	ask := func(scope observe.Scope) (err error) {
+		scope.Spec, scope.Pools = t.rollout.Spec, t.rollout.Pools
+		if t.sight, err = t.Look(ctx, t.book, scope); err != nil {
+			return err
+		}
+		return t.decide(func(f *plan.Facts) { gate = f.Gate(t.rollout, t.h) })
+	}
+	err := ask(observe.Scope{Checks: true})
+	if err == nil && len(gate.Blockers) == 0 && len(t.sight.Policy().Checks) > 0 {
+		err = ask(observe.Scope{FreshChecks: true}) // The last node's drain may have changed the answer.
+	}
+	if err != nil || len(gate.Blockers) > 0 {
+		return blocked(gate.Blockers...), cmp.Or(err, t.queue(ctx, gate.Queued))
+	}
+
+	// The same question again, now against the very book that the answer is written to.
+	return acted, t.update(ctx, func() bool {
+		if !t.mayAct(false) || t.h.HasSlot() {
+			return false
+		}
+		if t.decide(func(f *plan.Facts) { gate = f.Gate(t.rollout, t.h) }) != nil || len(gate.Blockers) > 0 {
+			return false
+		}
+		t.book.GrantSlot(t.h)
+		return true
+	})
+}
+
+// queue joins or leaves the line for a slot. Others stand back only for holds that can use one.
+func (t *task) queue(ctx context.Context, queued bool) error {
+	if queued != t.h.Queued.IsZero() {
+		return nil
+	}
+	return t.record(ctx, func() {
+		if t.h.Queued = (time.Time{}); queued && t.h.Revoked == "" && !t.h.HasSlot() {
+			t.h.Queued = time.Now().UTC()
+		}
+	})
+}
+
+// close cordons, taints and marks a node in one write, and does so again if someone lifts that.
+// It is done once the cache shows it.
+func (t *task) close(ctx context.Context, s subject) (verdict, error) {
+	edit := func(node *corev1.Node) {
+		now := time.Now()
+		// A fence keeps pods out already, and a cordon would make operators fail over those that stay.
+		if t.h.Route == hold.Evacuate && s.Member == t.h.Member {
+			mark.Claim(node, t.owner(), now)
+			return
+		}
+		mark.Cordon(node, t.owner(), now)
+		if t.sight.Policy().Drain.LoadBalancerDelay > 0 {
+			mark.Exclude(node, t.owner(), now)
+		}
+	}
+	wanted := s.node.DeepCopy()
+	if edit(wanted); !mark.HeldBy(wanted, t.owner()) {
+		other, _ := mark.Held(s.node)
+		return t.waiting(status.CompetingController, s.node.Name+" carries the mark of the rollout "+other.Rollout, "run tidegate cleanup for that rollout"), nil
+	}
+	if sameNode(s.node, wanted) {
+		return done, nil
+	}
+	// The ledger is read after the node. If the hold is undone after that, the undo changes the
+	// node's version, and this write fails.
+	_, err := t.editNode(ctx, s.node.Name, s.node.UID, func(node *corev1.Node) error {
+		edit(node)
+		return t.confirm(ctx)
+	})
+	return pending, err
+}

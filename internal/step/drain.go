@@ -1,0 +1,111 @@
+package step
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/tidegate/tidegate/internal/evict"
+	"github.com/tidegate/tidegate/internal/hold"
+	"github.com/tidegate/tidegate/internal/plan"
+	"github.com/tidegate/tidegate/internal/snapshot"
+	"github.com/tidegate/tidegate/internal/status"
+)
+
+// Drain evicts the node's pods as their PDBs, their turns and the room elsewhere allow.
+func (r *Runner) Drain(ctx context.Context, req NodeRequest) (NodeResult, error) {
+	return r.forward(ctx, req, onTarget((*task).drain))
+}
+
+// onTarget runs a try on the hold's node, unless that has been terminated already.
+func onTarget(try func(*task, context.Context, subject) (verdict, error)) func(*task, context.Context) (verdict, error) {
+	return func(t *task, ctx context.Context) (verdict, error) {
+		if t.h.State == hold.Committed {
+			return done, nil
+		}
+		if v, err := t.checkTarget(ctx); v != nil || err != nil {
+			return *cmp.Or(v, &verdict{}), err
+		}
+		s, err := t.subject(t.h.Member)
+		if err != nil || s.node == nil {
+			return pending, err
+		}
+		return try(t, ctx, s)
+	}
+}
+
+func (t *task) drain(ctx context.Context, s subject) (verdict, error) {
+	if b, err := t.halted(s.Pool, s.member.Zone); b != nil || err != nil {
+		return stop(b, err)
+	}
+	if v, err := t.close(ctx, s); !v.done || err != nil {
+		return v, err
+	}
+	if s.off() && (t.h.Route != hold.Evacuate || s.Member != t.h.Member) {
+		return t.losses(s)
+	}
+
+	refused, soonest := t.evictor.Refused()
+	var batch plan.Batch
+	err := t.decide(func(f *plan.Facts) {
+		batch = f.Next(plan.Drain{Rollout: t.rollout, Hold: t.h, Node: s.node, Workloads: t.Workloads, Evicted: t.evictor.Evicted(), Refused: refused})
+		t.noteWorkloads(f, batch.Evict)
+	})
+	if err != nil {
+		return verdict{}, err
+	}
+	v := verdict{done: batch.Left == 0, blockers: batch.Blockers, progressed: batch.Left < t.left, soon: soonest}
+	t.left = batch.Left
+	if len(batch.Evict)+len(batch.Delete) == 0 {
+		if batch.Stranded && t.h.Route == hold.Evacuate && t.h.Revoked == "" {
+			return t.revoke(ctx, hold.Requeued) // The next hold on it launches what is missing.
+		}
+		return v, nil
+	}
+
+	if err := t.confirm(ctx); err != nil {
+		return verdict{}, err
+	}
+	before := len(t.evictor.Evicted())
+	err = cmp.Or(t.evictor.Evict(ctx, batch.Evict), t.evictor.Delete(ctx, batch.Delete))
+	v.acted, v.progressed = len(batch.Evict) > 0, len(t.evictor.Evicted()) > before
+	return v, err
+}
+
+// losses is the drain of a machine that is off: its pods have stopped, but its disks still hold data.
+func (t *task) losses(s subject) (verdict, error) {
+	var blockers []status.Blocker
+	err := t.decide(func(f *plan.Facts) {
+		rules := f.Rules(t.rollout)
+		for _, pod := range rules.Moving(s.node, f.Cluster.PodsOn(s.node.Name)) {
+			if b := rules.Loss(s.node.Name, pod); b != nil {
+				blockers = append(blockers, *b)
+			}
+		}
+	})
+	return verdict{done: len(blockers) == 0, blockers: blockers}, err
+}
+
+// Settle waits until the workloads that served from the node have their pods back.
+func (r *Runner) Settle(ctx context.Context, req NodeRequest) (NodeResult, error) {
+	return r.forward(ctx, req, (*task).settle)
+}
+
+func (t *task) settle(context.Context) (verdict, error) {
+	if t.settling == nil {
+		t.settling = evict.NewSettling(t.Workloads)
+	}
+	s, err := t.subject(t.h.Member)
+	if err != nil {
+		return verdict{}, err
+	}
+	var blockers []status.Blocker
+	err = t.decide(func(f *plan.Facts) {
+		// Pods that are stuck on a dead node come back only after it has been terminated, if ever.
+		if s.node == nil || !s.off() && snapshot.NodeReady(s.node) {
+			blockers = t.settling.Check(f.Rules(t.rollout), t.h.Node, plan.AcceptsPending(t.rollout, t.h.Node))
+		}
+	})
+	v := verdict{done: len(blockers) == 0, blockers: blockers, progressed: len(blockers) < t.left}
+	t.left = len(blockers)
+	return v, err
+}

@@ -1,0 +1,78 @@
+package step
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/tidegate/tidegate/internal/hold"
+	"github.com/tidegate/tidegate/internal/observe"
+	"github.com/tidegate/tidegate/internal/pool"
+)
+
+// guard switches off what in a rollout's pools would end members behind its back. It reports
+// whether all of that is off by now.
+func (r *Runner) guard(ctx context.Context, rollout *hold.Rollout, sight *observe.Sight) (safe bool, err error) {
+	safe = true
+	for _, ref := range rollout.Pools {
+		if len(sight.Pool(ref).Hazards) == 0 {
+			continue
+		}
+		// What is switched off is later switched on again, so an old reading will not do.
+		state, err := sight.Refresh(ctx, ref)
+		if err != nil {
+			return false, err
+		}
+		for _, hazard := range state.Hazards {
+			safe = false
+			if err := r.guardOne(ctx, rollout.Key, hold.Guard{Pool: ref, Hazard: hazard}); err != nil {
+				return false, err
+			}
+		}
+	}
+	return safe, nil
+}
+
+func (r *Runner) unguard(ctx context.Context, guards []hold.Guard) error {
+	for _, guard := range guards {
+		provider, err := r.Provider(guard.Pool)
+		if err == nil {
+			err = provider.Unguard(ctx, guard.Pool.Name(), guard.Hazard)
+		}
+		if err != nil && !errors.Is(err, pool.ErrNotFound) {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *Runner) guardOne(ctx context.Context, key hold.Key, guard hold.Guard) error {
+	provider, err := r.Provider(guard.Pool)
+	if err != nil {
+		return err
+	}
+	_, err = r.Ledger.Update(ctx, func(book *hold.Book) error {
+		rollout := book.Find(key)
+		// A rollout that is closing would switch it on again after we have switched it off.
+		if rollout == nil || !rollout.Working() || slices.ContainsFunc(book.Rollouts, func(o *hold.Rollout) bool {
+			return o.Stage == hold.Closing && slices.Contains(o.Guards, guard)
+		}) {
+			return errChanged
+		}
+		rollout.Guard(guard)
+		book.PoolChanged(guard.Pool)
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	if err := provider.Guard(ctx, guard.Pool.Name(), guard.Hazard); err != nil {
+		return err
+	}
+	// An attempt that Temporal has given up on may get here after the rollout has closed.
+	book, err := r.Ledger.Read(ctx)
+	if err == nil && !slices.ContainsFunc(book.Rollouts, func(o *hold.Rollout) bool { return o.Stage != hold.Closing && slices.Contains(o.Guards, guard) }) {
+		return r.unguard(ctx, []hold.Guard{guard})
+	}
+	return err
+}

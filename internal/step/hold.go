@@ -1,0 +1,249 @@
+package step
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/tidegate/tidegate/internal/drain"
+	"github.com/tidegate/tidegate/internal/evict"
+	"github.com/tidegate/tidegate/internal/hold"
+	"github.com/tidegate/tidegate/internal/mark"
+	"github.com/tidegate/tidegate/internal/observe"
+	"github.com/tidegate/tidegate/internal/plan"
+	"github.com/tidegate/tidegate/internal/pool"
+	"github.com/tidegate/tidegate/internal/status"
+)
+
+const (
+	// callTimeout bounds a launch or terminate call, and callLease adds the time that its effect may
+	// take to show in the pool, and that two workers' clocks may differ by.
+	callTimeout = 10 * time.Second
+	callLease   = 20 * time.Second
+)
+
+// NodeRequest asks for one step of one hold.
+type NodeRequest struct {
+	Rollout hold.Key `json:"rollout"`
+	Hold    int      `json:"hold"`
+	// Workloads are those that the node's drain has taken pods from, or is about to.
+	Workloads []evict.Workload `json:"workloads,omitempty"`
+	Memo      Memo             `json:"memo"`
+}
+
+// NodeResult is the result of a hold's step.
+type NodeResult struct {
+	Result
+	// Revoked means that the step was cut short, and that the hold must be undone.
+	Revoked bool `json:"revoked,omitempty"`
+	// Workloads is the request's list with what the step has added, or nil if it added nothing.
+	Workloads []evict.Workload `json:"workloads,omitempty"`
+}
+
+// task is one call of a hold's step.
+type task struct {
+	*Runner
+	NodeRequest
+	evictor *drain.Evictor
+
+	// These are renewed before each try. The book is shared, and changes go through update.
+	book    *hold.Book
+	rollout *hold.Rollout
+	h       *hold.Hold
+	sight   *observe.Sight
+
+	// left is how many pods the last try waited for.
+	left int
+	// settling, uncordoned and polled are the memories of single steps.
+	settling   *evict.Settling
+	uncordoned bool
+	polled     time.Time
+}
+
+// forward runs a step that a revoked hold must not take.
+func (r *Runner) forward(ctx context.Context, req NodeRequest, try func(*task, context.Context) (verdict, error)) (NodeResult, error) {
+	return r.run(ctx, req, false, try)
+}
+
+func (r *Runner) run(ctx context.Context, req NodeRequest, undoing bool, try func(*task, context.Context) (verdict, error)) (NodeResult, error) {
+	t := &task{Runner: r, NodeRequest: req, evictor: drain.New(r.Kube)}
+	var out NodeResult
+	var err error
+	read := r.reader()
+	out.Result, err = r.wait(ctx, req.Memo, func(ctx context.Context) (verdict, error) {
+		book, err := read(ctx)
+		if err != nil {
+			return verdict{}, err
+		}
+		if !t.find(book) || t.h.Revoked != "" && !undoing {
+			out.Revoked = !undoing
+			return done, nil
+		}
+		if t.sight, err = r.Look(ctx, book, observe.Scope{Pools: t.rollout.Pools, Undoing: undoing}); err != nil {
+			return verdict{}, err
+		}
+		return try(t, ctx)
+	})
+	if len(t.Workloads) > len(req.Workloads) {
+		out.Workloads = t.Workloads
+	}
+	return out, err
+}
+
+// find points the task at its hold in a book, and reports whether it is there.
+func (t *task) find(book *hold.Book) bool {
+	rollout := book.Find(t.Rollout)
+	if rollout == nil || rollout.Hold(t.Hold) == nil {
+		return false
+	}
+	t.book, t.rollout, t.h = book, rollout, rollout.Hold(t.Hold)
+	return true
+}
+
+func (t *task) decide(decide func(*plan.Facts)) error { return t.sight.Decide(t.book, decide) }
+
+// update changes the hold by compare-and-swap. While change runs, the task points at the copy that
+// is to be stored; it returns false if the ledger no longer allows the change.
+func (t *task) update(ctx context.Context, change func() bool) error {
+	before := t.book
+	book, err := t.Ledger.Update(ctx, func(book *hold.Book) error {
+		if !t.find(book) || !change() {
+			return errChanged
+		}
+		return nil
+	})
+	if err != nil {
+		book = before
+	}
+	t.find(book)
+	return err
+}
+
+// record is an update that nothing can forbid.
+func (t *task) record(ctx context.Context, change func()) error {
+	return t.update(ctx, func() bool {
+		change()
+		return true
+	})
+}
+
+// revoke gives the hold up.
+func (t *task) revoke(ctx context.Context, outcome hold.Outcome) (verdict, error) {
+	return acted, t.record(ctx, func() { t.h.Revoke(outcome) })
+}
+
+// mayAct reports whether the ledger lets the hold launch, cordon, evict or terminate. Undoing needs
+// a revoked hold, and all else needs one that is not, so that an old attempt cannot act for a new one.
+func (t *task) mayAct(undoing bool) bool {
+	return t.book.Freeze == nil && t.rollout.Paused == nil && (t.h.Revoked != "") == undoing && !t.h.Abandoned
+}
+
+// confirm reads the ledger afresh just before a write that is no compare-and-swap on it.
+func (t *task) confirm(ctx context.Context) error {
+	undoing := t.h.Revoked != ""
+	book, err := t.Ledger.Read(ctx)
+	if err == nil && (!t.find(book) || !t.mayAct(undoing)) {
+		return errChanged
+	}
+	return err
+}
+
+// halted returns what stops the hold from acting on a node of this pool and zone, or nil.
+func (t *task) halted(ref pool.Ref, zone string) (*status.Blocker, error) {
+	var b *status.Blocker
+	err := t.decide(func(f *plan.Facts) {
+		if b = f.Halt(t.rollout); b != nil {
+			b.Wait = true // The rollout shows it at once.
+		} else if t.h.Revoked == "" {
+			b = f.Contested(t.rollout, ref, zone)
+		}
+	})
+	return b, err
+}
+
+// stop turns the answer of halted into a try's result.
+func stop(b *status.Blocker, err error) (verdict, error) {
+	if err != nil {
+		return verdict{}, err
+	}
+	return blocked(*b), nil
+}
+
+// subject is a machine that a hold works on: its node or its spare.
+type subject struct {
+	hold.Member
+	state  *pool.State
+	member pool.Member
+	// live is unset once the pool has dropped the machine or is terminating it.
+	live bool
+	// node is nil if the machine has not joined, or its Node is gone.
+	node *corev1.Node
+}
+
+func (s subject) off() bool { return s.member.Phase == pool.Off }
+
+// name is what an operator knows the machine by.
+func (s subject) name() string {
+	if s.node != nil {
+		return s.node.Name
+	}
+	return s.ID
+}
+
+func (t *task) subject(m hold.Member) (subject, error) {
+	s := subject{Member: m, state: t.sight.Pool(m.Pool)}
+	if s.state != nil {
+		s.member, s.live = s.state.Member(m.ID)
+		s.live = s.live && s.member.Phase != pool.Terminating
+	}
+	err := t.decide(func(f *plan.Facts) {
+		if m == t.h.Member {
+			s.node = f.Held(t.h)
+		} else {
+			s.node = f.Node(m)
+		}
+	})
+	return s, err
+}
+
+// freshSubject is subject after a new reading of the pool.
+func (t *task) freshSubject(ctx context.Context, m hold.Member) (subject, error) {
+	_, err := t.sight.Refresh(ctx, m.Pool)
+	s, decideErr := t.subject(m)
+	return s, errors.Join(err, decideErr)
+}
+
+func (t *task) owner() mark.Owner { return mark.Owner{Rollout: t.Rollout.ID, Hold: t.Hold} }
+
+// lockPool takes the lock on a Blind pool's size, if no other hold has it.
+func (t *task) lockPool(ctx context.Context, ref pool.Ref) (locked bool, err error) {
+	taken := func() bool {
+		for _, h := range t.book.Holds {
+			if h != t.h && h.Resizing && (h.Spare.Pool == ref || h.Member.Pool == ref) {
+				return true
+			}
+		}
+		return false
+	}
+	if t.h.Resizing || taken() {
+		return t.h.Resizing, nil
+	}
+	err = t.update(ctx, func() bool {
+		t.h.Resizing = !taken()
+		return t.h.Resizing
+	})
+	return err == nil, err
+}
+
+func (t *task) awaitLock(ref pool.Ref) verdict {
+	return t.waiting(status.LaunchFailed, string(ref)+" takes one change of size at a time, and another node's is not complete", "free that node")
+}
+
+// waiting is a mere wait on the hold's own node.
+func (t *task) waiting(reason status.Reason, message, fix string) verdict {
+	return blocked(status.Blocker{
+		Reason: reason, Node: t.h.Node, Message: message, Wait: true, Remedies: []status.Remedy{status.Fix(fix), status.Skip(t.h.Node)},
+	})
+}

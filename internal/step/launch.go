@@ -1,0 +1,148 @@
+package step
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/tidegate/tidegate/internal/hold"
+	"github.com/tidegate/tidegate/internal/mark"
+	"github.com/tidegate/tidegate/internal/plan"
+	"github.com/tidegate/tidegate/internal/pool"
+	"github.com/tidegate/tidegate/internal/status"
+)
+
+// Launch gets the hold its replacement. The order is in the ledger before the pool sees it, so any
+// repeat asks for the same machine.
+func (r *Runner) Launch(ctx context.Context, req NodeRequest) (NodeResult, error) {
+	return r.forward(ctx, req, (*task).launch)
+}
+
+func (t *task) launch(ctx context.Context) (verdict, error) {
+	h := t.h
+	if h.Spare.ID != "" {
+		return done, nil
+	}
+	if h.Order != nil && h.Order.Blind {
+		if paired, err := t.pair(ctx); paired || err != nil {
+			return acted, err
+		}
+	}
+	if h.Order == nil {
+		if v, err := t.checkTarget(ctx); v != nil || err != nil {
+			return *cmp.Or(v, &verdict{}), err
+		}
+	}
+	state := t.sight.Pool(h.Spare.Pool)
+	b, err := t.halted(h.Spare.Pool, h.SpareZone)
+	if b == nil && err == nil {
+		err = t.decide(func(f *plan.Facts) { b = f.Unsafe(state, h.SpareZone) })
+	}
+	if b != nil || err != nil {
+		return stop(b, err)
+	}
+
+	order := h.Order
+	if order == nil {
+		if state.Blind {
+			if locked, err := t.lockPool(ctx, state.Ref); !locked {
+				return t.awaitLock(state.Ref), err
+			}
+			if state, err = t.sight.Refresh(ctx, state.Ref); err != nil {
+				return verdict{}, err
+			}
+		}
+		token := "tidegate-" + digest([]string{t.Rollout.ID, t.Rollout.Run}) + fmt.Sprintf("-%d", h.ID)
+		order = &pool.Order{Token: token, Zone: h.SpareZone, Blind: state.Blind, Size: state.Size, Placed: time.Now().UTC()}
+	} else if order.Blind && time.Since(order.Placed) > t.rollout.Spec.ReadyTimeout.Std() {
+		return acted, t.record(ctx, func() { t.decline(pool.Launch{Declined: "its size was raised, and it launched nothing"}) })
+	} else if order.Blind && time.Since(t.polled) < t.Interval {
+		return t.waiting(status.LaunchFailed, string(state.Ref)+" has been asked for a node and has not launched it yet", "wait for it"), nil
+	}
+	return acted, t.order(ctx, state, order)
+}
+
+// order places an order, or repeats it.
+func (t *task) order(ctx context.Context, state *pool.State, order *pool.Order) error {
+	provider, err := t.Provider(state.Ref)
+	if err != nil {
+		return err
+	}
+	var need pool.Need
+	var newest time.Time
+	if err := t.decide(func(f *plan.Facts) { need, newest = f.Need(t.rollout, t.h), f.Newest(state) }); err != nil {
+		return err
+	}
+	need.Annotations = mark.SpareAnnotations(t.spareMark())
+
+	callCtx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	lease := time.Now().UTC().Add(callLease)
+	err = t.update(ctx, func() bool {
+		if t.h.Order == nil {
+			t.h.State, t.h.Order, t.h.Newest = hold.Launched, order, newest
+		}
+		t.h.Calling = lease
+		return t.mayAct(false) && t.h.Spare.ID == ""
+	})
+	if err != nil {
+		return err
+	}
+
+	launch, err := provider.Launch(callCtx, state.Ref.Name(), *t.h.Order, need)
+	if err != nil {
+		return err
+	}
+	t.polled = time.Now()
+	// The machine exists now, so it is recorded even if Temporal has lost interest in this attempt.
+	ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), callTimeout)
+	defer cancel()
+	return t.record(ctx, func() {
+		if t.h.Calling.Equal(lease) {
+			t.h.Calling = time.Time{}
+		}
+		t.book.PoolChanged(state.Ref)
+		switch {
+		case t.h.Order == nil: // It has been withdrawn or handed over.
+		case launch.Member != "":
+			t.claim(launch.Member, t.h.SpareZone)
+		case launch.Declined != "":
+			t.decline(launch)
+		}
+	})
+}
+
+// claim makes a member the hold's spare, within an update.
+func (t *task) claim(member, zone string) {
+	h := t.h
+	if h.Spare.ID == "" {
+		t.rollout.Launched(h.Spare.Pool, h.SpareZone)
+		h.Spare.ID, h.SpareZone, h.SpareSince, h.Resizing = member, zone, time.Now().UTC(), false
+	}
+}
+
+// decline gives up the hold because its pool would not launch, within an update.
+func (t *task) decline(launch pool.Launch) {
+	if t.h.Revoked == "" {
+		t.rollout.Decline(t.h.Spare.Pool, t.h.SpareZone, launch, time.Now().UTC())
+		t.h.Revoke(hold.Requeued)
+	}
+}
+
+// pair claims the member that the pool has launched for the hold without saying so, if there is one.
+func (t *task) pair(ctx context.Context) (paired bool, err error) {
+	state := t.sight.Pool(t.h.Spare.Pool)
+	if _, found := t.book.Pair(state)[t.h]; !found {
+		return false, nil
+	}
+	return true, t.update(ctx, func() bool {
+		m, found := t.book.Pair(state)[t.h]
+		if found {
+			t.claim(m.ID, m.Zone)
+		}
+		return found
+	})
+}
+
+func (t *task) spareMark() mark.Spare { return mark.Spare{Rollout: t.Rollout.ID, Node: t.h.Node} }

@@ -1,0 +1,44 @@
+package step
+
+import (
+	"context"
+
+	"github.com/tidegate/tidegate/internal/hold"
+	"github.com/tidegate/tidegate/internal/status"
+)
+
+// checkTarget returns nil if the hold's node and its machine are still there. Otherwise something
+// else has removed them, and it settles the hold so that the pool ends at the right size.
+func (t *task) checkTarget(ctx context.Context) (*verdict, error) {
+	h := t.h
+	s, err := t.subject(h.Member)
+	if err != nil || s.node != nil && (s.live || h.Route == hold.Evacuate) {
+		return nil, err
+	}
+	if h.Route == hold.Evacuate {
+		v, err := t.revoke(ctx, hold.Done)
+		return &v, err
+	}
+	if !s.live {
+		if s, err = t.freshSubject(ctx, h.Member); err != nil {
+			return nil, err
+		}
+	}
+	if s.live {
+		v := t.waiting(status.TerminationStalled, "its Node was deleted while the machine "+s.ID+" runs, so nothing shows that it is empty", "terminate the machine")
+		return &v, nil
+	}
+
+	refilled := !s.state.OnDemand && (s.state.Unfilled > 0 || len(t.book.Newcomers(s.state, h)) > 0)
+	return &acted, t.record(ctx, func() {
+		switch h := t.h; {
+		case h.State == hold.Committed || h.Revoked != "":
+		case h.Route == hold.Remove && refilled:
+			h.Revoke(hold.Skipped) // The pool is no smaller.
+		case h.Route == hold.Replace && (refilled || h.Spare.ID == ""):
+			h.Revoke(hold.Done) // Our replacement would be one too many.
+		default:
+			h.State, h.Terminated = hold.Committed, h.Member.ID
+		}
+	})
+}

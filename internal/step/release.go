@@ -1,0 +1,81 @@
+package step
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/tidegate/tidegate/internal/hold"
+	"github.com/tidegate/tidegate/internal/mark"
+	"github.com/tidegate/tidegate/internal/pool"
+)
+
+// Release takes the hold's marks off its nodes, and gives its slot back.
+func (r *Runner) Release(ctx context.Context, req NodeRequest) (NodeResult, error) {
+	return r.forward(ctx, req, (*task).release)
+}
+
+func (t *task) release(ctx context.Context) (verdict, error) {
+	h, outcome := t.h, t.h.Outcome()
+	old, err := t.editNode(ctx, h.Node, h.UID, infallible(t.unmarkTarget))
+	if err != nil {
+		return verdict{}, err
+	}
+	if h.Spare.ID != "" {
+		if err := t.adopt(ctx); err != nil {
+			return verdict{}, err
+		}
+	}
+	return done, t.update(ctx, func() bool {
+		if old != nil {
+			t.book.Rely(old.ResourceVersion)
+		}
+		// A skip that arrives as the work ends must not leave the node a target.
+		same := t.h.Outcome() == outcome || outcome == hold.Done && h.Revoked == ""
+		t.h.Revoked = h.Revoked
+		t.rollout.Release(t.h, time.Now().UTC())
+		return same
+	})
+}
+
+func (t *task) unmarkTarget(node *corev1.Node) {
+	if t.h.Terminated == t.h.Member.ID && t.h.Member.ID != "" {
+		mark.Retire(node, t.owner())
+	} else {
+		mark.Uncordon(node, t.owner())
+	}
+	if t.h.Outcome() != hold.Requeued {
+		mark.Untarget(node, t.Rollout.ID)
+	}
+}
+
+// adopt leaves the spare in service. An evacuation's stays shielded until the zone is restored.
+func (t *task) adopt(ctx context.Context) error {
+	s, err := t.subject(t.h.Spare)
+	if err != nil {
+		return err
+	}
+	provider, err := t.Provider(s.Pool)
+	if err == nil {
+		err = provider.Adopt(ctx, s.Pool.Name(), s.ID)
+	}
+	if err != nil && !errors.Is(err, pool.ErrNotFound) {
+		return err
+	}
+	if s.node == nil {
+		return nil
+	}
+	_, err = t.editNode(ctx, s.node.Name, s.node.UID, infallible(func(node *corev1.Node) {
+		if t.h.Terminated == s.ID {
+			mark.Retire(node, t.owner())
+		} else {
+			mark.Uncordon(node, t.owner())
+		}
+		if t.h.Route != hold.Evacuate {
+			mark.Adopt(node, t.Rollout.ID)
+		}
+	}))
+	return err
+}

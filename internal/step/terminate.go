@@ -1,0 +1,214 @@
+package step
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+
+	"github.com/tidegate/tidegate/internal/evict"
+	"github.com/tidegate/tidegate/internal/hold"
+	"github.com/tidegate/tidegate/internal/mark"
+	"github.com/tidegate/tidegate/internal/plan"
+	"github.com/tidegate/tidegate/internal/pool"
+	"github.com/tidegate/tidegate/internal/status"
+)
+
+// Terminate ends the node's machine once a fresh read shows it empty, and waits until it is gone.
+func (r *Runner) Terminate(ctx context.Context, req NodeRequest) (NodeResult, error) {
+	return r.forward(ctx, req, (*task).terminate)
+}
+
+func (t *task) terminate(ctx context.Context) (verdict, error) {
+	if t.h.State != hold.Committed {
+		if v, err := t.checkTarget(ctx); v != nil || err != nil {
+			return *cmp.Or(v, &verdict{}), err
+		}
+	}
+	return t.retire(ctx, t.h.Member, t.h.Route != hold.Refill)
+}
+
+// retire takes a machine all the way out: the hold's node, or a spare that is not wanted. It goes
+// through every step again, since a pod may bind after any of them.
+func (t *task) retire(ctx context.Context, m hold.Member, shrink bool) (verdict, error) {
+	s, err := t.subject(m)
+	if err != nil {
+		return verdict{}, err
+	}
+	if t.h.Terminated == m.ID {
+		return t.awaitGone(ctx, s)
+	}
+	if !s.live {
+		if m == t.h.Spare && !t.vanished(s) {
+			return pending, nil
+		}
+		// An earlier attempt's call went through, or something else has ended the machine.
+		return acted, t.terminated(ctx, m)
+	}
+	if time.Now().Before(t.h.Calling) {
+		return pending, nil
+	}
+
+	if s.node != nil {
+		if v, err := t.empty(ctx, s); !v.done || err != nil {
+			return v, err
+		}
+	} else if b, err := t.halted(s.Pool, s.member.Zone); b != nil || err != nil {
+		return stop(b, err)
+	}
+	if shrink && s.state.Blind {
+		if locked, err := t.lockPool(ctx, m.Pool); !locked {
+			return t.awaitLock(m.Pool), err
+		}
+	}
+	return acted, t.end(ctx, s, shrink)
+}
+
+// empty is done when the API server itself shows that the node may be terminated.
+func (t *task) empty(ctx context.Context, s subject) (verdict, error) {
+	if v, err := t.drain(ctx, s); !v.done || err != nil {
+		return v, err
+	}
+	if s.off() {
+		// Off waives every check below, so it must not come from an old reading.
+		s, err := t.freshSubject(ctx, s.Member)
+		return verdict{done: s.off(), acted: !s.off()}, err
+	}
+	if held, _ := mark.Held(s.node); time.Since(held.Excluded) < t.sight.Policy().Drain.LoadBalancerDelay.Std() {
+		return verdict{progressed: true}, nil
+	}
+
+	pods, err := t.Kube.CoreV1().Pods("").List(ctx, metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("spec.nodeName", s.node.Name).String()})
+	if err != nil {
+		return verdict{}, fmt.Errorf("list the pods on %s: %w", s.node.Name, err)
+	}
+	node, err := t.Kube.CoreV1().Nodes().Get(ctx, s.node.Name, metav1.GetOptions{})
+	if err != nil && !apierrors.IsNotFound(err) {
+		return verdict{}, fmt.Errorf("read node %s: %w", s.node.Name, err)
+	}
+	if err != nil || node.UID != s.node.UID || !node.Spec.Unschedulable || !mark.HeldBy(node, t.owner()) {
+		return pending, nil
+	}
+	var returned []*corev1.Pod
+	for i := range pods.Items {
+		if pod := &pods.Items[i]; evict.MustMove(node, pod) {
+			return pending, nil
+		} else if evict.Returned(node, pod) {
+			returned = append(returned, pod)
+		}
+	}
+	s.node = node
+	if v, err := t.detach(s); !v.done || err != nil {
+		return v, err
+	}
+	return t.evictReturned(ctx, s, returned)
+}
+
+// evictReturned gives PDBs their say on the pods that tolerate the drain. It comes last and once,
+// because their successors may land on the node again.
+func (t *task) evictReturned(ctx context.Context, s subject, pods []*corev1.Pod) (verdict, error) {
+	for _, pod := range pods {
+		var wait *status.Blocker
+		err := t.decide(func(f *plan.Facts) {
+			rules := f.Rules(t.rollout)
+			if pdb := rules.PDB(pod); pdb != nil {
+				wait = new(rules.NoRoom(s.node.Name, pod, pdb))
+			}
+		})
+		if err != nil {
+			return verdict{}, err
+		}
+		if wait == nil {
+			continue
+		}
+		if refused, _ := t.evictor.Refused(); len(refused) == 0 {
+			if err = t.confirm(ctx); err == nil {
+				err = t.evictor.Evict(ctx, []*corev1.Pod{pod})
+			}
+			if err != nil {
+				return verdict{}, err
+			}
+		}
+		if !t.evictor.Evicted()[pod.UID] {
+			return blocked(*wait), nil
+		}
+	}
+	return done, nil
+}
+
+// end commits to a termination and makes the call. The commit fails unless the rollout is open and
+// unpaused and no other attempt is calling, which shuts out late attempts and a second decrement.
+func (t *task) end(ctx context.Context, s subject, shrink bool) error {
+	provider, err := t.Provider(s.Pool)
+	if err != nil {
+		return err
+	}
+	var newest time.Time
+	if err := t.decide(func(f *plan.Facts) { newest = f.Newest(s.state) }); err != nil {
+		return err
+	}
+	callCtx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	undoing, before := t.h.Revoked != "", t.h.State
+	err = t.update(ctx, func() bool {
+		h := t.h
+		if !t.mayAct(undoing) || h.Terminated == s.ID || time.Now().Before(h.Calling) || s.Member != h.Member && s.Member != h.Spare {
+			return false
+		}
+		if before, h.Newest = h.State, newest; s.Member == h.Member {
+			h.State = hold.Committed
+		}
+		h.Calling = time.Now().UTC().Add(callLease)
+		t.book.PoolChanged(s.Pool)
+		return true
+	})
+	if err != nil {
+		return err
+	}
+
+	_, err = provider.Terminate(callCtx, s.Pool.Name(), s.ID, shrink)
+	ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), callTimeout)
+	defer cancel()
+	if errors.Is(err, pool.ErrRefused) {
+		// Nothing has happened, so an abort may still put the node back.
+		return errors.Join(err, t.record(ctx, func() { t.h.State, t.h.Calling, t.h.Resizing = before, time.Time{}, false }))
+	}
+	if err != nil {
+		return err
+	}
+	return t.terminated(ctx, s.Member)
+}
+
+func (t *task) terminated(ctx context.Context, m hold.Member) error {
+	return t.record(ctx, func() {
+		t.h.Terminated, t.h.Calling = m.ID, time.Time{}
+		t.book.PoolChanged(m.Pool)
+	})
+}
+
+// awaitGone waits for a terminated machine to stop counting: until then it is surge, or disruption.
+func (t *task) awaitGone(ctx context.Context, s subject) (verdict, error) {
+	if t.h.Resizing && !s.live {
+		return acted, t.record(ctx, func() { t.h.Resizing = false })
+	}
+	if !s.live && (s.node == nil || s.member.ID == "") {
+		return done, nil
+	}
+	if s.node == nil && time.Since(t.polled) > 100*time.Millisecond {
+		t.polled = time.Now()
+		_, err := t.sight.Refresh(ctx, s.Pool)
+		return acted, err
+	}
+	v := t.waiting(status.TerminationStalled, fmt.Sprintf("%s accepted the termination of %s, which is still there", s.Pool, s.name()), "complete its lifecycle hook, if one holds it")
+	v.blockers[0].Remedies[1].Text = "stop waiting for it"
+	if s.node != nil {
+		v.blockers[0].Remedies[1].Input.Node = s.node.Name
+	}
+	return v, nil
+}
