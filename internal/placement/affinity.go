@@ -37,7 +37,7 @@ func (s *Sim) repelling(pod *corev1.Pod) []*tally {
 		for _, repulsion := range source.RepulsionsOf(pod) {
 			t := s.tallies.holding[repulsion.ID]
 			if t == nil {
-				t = newTally(repulsion.TopologyKey)
+				t = s.newTally(repulsion.TopologyKey)
 				s.tallies.holding[repulsion.ID], fresh = t, append(fresh, t)
 			}
 			if slices.Contains(fresh, t) {
@@ -51,7 +51,7 @@ func (s *Sim) repelling(pod *corev1.Pod) []*tally {
 
 func (c *candidate) affinityObstacle(n *node) obstacle {
 	for _, t := range c.near {
-		if _, labelled := n.Labels[t.key]; !labelled || !c.firstNear && !t.occupied(n) {
+		if t.domainOf(n) == unlabelled || !c.firstNear && !t.occupied(n) {
 			return notNear
 		}
 	}

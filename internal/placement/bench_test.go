@@ -1,9 +1,13 @@
+//go:build unix
+
 package placement_test
 
 import (
 	"fmt"
+	"iter"
 	"runtime"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -35,7 +39,7 @@ func BenchmarkCluster(b *testing.B) {
 			b.Run("replace-every-node", func(b *testing.B) {
 				var sim *placement.Sim
 				var stuck int
-				for b.Loop() {
+				for range timed(b) {
 					sim, stuck = placement.New(cluster), 0
 					for _, node := range cluster.Nodes() {
 						fresh := sim.AddLike(node, "new-"+node.Name, "")
@@ -49,7 +53,7 @@ func BenchmarkCluster(b *testing.B) {
 			b.Run("refill-every-node", func(b *testing.B) {
 				old := func(node *corev1.Node) bool { return !strings.HasPrefix(node.Name, "new-") }
 				var stuck int
-				for b.Loop() {
+				for range timed(b) {
 					sim := placement.New(cluster)
 					stuck = 0
 					for _, node := range cluster.Nodes() {
@@ -60,24 +64,42 @@ func BenchmarkCluster(b *testing.B) {
 				b.ReportMetric(float64(stuck), "nowhere")
 			})
 			b.Run("nowhere-for-every-pod", func(b *testing.B) {
-				for b.Loop() {
+				for range timed(b) {
 					sim := placement.New(cluster)
 					for _, node := range cluster.Nodes() {
 						sim.Close(node.Name)
 					}
 					for _, node := range cluster.Nodes() {
 						for _, pod := range cluster.PodsOn(node.Name) {
-							sim.Fits(pod)
+							if !snapshot.DaemonPod(pod) {
+								sim.Fits(pod)
+							}
 						}
 					}
 				}
 			})
 			b.Run("drain-one-node", func(b *testing.B) {
-				for i := 0; b.Loop(); i++ {
+				for i := range timed(b) {
 					drain(placement.New(cluster), cluster, cluster.NodeAt(i%nodes), placement.Preference{})
 				}
 			})
 		})
+	}
+}
+
+// timed is b.Loop that also reports the process's CPU time, garbage collection included. Other work on the machine
+// disturbs that less than the clock.
+func timed(b *testing.B) iter.Seq[int] {
+	spent := func() int64 {
+		var usage syscall.Rusage
+		require.NoError(b, syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
+		return usage.Utime.Nano() + usage.Stime.Nano()
+	}
+	return func(yield func(int) bool) {
+		start := spent()
+		for i := 0; b.Loop() && yield(i); i++ {
+		}
+		b.ReportMetric(float64(spent()-start)/1e6/float64(b.N), "cpu-ms/op")
 	}
 }
 

@@ -3,9 +3,9 @@ package placement
 import (
 	"slices"
 	"strconv"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	scheduling "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
@@ -34,21 +34,23 @@ type nodeRules struct {
 }
 
 func (s *Sim) classOf(pod *corev1.Pod, ties []volumeTie) *class {
-	selection := identify(&corev1.PodSpec{NodeSelector: pod.Spec.NodeSelector}) + identify(requiredNodes(&pod.Spec))
-	toleration := identify(&corev1.PodSpec{Tolerations: pod.Spec.Tolerations})
-	var id strings.Builder
-	id.WriteString(selection + toleration)
-	for _, tie := range ties {
-		id.WriteString(tie.id())
+	selection := identify(&metav1.LabelSelector{MatchLabels: pod.Spec.NodeSelector}) + identify(requiredNodes(&pod.Spec))
+	toleration := ""
+	for i := range pod.Spec.Tolerations {
+		toleration += identify(&pod.Spec.Tolerations[i])
 	}
-	c := s.classes[id.String()]
+	id := selection + toleration + "|"
+	for _, tie := range ties {
+		id += tie.id()
+	}
+	c := s.classes[id]
 	if c == nil {
 		if len(s.classes) >= maxClasses {
 			clear(s.classes)
 		}
 		c = &class{nodeRules: newNodeRules(&pod.Spec), ties: ties}
 		c.selectionID, c.tolerationID = selection, toleration
-		s.classes[id.String()] = c
+		s.classes[id] = c
 	}
 	return c
 }
@@ -95,9 +97,7 @@ func (c *class) answer(n *node) obstacle {
 	if o == none {
 		o = c.toleration(n.Node)
 	}
-	if missing := n.version + 1 - len(c.answers); missing > 0 {
-		c.answers = append(c.answers, make([]obstacle, missing)...)
-	}
+	c.answers = reach(c.answers, n.version)
 	c.answers[n.version] = o + 1
 	return o
 }

@@ -15,6 +15,7 @@ import (
 const (
 	markPrefix  = "tidegate.dev/"
 	zoneIDLabel = "topology.k8s.aws/zone-id"
+	slabSize    = 256
 )
 
 // passingTaints are the prefixes of taints that tell of one node's state, which a fresh node would not have.
@@ -84,7 +85,7 @@ func (s *Sim) AddLike(template *corev1.Node, name, zone string) *corev1.Node {
 	}
 	s.RemoveNode(name)
 
-	n, previous := &node{free: snapshot.Allocatable(fresh), loaded: true}, s.nodes[name]
+	n, previous := s.allocate(node{free: snapshot.Allocatable(fresh), loaded: true}), s.nodes[name]
 	s.nodes[name], s.ring.added = n, append(s.ring.added, n)
 	s.journal = append(s.journal, func() { s.nodes[name], s.ring.added = previous, s.ring.added[:len(s.ring.added)-1] })
 	s.replace(n, fresh)
@@ -102,7 +103,7 @@ func (s *Sim) AddLike(template *corev1.Node, name, zone string) *corev1.Node {
 		pod.Name, pod.DeletionTimestamp = stem+"-"+name, nil
 		pod.UID = types.UID(pod.Namespace + "/" + pod.Name)
 		if s.resident(&pod) == nil {
-			s.arrive(&pod, n, snapshot.Requests(&pod))
+			s.arrive(&pod, n, s.requests(model))
 		}
 	}
 	return fresh
@@ -166,10 +167,18 @@ func (s *Sim) original(obj *corev1.Node) *node {
 	n := s.originals[obj]
 	if n == nil {
 		s.versions++
-		n = &node{Node: obj, version: s.versions, free: snapshot.Allocatable(obj).Plus(s.cluster.Requested(obj.Name), -1)}
+		n = s.allocate(node{Node: obj, version: s.versions, free: snapshot.Allocatable(obj).Plus(s.cluster.Requested(obj.Name), -1)})
 		s.originals[obj] = n
 	}
 	return n
+}
+
+func (s *Sim) allocate(n node) *node {
+	if len(s.slab) == cap(s.slab) {
+		s.slab = make([]node, 0, slabSize)
+	}
+	s.slab = append(s.slab, n)
+	return &s.slab[len(s.slab)-1]
 }
 
 func (s *Sim) edit(name string, change func(*corev1.NodeSpec)) {

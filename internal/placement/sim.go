@@ -24,10 +24,14 @@ type Sim struct {
 	originals map[*corev1.Node]*node
 	ring      ring
 	residents map[types.NamespacedName]*resident // of loaded nodes; nil for a pod taken off its node
-	versions  int
+	// slab keeps nodes close together in memory, which makes a search of them all several times quicker.
+	slab     []node
+	versions int
 
-	classes map[string]*class
-	tallies tallies
+	classes    map[string]*class
+	sizes      map[containers]snapshot.Resources
+	topologies map[string]*topology
+	tallies    tallies
 
 	journal []func()
 }
@@ -47,14 +51,16 @@ type Checkpoint int
 // New returns a simulation that starts from the cluster.
 func New(cluster *snapshot.Cluster) *Sim {
 	return &Sim{
-		cluster:   cluster,
-		strangers: snapshot.New(),
-		nodes:     map[string]*node{},
-		originals: map[*corev1.Node]*node{},
-		ring:      newRing(cluster.NodeCount()),
-		residents: map[types.NamespacedName]*resident{},
-		classes:   map[string]*class{},
-		tallies:   newTallies(),
+		cluster:    cluster,
+		strangers:  snapshot.New(),
+		nodes:      map[string]*node{},
+		originals:  map[*corev1.Node]*node{},
+		ring:       newRing(cluster.NodeCount()),
+		residents:  map[types.NamespacedName]*resident{},
+		classes:    map[string]*class{},
+		sizes:      map[containers]snapshot.Resources{},
+		topologies: map[string]*topology{},
+		tallies:    newTallies(),
 	}
 }
 
@@ -151,7 +157,7 @@ func (s *Sim) load(n *node) []*resident {
 	n.loaded = true
 	for _, pod := range s.cluster.PodsOn(n.Name) {
 		if snapshot.Occupies(pod) {
-			r := &resident{pod: pod, node: n, held: snapshot.Held(pod), terminating: pod.DeletionTimestamp != nil}
+			r := &resident{pod: pod, node: n, held: s.held(pod), terminating: pod.DeletionTimestamp != nil}
 			n.residents = append(n.residents, r)
 			s.residents[nameOf(pod)] = r
 		}

@@ -82,6 +82,7 @@ func (c *candidate) domainsOf(constraint corev1.TopologySpreadConstraint, keys [
 	}
 	if d.honorTaints {
 		d.id += "|t" + c.class.tolerationID
+		c.sim.tallies.honorTaints = true
 	}
 	known := c.sim.tallies.domains
 	if known[d.id] == nil {
@@ -129,14 +130,14 @@ func (s *Sim) glanceForEmptyDomain(t *tally) (found, sure bool) {
 		return false, false
 	}
 	empty := func(n *node) bool { return n != nil && n.Node != nil && !t.occupied(n) && t.domains.includes(n.Node) }
-	for domain := range s.cluster.NodeLabelValues(t.key) {
+	for value := range s.cluster.NodeLabelValues(t.key) {
 		if looks++; looks > glance {
 			return false, false
 		}
-		if t.byDomain[domain] > 0 {
+		if t.byDomain[t.numbers[value]] > 0 {
 			continue
 		}
-		for obj := range s.cluster.NodesLabelled(t.key, domain) {
+		for obj := range s.cluster.NodesLabelled(t.key, value) {
 			if empty(s.original(obj)) {
 				return true, true
 			}
@@ -150,8 +151,8 @@ func (s *Sim) glanceForEmptyDomain(t *tally) (found, sure bool) {
 
 func (c *candidate) spreadObstacle(n *node) obstacle {
 	for i, sp := range c.spreads {
-		domain, labelled := n.Labels[sp.tally.key]
-		if !labelled {
+		domain := sp.tally.domainOf(n)
+		if domain == unlabelled {
 			return noDomain.at(i)
 		}
 		if sp.tally.byDomain[domain] > sp.most {

@@ -12,13 +12,13 @@ import (
 // tally counts some pods in each domain of a topology key. It is made when first needed and then kept up to date, so a
 // workload is counted once however many of its pods move.
 type tally struct {
-	key string
+	*topology
 	// terms must all select a pod. There are none in a tally of the pods that hold an anti-affinity term.
 	terms []snapshot.Term
 	// domains is set for topology spread, which counts only some nodes and no terminating pod.
 	domains *domains
 
-	byDomain counter[string]
+	byDomain counter[domain]
 	byNode   counter[*node]
 	// levels has the number of domains at each count, for the minimum.
 	levels counter[int]
@@ -39,6 +39,8 @@ type tallies struct {
 	holding    map[string]*tally // by the term's ID
 	domains    map[string]*domains
 	surveyed   []*domains
+	// honorTaints is set once any of the domains does.
+	honorTaints bool
 }
 
 func newTallies() tallies {
@@ -48,8 +50,8 @@ func newTallies() tallies {
 	}
 }
 
-func newTally(key string) *tally {
-	return &tally{key: key, byDomain: counter[string]{}, byNode: counter[*node]{}, levels: counter[int]{}}
+func (s *Sim) newTally(key string) *tally {
+	return &tally{topology: s.topology(key), byDomain: counter[domain]{}, byNode: counter[*node]{}, levels: counter[int]{}}
 }
 
 // selected returns the tally of the pods that all the terms select.
@@ -64,19 +66,19 @@ func (s *Sim) selected(key string, terms []snapshot.Term, within *domains) *tall
 	if t := s.tallies.selecting[id]; t != nil {
 		return t
 	}
-	t := newTally(key)
+	t := s.newTally(key)
 	t.terms, t.domains = terms, within
 	s.tallies.selecting[id] = t
-	first := terms[0]
-	s.tallies.bySelector.Add(t, first.OnlyNamespace(), first.Selector)
+	lead := terms[0]
+	s.tallies.bySelector.Add(t, lead.OnlyNamespace(), lead.Selector)
 	for _, source := range s.sources() {
-		namespaces := slices.Values(first.Namespaces)
-		if first.NamespaceSelector != nil {
+		namespaces := slices.Values(lead.Namespaces)
+		if lead.NamespaceSelector != nil {
 			namespaces = source.PodNamespaces()
 		}
 		for namespace := range namespaces {
-			if s.cluster.Covers(first, namespace) {
-				s.fill(t, source.PodsMatching(namespace, first.Selector))
+			if s.cluster.Covers(lead, namespace) {
+				s.fill(t, source.PodsMatching(namespace, lead.Selector))
 			}
 		}
 	}
@@ -118,8 +120,8 @@ func (s *Sim) count(r *resident, sign int) {
 }
 
 func (s *Sim) countIn(t *tally, r *resident, sign int) {
-	domain, labelled := r.node.Labels[t.key]
-	if !labelled || !s.selectedByAll(t.terms, r.pod) {
+	domain := t.domainOf(r.node)
+	if domain == unlabelled || !s.selectedByAll(t.terms, r.pod) {
 		return
 	}
 	if t.domains != nil && (r.terminating || !t.domains.includes(r.node.Node)) {
@@ -141,11 +143,14 @@ func (s *Sim) selectedByAll(terms []snapshot.Term, pod *corev1.Pod) bool {
 
 // countNode is like count for a node and all on it. A change of taints can move it into or out of a spread's domains.
 func (s *Sim) countNode(n *node, sign int) {
-	if n.Node == nil || len(s.tallies.domains) == 0 {
+	if n.Node == nil {
 		return
 	}
 	for _, d := range s.tallies.surveyed {
 		d.count(n, sign)
+	}
+	if !s.tallies.honorTaints {
+		return
 	}
 	for _, r := range s.load(n) {
 		s.count(r, sign)
@@ -153,7 +158,4 @@ func (s *Sim) countNode(n *node, sign int) {
 }
 
 // occupied reports whether the node's domain has any of the tally's pods.
-func (t *tally) occupied(n *node) bool {
-	domain, labelled := n.Labels[t.key]
-	return labelled && t.byDomain[domain] > 0
-}
+func (t *tally) occupied(n *node) bool { return t.byDomain[t.domainOf(n)] > 0 }
