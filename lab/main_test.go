@@ -1,7 +1,9 @@
 package main
 
 import (
+	"fmt"
 	"net"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -21,13 +23,19 @@ const (
 	period   = 250 * time.Millisecond
 )
 
-// TestMain makes the test program act as tidegate-lab when it is run under that name.
+// TestMain makes the test program act as tidegate-lab, or as a worker that only prints its
+// environment, when it is run under those names.
 func TestMain(m *testing.M) {
-	if filepath.Base(os.Args[0]) == "tidegate-lab" {
+	switch filepath.Base(os.Args[0]) {
+	case "tidegate-lab":
 		main()
-		return
+	case "tidegate":
+		fmt.Println(strings.Join(os.Environ(), "\n"))
+		ready := http.HandlerFunc(func(http.ResponseWriter, *http.Request) {})
+		fmt.Println(http.ListenAndServe(os.Getenv("TIDEGATE_HEALTH_ADDRESS"), ready))
+	default:
+		m.Run()
 	}
-	m.Run()
 }
 
 // install lays out a checkout after make tools build, and returns the program and a directory for a lab.
@@ -57,7 +65,9 @@ func inLab(dir, script string) (string, error) {
 func start(t *testing.T, program, dir string) (running *proc.Process, servers []string) {
 	t.Helper()
 	log := filepath.Join(t.TempDir(), "log")
-	running, err := proc.Start(t.Context(), proc.Spec{Path: program, Args: []string{"up", "--dir", dir, "--nodes=3", "--workers=0"}, Log: log})
+	running, err := proc.Start(t.Context(), proc.Spec{
+		Path: program, Args: []string{"up", "--dir", dir, "--nodes=3"}, Env: []string{"AWS_PROFILE=production"}, Log: log,
+	})
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, running.Stop()) })
 	require.EventuallyWithT(t, func(t *assert.CollectT) { assert.Contains(t, proc.Tail(log, 20), "The lab is ready") }, patience, period)
@@ -80,7 +90,15 @@ func requireEnded(t *testing.T, servers []string) {
 
 func TestALabTakesCommandsAndLeavesNothingRunning(t *testing.T) {
 	program, dir := install(t)
+	require.NoError(t, os.Link(program, filepath.Join(filepath.Dir(program), "tidegate")))
 	running, servers := start(t, program, dir)
+	logs, err := filepath.Glob(filepath.Join(dir, "state-*", "worker-0.log"))
+	require.NoError(t, err)
+	require.Len(t, logs, 1)
+	environment := proc.Tail(logs[0], 100)
+	assert.Contains(t, environment, "AWS_EC2_METADATA_DISABLED=true")
+	assert.Contains(t, environment, "KUBECONFIG="+filepath.Join(dir, "worker.kubeconfig"))
+	assert.NotContains(t, environment, "production")
 	do := func(args ...string) (string, error) { return run(program, append(args, "--dir", dir)...) }
 
 	for _, command := range []string{"drift", "fault lost-reply", "fault no-capacity", "fault never-joins", "fault zonal-shift us-east-1b"} {

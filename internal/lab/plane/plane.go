@@ -76,8 +76,7 @@ func (p *Plane) start(ctx context.Context) (err error) {
 	if err = p.installRBAC(ctx); err != nil {
 		return err
 	}
-	p.pristine, err = p.records(ctx)
-	return err
+	return p.rememberPristine(ctx)
 }
 
 func (p *Plane) startEtcd(ctx context.Context) (err error) {
@@ -127,7 +126,8 @@ func (p *Plane) StartControllers(ctx context.Context, nodeGrace time.Duration) (
 	p.manager, err = p.run(ctx, "kube-controller-manager", nil, append(shared,
 		"--controllers="+strings.Join(controllers, "-controller,")+"-controller",
 		"--node-monitor-period=1s", "--node-monitor-grace-period="+nodeGrace.String(), "--node-eviction-rate=100",
-		"--pvclaimbinder-sync-period=1s", "--flex-volume-plugin-dir="+p.path("flexvolume"))...)
+		"--feature-gates=WatchListClient=false", "--pvclaimbinder-sync-period=1s",
+		"--flex-volume-plugin-dir="+p.path("flexvolume"))...)
 	return err
 }
 

@@ -1,6 +1,7 @@
 package plane_test
 
 import (
+	"strconv"
 	"testing"
 	"time"
 
@@ -38,6 +39,11 @@ func TestResetRestoresThePlaneWhateverWasDoneToIt(t *testing.T) {
 			return err == nil && len(pods.Items) == 3
 		}, 2*time.Minute, 100*time.Millisecond)
 		require.NoError(t, admin.RbacV1().ClusterRoleBindings().Delete(ctx, "tidegate", metav1.DeleteOptions{}))
+		for i := range 300 { // more than etcd's gateway sends in one reply
+			bulky := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: strconv.Itoa(i)}, BinaryData: map[string][]byte{"a": make([]byte, 16<<10)}}
+			_, err := admin.CoreV1().ConfigMaps("shop").Create(ctx, bulky, metav1.CreateOptions{})
+			require.NoError(t, err)
+		}
 		if crash {
 			p.KillAPIServer()
 		}

@@ -7,13 +7,40 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/metadata"
 )
 
-// record is one key of etcd, in the form of its JSON gateway.
+// record is one key of etcd or a range of them, in the form of its JSON gateway.
 type record struct {
 	Key      []byte `json:"key"`
 	RangeEnd []byte `json:"range_end,omitempty"`
 	Value    []byte `json:"value,omitempty"`
+	Limit    int    `json:"limit,omitempty"`
+}
+
+const pollPeriod = 50 * time.Millisecond
+
+// rememberPristine waits for the namespaces that the API server makes after it reports ready, or
+// Reset would delete them.
+func (p *Plane) rememberPristine(ctx context.Context) error {
+	err := wait.PollUntilContextTimeout(ctx, pollPeriod, 2*time.Minute, true, func(ctx context.Context) (_ bool, err error) {
+		p.pristine, err = p.records(ctx)
+		for _, name := range []string{"default", "kube-node-lease", "kube-public", "kube-system"} {
+			if _, made := p.pristine["/registry/namespaces/"+name]; !made {
+				return false, err
+			}
+		}
+		return true, nil
+	})
+	if err != nil {
+		return fmt.Errorf("wait for the system namespaces: %w", err)
+	}
+	return nil
 }
 
 // Reset returns the plane to its state after Start, far more cheaply than a new one starts. Every
@@ -37,6 +64,32 @@ func (p *Plane) Reset(ctx context.Context) error {
 	}
 	if !p.Serving() {
 		return p.startAPIServer(ctx)
+	}
+	return p.awaitCaches(ctx)
+}
+
+// awaitCaches waits until the API server's caches, which informers start from, hold none of the
+// objects that would make a controller act.
+func (p *Plane) awaitCaches(ctx context.Context) error {
+	client, err := metadata.NewForConfig(p.Config(Simulator))
+	if err != nil {
+		return fmt.Errorf("make a metadata client: %w", err)
+	}
+	for group, resources := range map[string][]string{
+		"":      {"nodes", "persistentvolumeclaims", "persistentvolumes", "pods"},
+		"apps":  {"daemonsets", "deployments", "replicasets", "statefulsets"},
+		"batch": {"jobs"},
+	} {
+		for _, resource := range resources {
+			api := client.Resource(schema.GroupVersionResource{Group: group, Version: "v1", Resource: resource})
+			err := wait.PollUntilContextCancel(ctx, pollPeriod, true, func(ctx context.Context) (bool, error) {
+				cached, err := api.List(ctx, metav1.ListOptions{ResourceVersion: "0"})
+				return err == nil && len(cached.Items) == 0, err
+			})
+			if err != nil {
+				return fmt.Errorf("wait until the API server forgets its %s: %w", resource, err)
+			}
+		}
 	}
 	return nil
 }
@@ -67,17 +120,22 @@ func (p *Plane) restore(ctx context.Context) (changed bool, err error) {
 
 // records reads every object but those that the API server keeps up to date by itself.
 func (p *Plane) records(ctx context.Context) (map[string]record, error) {
-	all, err := p.callEtcd(ctx, "range", record{Key: []byte("/registry/"), RangeEnd: []byte("/registry0")})
-	if err != nil {
-		return nil, err
-	}
-	records := make(map[string]record, len(all))
-	for _, r := range all {
-		if key := string(r.Key); !strings.HasPrefix(key, "/registry/leases/kube-system/apiserver-") {
-			records[key] = r
+	records := map[string]record{}
+	// The gateway refuses a reply of more than 4 MiB.
+	next := record{Key: []byte("/registry/"), RangeEnd: []byte("/registry0"), Limit: 100}
+	for {
+		page, err := p.callEtcd(ctx, "range", next)
+		if err != nil || len(page) == 0 {
+			return records, err
+		}
+		for _, r := range page {
+			key := string(r.Key)
+			if !strings.HasPrefix(key, "/registry/leases/kube-system/apiserver-") {
+				records[key] = r
+			}
+			next.Key = []byte(key + "\x00")
 		}
 	}
-	return records, nil
 }
 
 func (p *Plane) callEtcd(ctx context.Context, method string, arguments record) (records []record, err error) {

@@ -38,7 +38,7 @@ func (r *Referee) Leftovers(ctx context.Context) ([]string, error) {
 		for _, mark := range marks(&n) {
 			found = append(found, fmt.Sprintf("node %s has the %s", n.Name, mark))
 		}
-		if seen := r.nodes[n.Name]; seen != nil && seen.ownCordon {
+		if seen := r.nodes[n.Name]; seen != nil && seen.ownCordon && !ending(r.state(n.Name)) {
 			found = append(found, fmt.Sprintf("node %s is still cordoned by tidegate", n.Name))
 		}
 	}

@@ -46,7 +46,7 @@ func (r *Referee) nodeChanged(before, after *corev1.Node) {
 	}
 	now := &node{Node: after}
 	if after.Spec.Unschedulable {
-		now.ownCordon = was.ownCordon || !was.Spec.Unschedulable && cordonedByTidegate(after)
+		now.ownCordon = was.ownCordon || !was.Spec.Unschedulable && cordonedByTidegate(was.Node, after)
 	}
 	if after.Spec.Unschedulable || !kubelet.NodeReady(after) {
 		if now.outSince = was.outSince; now.outSince.IsZero() {
@@ -74,8 +74,10 @@ func (r *Referee) nodeChanged(before, after *corev1.Node) {
 	r.notePeaks()
 }
 
-func cordonedByTidegate(n *corev1.Node) bool {
-	return metav1.HasAnnotation(n.ObjectMeta, holdAnnotation) || slices.ContainsFunc(n.ManagedFields, func(f metav1.ManagedFieldsEntry) bool {
+// cordonedByTidegate says whose write a cordon was, by the mark that came with it or by the field's owner.
+func cordonedByTidegate(before, after *corev1.Node) bool {
+	marked := after.Annotations[holdAnnotation] != before.Annotations[holdAnnotation]
+	return marked || slices.ContainsFunc(after.ManagedFields, func(f metav1.ManagedFieldsEntry) bool {
 		return f.Manager == program && f.FieldsV1 != nil && bytes.Contains(f.FieldsV1.GetRawBytes(), []byte(`"f:unschedulable"`))
 	})
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/tidegate/tidegate/internal/lab"
 	"github.com/tidegate/tidegate/internal/lab/cloud"
+	"github.com/tidegate/tidegate/internal/lab/kubelet"
 	"github.com/tidegate/tidegate/internal/lab/labtest"
 	"github.com/tidegate/tidegate/internal/lab/referee"
 	"github.com/tidegate/tidegate/internal/lab/workload"
@@ -82,6 +83,7 @@ func TestTheCloudMustNotChooseVictims(t *testing.T) {
 		a.Eventually(func(t *assert.CollectT) { assert.Equal(t, refills+1, a.Report().Refills) })
 		group, _ := a.Cloud.Group(lab.DefaultGroup)
 		a.waitInstances(group.Size)
+		a.WaitNode(lab.NodeName(a.Cloud.Instances()[group.Size-1]), kubelet.NodeReady)
 		a.WaitNodes(group.Size)
 	}
 	empty(lab.ZoneC)
