@@ -1,0 +1,76 @@
+// Package starter is the operator's commands.
+package starter
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"k8s.io/cli-runtime/pkg/genericclioptions"
+	"k8s.io/client-go/rest"
+	"k8s.io/klog/v2"
+
+	"github.com/tidegate/tidegate/internal/connect"
+	"github.com/tidegate/tidegate/internal/text"
+)
+
+// Main runs the command that the process's arguments name, and returns its exit code.
+// runWorker serves the worker command, and blocks until its context ends.
+func Main(wire connect.Wiring, runWorker func(context.Context, *rest.Config, connect.Wiring) error) int {
+	klog.SetLogger(klog.Logger{})
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	// With the default handling back, a second signal kills.
+	context.AfterFunc(ctx, stop)
+
+	c := &cli{wire: wire, runWorker: runWorker, stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr}
+	return c.run(ctx, os.Args[1:])
+}
+
+// cli is one run of one command.
+type cli struct {
+	wire      connect.Wiring
+	runWorker func(context.Context, *rest.Config, connect.Wiring) error
+
+	stdin          io.Reader
+	stdout, stderr io.Writer
+
+	kube genericclioptions.ConfigFlags
+	json bool
+	// code is the exit code of a command that returns no error.
+	code int
+}
+
+// The exit codes.
+const (
+	exitFine       = 0
+	exitError      = 1
+	exitPaused     = 2
+	exitIncomplete = 3
+	exitTimedOut   = 4
+)
+
+func (c *cli) run(ctx context.Context, args []string) int {
+	root := c.root()
+	root.SetArgs(args)
+	err := root.ExecuteContext(ctx)
+	if err == nil {
+		return c.code
+	}
+	if ctx.Err() != nil && !errors.Is(err, errInterrupted) {
+		err = errInterrupted
+	}
+	c.warn("%v", err)
+	return exitError
+}
+
+var errInterrupted = errors.New("interrupted")
+
+// warn writes one line to standard error.
+func (c *cli) warn(format string, args ...any) {
+	fmt.Fprintln(c.stderr, "tidegate:", text.Terminal(fmt.Sprintf(format, args...)))
+}
