@@ -1,0 +1,37 @@
+// Tidegate changes the capacity of Kubernetes clusters safely, as Temporal workflows.
+package main
+
+import (
+	"context"
+	"os"
+	"sync"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/config"
+	"github.com/aws/smithy-go/logging"
+	"k8s.io/client-go/rest"
+
+	"github.com/tidegate/tidegate/internal/connect"
+	"github.com/tidegate/tidegate/internal/observe"
+	"github.com/tidegate/tidegate/internal/pool"
+	"github.com/tidegate/tidegate/internal/pool/asg"
+	"github.com/tidegate/tidegate/internal/zone"
+	"github.com/tidegate/tidegate/starter"
+	"github.com/tidegate/tidegate/worker"
+)
+
+func main() { os.Exit(starter.Main(wire, worker.Run)) }
+
+func wire(_ *rest.Config, settings connect.Settings) (observe.Clouds, error) {
+	// One configuration means one cache of credentials, and a cluster without AWS never loads it.
+	once := sync.OnceValues(func() (aws.Config, error) {
+		return config.LoadDefaultConfig(context.Background(), config.WithLogger(logging.Nop{}))
+	})
+	load := func(context.Context) (aws.Config, error) { return once() }
+	return observe.Clouds{
+		Providers: map[string]pool.Provider{
+			asg.Kind: asg.New(load),
+		},
+		Zones: zone.NewReader(load, settings.ClusterARN),
+	}, nil
+}
