@@ -19,6 +19,9 @@ import (
 type Temporal struct {
 	client.Client
 	Address, Namespace string
+	// NamespaceID tells apart namespaces of one name on different servers. It is the name if the
+	// server will not say.
+	NamespaceID string
 }
 
 // DialTemporal connects as Temporal's own variables and profile file say, and checks the namespace.
@@ -39,10 +42,15 @@ func DialTemporal(ctx context.Context, adjust func(*client.Options)) (*Temporal,
 	if t.Client, err = client.DialContext(ctx, options); err != nil {
 		return nil, fmt.Errorf("reach Temporal at %s (TEMPORAL_ADDRESS): %w", t.Address, err)
 	}
-	_, err = t.WorkflowService().DescribeNamespace(ctx, &workflowservice.DescribeNamespaceRequest{Namespace: t.Namespace})
+	described, err := t.WorkflowService().DescribeNamespace(ctx, &workflowservice.DescribeNamespaceRequest{Namespace: t.Namespace})
 	if _, missing := errors.AsType[*serviceerror.NamespaceNotFound](err); missing {
 		t.Close()
 		return nil, fmt.Errorf("no namespace %q (TEMPORAL_NAMESPACE) in Temporal at %s", t.Namespace, t.Address)
 	}
+	if _, denied := errors.AsType[*serviceerror.PermissionDenied](err); err != nil && !denied {
+		t.Close()
+		return nil, fmt.Errorf("reach Temporal at %s (TEMPORAL_ADDRESS): %w", t.Address, err)
+	}
+	t.NamespaceID = cmp.Or(described.GetNamespaceInfo().GetId(), t.Namespace)
 	return t, nil
 }

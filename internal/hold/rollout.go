@@ -36,6 +36,8 @@ const (
 // Rollout is the ledger's record of one open rollout.
 type Rollout struct {
 	Key
+	// Home names the Temporal namespace that runs it. A worker of another cannot tell whether it has closed.
+	Home string `json:"home,omitempty"`
 	// Spec has the budget as last changed. Its list of nodes is left out: the marks replace it.
 	Spec   spec.Spec  `json:"spec"`
 	Pools  []pool.Ref `json:"pools,omitempty"`

@@ -52,7 +52,9 @@ func (t *trial) fitRefill(a *assessment) []stranded {
 }
 
 // provisions reports whether Pending pods bring a new node before any is terminated.
-func provisions(state *pool.State) bool { return state != nil && state.OnDemand && state.Ceiling.Room > 0 }
+func provisions(state *pool.State) bool {
+	return state != nil && state.OnDemand && state.Ceiling.Room > 0
+}
 
 // refill swaps a node for the one that its pool will launch, and returns the pods still without a place.
 func (t *trial) refill(node *corev1.Node, zone string, pods []*corev1.Pod) []stranded {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/tidegate/tidegate/internal/evict"
 	"github.com/tidegate/tidegate/internal/hold"
+	"github.com/tidegate/tidegate/internal/layout"
 	"github.com/tidegate/tidegate/internal/mark"
 	"github.com/tidegate/tidegate/internal/placement"
 	"github.com/tidegate/tidegate/internal/pool"
@@ -33,8 +34,6 @@ type trial struct {
 	virtual int
 	// resized is by how much the nodes played so far have changed each pool.
 	resized map[pool.Ref]int
-	// healthy is the number of zones that stay open, once respread has needed it.
-	healthy int
 }
 
 func (f *Facts) newTrial(r *hold.Rollout) *trial {
@@ -106,13 +105,11 @@ func (t *trial) successor(pod *corev1.Pod) *corev1.Pod {
 			fenced, respread = append(fenced, r.Fence.Zone), respread || r.Spec.Respread
 		}
 	}
-	if pod = steer.Undo(pod); !respread {
+	if pod = steer.Undo(pod); !respread || !slices.ContainsFunc(pod.Spec.TopologySpreadConstraints, steer.HardZoneSpread) {
 		return pod
 	}
-	if t.healthy == 0 {
-		t.healthy = len(t.zones()) - len(fenced)
-	}
-	return steer.Away(pod, fenced, t.healthy)
+	open := filter(layout.Zones(t.Cluster, pod), func(zone string) bool { return !slices.Contains(fenced, zone) })
+	return steer.Away(pod, fenced, len(open))
 }
 
 // move places one pod's successor. A pod with nowhere to go stays where it is.

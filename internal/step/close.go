@@ -16,8 +16,9 @@ import (
 
 // Close removes a rollout's marks, puts its pools' settings back and takes it out of the ledger. It
 // aborts a rollout that still has holds, and waits for them to be undone.
-func (r *Runner) Close(ctx context.Context, key hold.Key, memo Memo) (Result, error) {
-	return r.wait(ctx, memo, func(ctx context.Context) (verdict, error) {
+func (r *Runner) Close(ctx context.Context, req Request) (Result, error) {
+	key := req.Rollout
+	return r.wait(ctx, req.Memo, func(ctx context.Context) (verdict, error) {
 		book, err := r.Ledger.Update(ctx, func(book *hold.Book) error {
 			beginClosing(book, book.Find(key))
 			return nil

@@ -41,7 +41,9 @@ func (t *task) cordon(ctx context.Context) (verdict, error) {
 	if v, err := t.close(ctx, s); !v.done || err != nil {
 		return v, err
 	}
-	return done, t.decide(func(f *plan.Facts) { t.noteWorkloads(f, f.Rules(t.rollout).Moving(s.node, f.Cluster.PodsOn(s.node.Name))) })
+	return done, t.decide(func(f *plan.Facts) {
+		t.noteWorkloads(f, f.Rules(t.rollout).Moving(s.node, f.Cluster.PodsOn(s.node.Name)))
+	})
 }
 
 func (t *task) noteWorkloads(f *plan.Facts, pods []*corev1.Pod) {

@@ -17,11 +17,20 @@ import (
 	"github.com/tidegate/tidegate/internal/text"
 )
 
+// Request asks for a step of a whole rollout.
+type Request struct {
+	Rollout hold.Key `json:"rollout"`
+	// Spec is for Open alone.
+	Spec *spec.Spec `json:"spec,omitempty"`
+	Memo Memo       `json:"memo"`
+}
+
 // Open checks a spec against the cluster, enters the rollout in the ledger and fixes its targets by
 // marking them. A fault in the spec is an observe.SpecError, and comes before any change.
-func (r *Runner) Open(ctx context.Context, key hold.Key, s spec.Spec, memo Memo) (Result, error) {
-	return r.wait(ctx, memo, func(ctx context.Context) (verdict, error) {
-		job, err := r.Resolve(ctx, s)
+func (r *Runner) Open(ctx context.Context, req Request) (Result, error) {
+	key := req.Rollout
+	return r.wait(ctx, req.Memo, func(ctx context.Context) (verdict, error) {
+		job, err := r.Resolve(ctx, *req.Spec)
 		if err != nil {
 			return verdict{}, err
 		}
@@ -59,6 +68,7 @@ func (r *Runner) open(ctx context.Context, book *hold.Book, key hold.Key, job pl
 			rollout := book.Find(key)
 			if rollout == nil {
 				rollout = f.NewRollout(key, job)
+				rollout.Home = r.Home
 				book.Rollouts = append(book.Rollouts, rollout)
 			}
 			var nodes []*corev1.Node

@@ -33,6 +33,8 @@ const (
 type Runner struct {
 	*observe.World
 	Log *zap.Logger
+	// Home is recorded in the rollouts that this runner opens.
+	Home string
 }
 
 // Memo carries a wait from one call of a step to the next.

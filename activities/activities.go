@@ -1,0 +1,121 @@
+// Package activities exposes tidegate's steps to Temporal.
+package activities
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"go.temporal.io/sdk/activity"
+	"go.temporal.io/sdk/temporal"
+	"go.temporal.io/sdk/worker"
+
+	"github.com/tidegate/tidegate/internal/call"
+	"github.com/tidegate/tidegate/internal/observe"
+	"github.com/tidegate/tidegate/internal/spec"
+	"github.com/tidegate/tidegate/internal/step"
+)
+
+// heartbeatEvery is well inside the heartbeat timeout. The SDK sends fewer than it is given.
+const heartbeatEvery = time.Second
+
+// registry is where one cluster's activities go.
+type registry struct {
+	main, waits worker.ActivityRegistry
+	cluster     string
+}
+
+// Register adds every activity to the worker of its task queue.
+func Register(main, waits worker.ActivityRegistry, runner *step.Runner, cluster string) {
+	r := registry{main, waits, cluster}
+	add(r, call.Prepare, r.prepare)
+	add(r, call.ReadSignal, readSignal)
+	add(r, call.Control, runner.Control)
+	add(r, call.Open, runner.Open)
+	add(r, call.Admit, runner.Admit)
+	add(r, call.Close, runner.Close)
+
+	add(r, call.Launch, runner.Launch)
+	add(r, call.AwaitUsable, runner.AwaitUsable)
+	add(r, call.Cordon, runner.Cordon)
+	add(r, call.Drain, runner.Drain)
+	add(r, call.Settle, runner.Settle)
+	add(r, call.Detach, runner.Detach)
+	add(r, call.Terminate, runner.Terminate)
+	add(r, call.AwaitRefill, runner.AwaitRefill)
+	add(r, call.Release, runner.Release)
+	add(r, call.Undo, runner.Undo)
+}
+
+func add[In, Out any](r registry, a call.Activity[In, Out], run func(context.Context, In) (Out, error)) {
+	on := r.main
+	if a.Waits {
+		on = r.waits
+	}
+	on.RegisterActivityWithOptions(func(ctx context.Context, in call.Input[In]) (out Out, err error) {
+		if in.Cluster != "" && in.Cluster != r.cluster {
+			return out, fmt.Errorf("this worker serves the cluster %s, and the rollout belongs to %s", r.cluster, in.Cluster)
+		}
+		ctx, stop := alive(ctx)
+		defer stop()
+		out, err = run(ctx, in.Request)
+		return out, sortError(ctx, err)
+	}, activity.RegisterOptions{Name: a.Name})
+}
+
+var errStopping = errors.New("the worker is stopping")
+
+// alive heartbeats until stop is called. Its context also ends when the worker stops, so that
+// another worker takes the step over at once.
+func alive(parent context.Context) (ctx context.Context, stop func()) {
+	ctx, cancel := context.WithCancelCause(parent)
+	go func() {
+		ticker := time.NewTicker(heartbeatEvery)
+		defer ticker.Stop()
+		for {
+			select {
+			case <-ticker.C:
+				activity.RecordHeartbeat(parent)
+			case <-activity.GetWorkerStopChannel(parent):
+				cancel(errStopping)
+				return
+			case <-ctx.Done():
+				return
+			}
+		}
+	}()
+	return ctx, func() { cancel(nil) }
+}
+
+// sortError is the one place that decides what Temporal retries: all but a fault in the spec.
+func sortError(ctx context.Context, err error) error {
+	if _, bad := errors.AsType[observe.SpecError](err); bad {
+		return temporal.NewNonRetryableApplicationError(err.Error(), call.InvalidSpec, nil)
+	}
+	if err != nil && errors.Is(context.Cause(ctx), errStopping) {
+		return temporal.NewApplicationErrorWithOptions(errStopping.Error(), "WorkerStopping",
+			temporal.ApplicationErrorOptions{Category: temporal.ApplicationErrorCategoryBenign})
+	}
+	return err
+}
+
+// prepare decodes a spec. The result is in the history, so a later default never changes a rollout.
+func (r registry) prepare(_ context.Context, raw call.RawSpec) (spec.Spec, error) {
+	s, err := spec.Decode([]byte(raw.Text), raw.Kind)
+	if err == nil && s.Cluster != "" && s.Cluster != r.cluster {
+		err = fmt.Errorf("cluster: the spec is for %s, and this task queue serves %s", s.Cluster, r.cluster)
+	}
+	s.Cluster = r.cluster
+	return s, observe.BadSpec(err)
+}
+
+// readSignal is an activity so that a later release, which may accept more, replays the same verdict.
+func readSignal(_ context.Context, raw call.RawSignal) (call.Signal, error) {
+	payload, err := spec.DecodeSignal(raw.Name, []byte(raw.Text))
+	signal := call.Signal{Payload: payload}
+	if err != nil {
+		signal.Fault = err.Error()
+	}
+	return signal, nil
+}

@@ -1,0 +1,158 @@
+// Package undo takes a rollout's work back without Temporal, by the same steps as an abort.
+package undo
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/tidegate/tidegate/internal/hold"
+	"github.com/tidegate/tidegate/internal/input"
+	"github.com/tidegate/tidegate/internal/ledger"
+	"github.com/tidegate/tidegate/internal/observe"
+	"github.com/tidegate/tidegate/internal/step"
+)
+
+// reportAfter is how long a cleanup waits for something before it says so.
+const reportAfter = 10 * time.Second
+
+// Options adjust a Cleanup.
+type Options struct {
+	// DryRun reports what would be done, and changes nothing.
+	DryRun bool
+	// Report is given each thing that is done, and each that holds the cleanup up.
+	Report func(line string)
+}
+
+// Cleanup aborts a rollout and returns once all of it is undone. If the ledger is missing or damaged,
+// it first rebuilds that from the marks on nodes. The world's cache must have been started.
+func Cleanup(ctx context.Context, world *observe.World, id string, options Options) error {
+	var mu sync.Mutex
+	say := func(format string, args ...any) {
+		mu.Lock()
+		defer mu.Unlock()
+		options.Report(fmt.Sprintf(format, args...))
+	}
+	rollout, rebuilt, err := find(ctx, world, id, options.DryRun)
+	if rebuilt {
+		say("rebuild the ledger from the marks on nodes; every rollout in it is aborted")
+	}
+	if err != nil || rollout == nil {
+		return err
+	}
+	for _, line := range describe(rollout) {
+		say("%s", line)
+	}
+	if options.DryRun {
+		return nil
+	}
+
+	runner := &step.Runner{World: world, Log: zap.NewNop()}
+	if err := errors.Join(runner.Abort(ctx, rollout.Key), runner.Reopen(ctx, id)); err != nil {
+		return err
+	}
+	// A hold may have been added between the first reading and the abort.
+	book, err := world.Ledger.Read(ctx)
+	if err != nil || book.Find(rollout.Key) == nil {
+		return err
+	}
+	repeat := func(do func(step.Memo) (step.Result, error)) error {
+		for memo := (step.Memo{PauseAfter: reportAfter}); ; {
+			result, err := do(memo)
+			if err != nil || result.Done {
+				return err
+			}
+			for _, b := range result.Blockers {
+				say("waiting (%s): %s", b.Reason, b.Message)
+			}
+			memo = result.Memo
+		}
+	}
+	var group errgroup.Group
+	for _, h := range book.Find(rollout.Key).Holds {
+		group.Go(func() error {
+			return repeat(func(memo step.Memo) (step.Result, error) {
+				result, err := runner.Undo(ctx, step.NodeRequest{Rollout: rollout.Key, Hold: h.ID, Memo: memo})
+				return result.Result, err
+			})
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	return repeat(func(memo step.Memo) (step.Result, error) {
+		return runner.Close(ctx, step.Request{Rollout: rollout.Key, Memo: memo})
+	})
+}
+
+// find returns a rollout's record, from the ledger or else from the marks. Unless dry, it makes
+// sure that the ledger has it.
+func find(ctx context.Context, world *observe.World, id string, dry bool) (rollout *hold.Rollout, rebuilt bool, err error) {
+	book, err := world.Ledger.Read(ctx)
+	damaged := errors.Is(err, ledger.ErrDamaged)
+	lost := damaged || errors.Is(err, ledger.ErrMissing)
+	if err != nil && !lost {
+		return nil, false, err
+	}
+	if !lost && book.Rollout(id) != nil {
+		return book.Rollout(id), false, nil
+	}
+
+	marks, err := fromMarks(ctx, world)
+	if err != nil {
+		return nil, false, err
+	}
+	rollout = marks.Rollout(id)
+	rebuilt = damaged || lost && len(marks.Rollouts) > 0
+	switch {
+	case rollout == nil && !rebuilt:
+		var open []string
+		if !lost {
+			for _, r := range book.Rollouts {
+				open = append(open, r.ID)
+			}
+		}
+		return nil, false, fmt.Errorf("nothing is left of a rollout %q, in the ledger or on nodes%s", id, input.Hint(id, open))
+	case dry:
+	case lost:
+		err = world.Ledger.Replace(ctx, marks)
+	default:
+		_, err = world.Ledger.Update(ctx, func(book *hold.Book) error {
+			if book.Rollout(id) == nil {
+				book.Rollouts = append(book.Rollouts, rollout)
+			}
+			return nil
+		})
+	}
+	return rollout, rebuilt, err
+}
+
+func describe(rollout *hold.Rollout) []string {
+	var lines []string
+	for _, h := range rollout.Holds {
+		switch {
+		case h.State == hold.Committed:
+			lines = append(lines, "finish terminating "+h.Node)
+			continue
+		case h.HasSlot():
+			lines = append(lines, "put "+h.Node+" back in service")
+		}
+		if h.Spare.ID != "" {
+			lines = append(lines, fmt.Sprintf("drain and terminate %s, the spare for %s", h.Spare.ID, h.Node))
+		} else if h.Order != nil {
+			lines = append(lines, "withdraw the launch for "+h.Node)
+		}
+	}
+	if rollout.Fence.Zone != "" {
+		lines = append(lines, "lift the fence from "+rollout.Fence.Zone)
+	}
+	for _, guard := range rollout.Guards {
+		lines = append(lines, fmt.Sprintf("resume %s in %s, unless another rollout works there", guard.Hazard, guard.Pool))
+	}
+	return append(lines, "remove the marks of "+rollout.ID+" from nodes")
+}

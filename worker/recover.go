@@ -1,0 +1,122 @@
+package worker
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"go.temporal.io/api/enums/v1"
+	"go.temporal.io/api/serviceerror"
+	workflowpb "go.temporal.io/api/workflow/v1"
+	"go.temporal.io/sdk/client"
+	"go.uber.org/zap"
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/tidegate/tidegate/internal/call"
+	"github.com/tidegate/tidegate/internal/hold"
+	"github.com/tidegate/tidegate/internal/ledger"
+	"github.com/tidegate/tidegate/internal/step"
+	"github.com/tidegate/tidegate/internal/text"
+)
+
+// recoverForever undoes what the ledger holds for workflows that have closed: Terminate and
+// timeouts run no code of ours. Every worker does this, and workflow IDs keep them from doubling it.
+func (p *process) recoverForever(ctx context.Context) {
+	wait.UntilWithContext(ctx, func(ctx context.Context) {
+		if p.runner.Cache.ConfigMap(ledger.Name) == nil {
+			return
+		}
+		book, err := p.runner.Book(ctx)
+		if err != nil {
+			return // The rollouts show this as a pause.
+		}
+		for _, rollout := range book.Rollouts {
+			if rollout.Home != "" && rollout.Home != p.runner.Home {
+				continue
+			}
+			if err := p.recoverRollout(ctx, rollout); err != nil && ctx.Err() == nil {
+				p.log.Warn("cannot check for closed workflows", zap.String("rollout", rollout.ID), zap.Error(err))
+			}
+		}
+	}, min(2*p.settings.PollInterval, 20*time.Second))
+}
+
+func (p *process) recoverRollout(ctx context.Context, rollout *hold.Rollout) error {
+	info, err := p.describe(ctx, rollout.ID)
+	if err != nil {
+		return err
+	}
+	// A worker of another task queue may be running a different release, with workflows of its own.
+	if info != nil && info.GetTaskQueue() != p.settings.TaskQueue && isOpen(info) {
+		return nil
+	}
+	closed := !isOpen(info) || info.GetFirstRunId() != rollout.Run
+	if closed {
+		// A rollout that ends well leaves the ledger first, which the watch may not have shown yet.
+		if book, err := p.runner.Ledger.Read(ctx); err != nil || book.Find(rollout.Key) == nil {
+			return err
+		}
+		in := call.RecoverInput{Rollout: rollout.Key, Spec: rollout.Spec}
+		in.Spec.Cluster = p.cluster
+		options := client.StartWorkflowOptions{ID: call.RecoverID(rollout.ID), StaticSummary: "Undo " + text.Markdown(rollout.ID) + ", which closed without cleaning up"}
+		if err := errors.Join(p.runner.Abort(ctx, rollout.Key), start(ctx, p, options, call.RecoverWorkflow, in)); err != nil {
+			return err
+		}
+	}
+	for _, h := range rollout.Holds {
+		if err := p.recoverNode(ctx, rollout, h); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// recoverNode skips a node whose workflow someone has ended, and starts that again to undo it.
+func (p *process) recoverNode(ctx context.Context, rollout *hold.Rollout, h *hold.Hold) error {
+	in := call.NodeInput{Cluster: p.cluster, Rollout: rollout.Key, Task: step.TaskOf(h), PauseAfter: rollout.Spec.PauseAfter.Std()}
+	id := call.NodeID(rollout.ID, in.Task)
+	info, err := p.describe(ctx, id)
+	// A hold is in the ledger before its workflow starts, and an earlier rollout may have used the ID.
+	if err != nil || info == nil || isOpen(info) || info.GetCloseTime().AsTime().Before(rollout.Opened) {
+		return err
+	}
+	held := false
+	_, err = p.runner.Ledger.Update(ctx, func(book *hold.Book) error {
+		r := book.Find(rollout.Key)
+		if held = r != nil && r.Hold(h.ID) != nil; held && r.Working() && r.Hold(h.ID).State != hold.Committed {
+			r.Hold(h.ID).Revoke(hold.Skipped)
+		}
+		return nil
+	})
+	if err != nil || !held {
+		return err
+	}
+	options := client.StartWorkflowOptions{ID: id, TypedSearchAttributes: in.Attributes(), StaticSummary: "Recover " + text.Markdown(h.Node)}
+	return start(ctx, p, options, call.NodeWorkflow, in)
+}
+
+// describe returns a workflow's latest run, or nil if Temporal has none.
+func (p *process) describe(ctx context.Context, id string) (*workflowpb.WorkflowExecutionInfo, error) {
+	described, err := p.temporal.DescribeWorkflowExecution(ctx, id, "")
+	if _, missing := errors.AsType[*serviceerror.NotFound](err); missing {
+		return nil, nil
+	}
+	return described.GetWorkflowExecutionInfo(), err
+}
+
+func isOpen(info *workflowpb.WorkflowExecutionInfo) bool {
+	s := info.GetStatus()
+	return s == enums.WORKFLOW_EXECUTION_STATUS_RUNNING || s == enums.WORKFLOW_EXECUTION_STATUS_CONTINUED_AS_NEW || s == enums.WORKFLOW_EXECUTION_STATUS_PAUSED
+}
+
+func start[In call.NodeInput | call.RecoverInput](ctx context.Context, p *process, options client.StartWorkflowOptions, workflow string, in In) error {
+	options.TaskQueue, options.WorkflowExecutionErrorWhenAlreadyStarted = p.settings.TaskQueue, true
+	_, err := p.temporal.ExecuteWorkflow(ctx, options, workflow, in)
+	if _, running := errors.AsType[*serviceerror.WorkflowExecutionAlreadyStarted](err); running {
+		return nil
+	}
+	if err == nil {
+		p.log.Info("undoing the work of a closed workflow", zap.String("workflow", options.ID))
+	}
+	return err
+}

@@ -1,0 +1,136 @@
+// Package worker runs tidegate's workflows and activities against one cluster.
+package worker
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"sync/atomic"
+	"time"
+
+	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/interceptor"
+	sdkworker "go.temporal.io/sdk/worker"
+	"go.uber.org/zap"
+	"golang.org/x/sync/errgroup"
+	"k8s.io/client-go/rest"
+
+	"github.com/tidegate/tidegate/activities"
+	"github.com/tidegate/tidegate/internal/call"
+	"github.com/tidegate/tidegate/internal/connect"
+	"github.com/tidegate/tidegate/internal/step"
+	"github.com/tidegate/tidegate/workflows"
+)
+
+// stopTimeout lets a cloud call that is under way be recorded, within a pod's default grace period.
+const stopTimeout = 20 * time.Second
+
+// process is one running worker.
+type process struct {
+	settings connect.Settings
+	log      *zap.Logger
+	runner   *step.Runner
+	temporal *connect.Temporal
+	cluster  string
+	// ready is set while the worker polls for work.
+	ready atomic.Bool
+}
+
+// Run serves the task queue until ctx ends, and then hands its steps to the other workers.
+func Run(ctx context.Context, kube *rest.Config, wire connect.Wiring) error {
+	settings, err := connect.LoadSettings(ctx)
+	if err != nil {
+		return err
+	}
+	p := &process{settings: settings, log: newLogger(settings.LogLevel)}
+	defer func() { _ = p.log.Sync() }() // Syncing a terminal or a pipe always fails.
+	world, err := connect.World(kube, settings, wire)
+	if err != nil {
+		return err
+	}
+	p.runner = &step.Runner{World: world, Log: p.log}
+
+	group, groupCtx := errgroup.WithContext(ctx)
+	group.Go(func() error { return p.serveHealth(groupCtx) })
+	group.Go(func() error { return p.work(groupCtx, group) })
+	if err := group.Wait(); ctx.Err() == nil {
+		return err
+	}
+	p.log.Info("stopped")
+	return nil
+}
+
+func (p *process) work(ctx context.Context, group *errgroup.Group) (err error) {
+	if p.cluster, err = p.runner.ClusterID(ctx); err != nil {
+		return err
+	}
+	host, _ := os.Hostname() // It only labels the worker.
+	p.temporal, err = connect.DialTemporal(ctx, func(options *client.Options) {
+		options.Logger = temporalLogger(p.log)
+		options.Identity = fmt.Sprintf("tidegate@%s/%d", host, os.Getpid())
+	})
+	if err != nil {
+		return err
+	}
+	defer p.temporal.Close()
+	p.runner.Home = p.temporal.NamespaceID
+	for _, prepare := range []func(context.Context) error{p.checkLedger, p.claimQueue, p.registerAttributes, p.runner.Cache.Start} {
+		if err := prepare(ctx); err != nil {
+			return err
+		}
+	}
+	group.Go(func() error { return p.serveWebhook(ctx) })
+
+	stop, failed, err := p.poll()
+	if err != nil {
+		return err
+	}
+	defer stop()
+	p.ready.Store(true)
+	defer p.ready.Store(false)
+	p.log.Info("ready", zap.String("cluster", p.cluster), zap.String("taskQueue", p.settings.TaskQueue), zap.String("temporal", p.temporal.Address))
+
+	group.Go(func() error {
+		p.recoverForever(ctx)
+		return nil
+	})
+	select {
+	case <-ctx.Done():
+		return nil
+	case err := <-failed:
+		return fmt.Errorf("poll the task queue %s: %w", p.settings.TaskQueue, err)
+	}
+}
+
+// poll starts the workers of both task queues.
+func (p *process) poll() (stop func(), failed <-chan error, err error) {
+	fatal := make(chan error, 2)
+	options := sdkworker.Options{
+		Interceptors:      []interceptor.WorkerInterceptor{workflows.Interceptor()},
+		WorkerStopTimeout: stopTimeout,
+		// The default leaves a fifth of the heartbeat timeout to spare, which a busy machine overruns.
+		MaxHeartbeatThrottleInterval: 4 * time.Second,
+		// The default of one second takes a starved process for a deadlocked workflow.
+		DeadlockDetectionTimeout:         10 * time.Second,
+		MaxConcurrentActivityTaskPollers: 4,
+		MaxConcurrentWorkflowTaskPollers: 4,
+		OnFatalError:                     func(err error) { fatal <- err },
+	}
+	main := sdkworker.New(p.temporal.Client, p.settings.TaskQueue, options)
+	options.DisableWorkflowWorker, options.MaxConcurrentActivityExecutionSize = true, 4000
+	waits := sdkworker.New(p.temporal.Client, call.WaitQueue(p.settings.TaskQueue), options)
+	workflows.Register(main)
+	activities.Register(main, waits, p.runner, p.cluster)
+
+	if err := main.Start(); err != nil {
+		return nil, nil, fmt.Errorf("poll the task queue %s: %w", p.settings.TaskQueue, err)
+	}
+	if err := waits.Start(); err != nil {
+		main.Stop()
+		return nil, nil, fmt.Errorf("poll the task queue %s: %w", call.WaitQueue(p.settings.TaskQueue), err)
+	}
+	return func() {
+		main.Stop()
+		waits.Stop()
+	}, fatal, nil
+}

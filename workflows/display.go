@@ -1,0 +1,151 @@
+package workflows
+
+import (
+	"encoding/json"
+	"fmt"
+	"strings"
+
+	"go.temporal.io/sdk/temporal"
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/tidegate/tidegate/internal/call"
+	"github.com/tidegate/tidegate/internal/status"
+	"github.com/tidegate/tidegate/internal/text"
+)
+
+// maxDetailed is how many pauses, nodes or signals the current details spell out.
+const maxDetailed = 10
+
+// display keeps what the Temporal UI shows in step with a status. Search attributes and the memo
+// cost an event each, so they are written only when they change.
+type display struct {
+	attributes attributes
+	memo       memo
+	// node leaves the progress out, for a node's workflow.
+	node bool
+}
+
+type attributes struct {
+	phase   status.Phase
+	reason  status.Reason
+	cluster string
+}
+
+type memo struct {
+	// pause is the leading pause's ID. Its wording is not compared, so a release may improve that.
+	pause string
+	phase status.Phase
+	// tenths is the progress in coarse steps.
+	tenths int
+}
+
+func (d *display) show(ctx workflow.Context, s status.Status) {
+	workflow.SetCurrentDetails(ctx, details(s, d.node))
+
+	now, remembered := attributes{phase: s.Phase, cluster: s.Cluster}, memo{}
+	var leading *string
+	if len(s.Pauses) > 0 {
+		now.reason, remembered.pause = s.Pauses[0].Reason, s.Pauses[0].ID
+		leading = new(text.Clip(text.Terminal(headline(s.Pauses[0])+": "+s.Pauses[0].Message), 500))
+	}
+	if now != d.attributes {
+		d.attributes = now
+		d.report(ctx, workflow.UpsertTypedSearchAttributes(ctx, keyword(call.PhaseKey, string(now.phase)),
+			keyword(call.ReasonKey, string(now.reason)), keyword(call.RolloutKey, s.ID), keyword(call.ClusterKey, s.Cluster)))
+	}
+
+	// Temporal's API takes a memo as a map of anything. A nil value removes its key.
+	fields := map[string]any{status.PauseMemo: nil}
+	if leading != nil {
+		fields[status.PauseMemo] = *leading
+	}
+	if !d.node {
+		remembered.phase, remembered.tenths = s.Phase, 10*s.Progress.Done/max(1, s.Progress.Total)
+		fields[status.ProgressMemo] = s.Progress
+	}
+	if remembered != d.memo {
+		d.memo = remembered
+		d.report(ctx, workflow.UpsertMemo(ctx, fields))
+	}
+}
+
+// report logs a failure to show something, which must not stop the work.
+func (*display) report(ctx workflow.Context, err error) {
+	if err != nil {
+		workflow.GetLogger(ctx).Warn("cannot update what the UI shows", "error", err)
+	}
+}
+
+func keyword(key temporal.SearchAttributeKeyKeyword, value string) temporal.SearchAttributeUpdate {
+	if value == "" {
+		return key.ValueUnset()
+	}
+	return key.ValueSet(value)
+}
+
+func headline(p status.Pause) string {
+	if p.Node == "" {
+		return string(p.Reason)
+	}
+	return string(p.Reason) + " on " + p.Node
+}
+
+// details renders a status as Markdown. It uses no table, since the UI cuts off a table's last row.
+func details(s status.Status, node bool) string {
+	var b strings.Builder
+	fmt.Fprintf(&b, "**%s**", s.Phase)
+	if p := s.Progress; node {
+		fmt.Fprintf(&b, ", for the rollout %s", text.Code(s.ID))
+	} else if s.Phase != status.Planning {
+		fmt.Fprintf(&b, ": %d of %d done, %d in flight, %d skipped, %d failed", p.Done, p.Total, p.Active, p.Skipped, p.Failed)
+	}
+	if s.Message != "" {
+		b.WriteString("\n\n" + text.Markdown(s.Message))
+	}
+	for _, p := range s.Pauses[:min(len(s.Pauses), maxDetailed)] {
+		fmt.Fprintf(&b, "\n\n### %s (pause %s)\n\n%s\n", text.Markdown(headline(p)), p.ID, text.Markdown(p.Message))
+		for _, remedy := range p.Remedies {
+			b.WriteString("\n- " + remedyDetails(remedy))
+		}
+	}
+	if more := max(0, len(s.Pauses)-maxDetailed) + s.MorePauses; more > 0 {
+		fmt.Fprintf(&b, "\n\n%d more pauses are not shown.", more)
+	}
+	if s.Phase == status.Fenced {
+		b.WriteString("\n\nTo open the zone again, send the signal `restore`.")
+	}
+	section(&b, "In flight", s.Nodes, func(n status.Node) string { return text.Code(n.Name) + ": " + string(n.Step) })
+	section(&b, "Staying in the zone", s.Staying, func(p status.Staying) string { return text.Code(p.Pod) + ": " + text.Markdown(p.Reason) })
+	section(&b, "Signals", s.Signals[max(0, len(s.Signals)-maxDetailed):], func(r status.SignalRecord) string {
+		if r.Accepted {
+			return text.Code(string(r.Name)) + " accepted"
+		}
+		return text.Code(string(r.Name)) + " rejected: " + text.Markdown(r.Cause)
+	})
+	return b.String() + "\n"
+}
+
+func remedyDetails(r status.Remedy) string {
+	line := text.Markdown(r.Text)
+	if r.Signal != "" {
+		line += ": send the signal " + text.Code(string(r.Signal))
+	}
+	if r.Input != nil {
+		payload, _ := json.Marshal(r.Input) //workflowcheck:ignore A struct's JSON is deterministic.
+		line += " with " + text.Code(string(payload))
+	}
+	return line
+}
+
+func section[T any](b *strings.Builder, title string, items []T, line func(T) string) {
+	if len(items) == 0 {
+		return
+	}
+	b.WriteString("\n\n### " + title + "\n")
+	for _, item := range items[:min(len(items), maxDetailed)] {
+		b.WriteString("\n- " + line(item))
+	}
+	if len(items) > maxDetailed {
+		b.WriteString("\n- and more")
+	}
+}

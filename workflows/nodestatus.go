@@ -1,0 +1,140 @@
+package workflows
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+
+	commonpb "go.temporal.io/api/common/v1"
+	"go.temporal.io/sdk/converter"
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/tidegate/tidegate/internal/call"
+	"github.com/tidegate/tidegate/internal/status"
+	"github.com/tidegate/tidegate/internal/step"
+)
+
+// maxNodePauses keeps the state of a rollout small when all of its nodes are stuck.
+const maxNodePauses = 3
+
+// node is a node's workflow, less its way: what it shows, and what it tells its rollout.
+type node struct {
+	nodeState
+	in call.NodeInput
+	// ctx outlives a Cancel, which only asks for a skip.
+	ctx     workflow.Context
+	inbox   inbox
+	display display
+	// sending counts the signals to the rollout that are on their way.
+	sending int
+	end     status.Phase
+}
+
+func newNode(outer workflow.Context, in call.NodeInput, carried *nodeState) (*node, error) {
+	n := &node{in: in, display: display{node: true}}
+	n.ctx, _ = workflow.NewDisconnectedContext(outer)
+	if carried != nil {
+		n.nodeState = *carried
+		n.display.memo.pause = "unknown"
+	} else {
+		// The rollout and the start's own attributes say as much already.
+		n.Report = report{Run: in.Rollout.Run, Hold: in.Task.Hold, Step: firstStep(in.Task), Since: workflow.Now(outer).UTC()}
+		n.display.attributes = attributes{phase: status.Running, cluster: in.Cluster}
+	}
+	n.inbox.serve(n.ctx, func() bool { return true }, func(_ workflow.Context, raw call.RawSignal) { n.forward(raw) })
+	workflow.Go(n.ctx, func(ctx workflow.Context) {
+		outer.Done().Receive(ctx, nil)
+		payload, _ := json.Marshal(status.Payload{Node: in.Task.Node, By: "Temporal's Cancel"}) //workflowcheck:ignore A struct's JSON is deterministic.
+		n.forward(call.RawSignal{Name: status.SignalSkip, Text: string(payload)})
+	})
+	n.display.show(n.ctx, n.status())
+	return n, workflow.SetQueryHandler(n.ctx, status.Query, func() (status.Status, error) { return n.status(), nil })
+}
+
+func (n *node) finished(s stage) bool { return slices.Contains(n.Finished, s.activity.Name) }
+
+func (n *node) enter(s stage) {
+	if s.step != "" && s.step != n.Report.Step && !n.finished(s) {
+		n.Report.Step, n.Report.Since = s.step, workflow.Now(n.ctx).UTC()
+		n.publish()
+	}
+}
+
+func (n *node) note(result step.NodeResult) {
+	n.Memo = result.Memo
+	if result.Workloads != nil {
+		n.Workloads = result.Workloads
+	}
+	if shown := min(len(result.Blockers), maxNodePauses); shown > 0 || len(n.Pauses.Open) > 0 {
+		n.Pauses.show(result.Blockers[:shown], result.More+len(result.Blockers)-shown, fmt.Sprintf("n%dp", n.in.Task.Hold), workflow.Now(n.ctx))
+		n.publish()
+	}
+}
+
+func (n *node) publish() {
+	// The clock is in it so that a workflow which recovery starts afresh outranks the one before.
+	n.Report.Serial = max(n.Report.Serial+1, workflow.Now(n.ctx).UnixMilli())
+	n.Report.Pauses, n.Report.More = n.Pauses.Open, n.Pauses.More
+	tell(n, reportSignal, n.Report)
+	n.display.show(n.ctx, n.status())
+}
+
+// forward passes a person's signal to the rollout as it came.
+func (n *node) forward(raw call.RawSignal) {
+	tell(n, string(raw.Name), converter.NewRawValue(&commonpb.Payload{
+		Metadata: map[string][]byte{converter.MetadataEncoding: []byte(converter.MetadataEncodingJSON)}, Data: []byte(raw.Text),
+	}))
+}
+
+// tell signals the rollout or, once that has closed, the recovery that stands in for it.
+func tell[T report | converter.RawValue](n *node, name string, payload T) {
+	sent := workflow.SignalExternalWorkflow(n.ctx, n.in.Rollout.ID, "", name, payload)
+	n.sending++
+	workflow.Go(n.ctx, func(ctx workflow.Context) {
+		if sent.Get(ctx, nil) != nil && workflow.SignalExternalWorkflow(ctx, call.RecoverID(n.in.Rollout.ID), "", name, payload).Get(ctx, nil) != nil {
+			workflow.GetLogger(ctx).Debug("the rollout is closed, and has no recovery yet", "signal", name)
+		}
+		n.sending--
+	})
+}
+
+func (n *node) status() status.Status {
+	task := n.in.Task
+	s := status.Status{
+		ID: n.in.Rollout.ID, Kind: call.NodeWorkflow, Phase: status.Running, Cluster: n.in.Cluster, Started: workflow.GetInfo(n.ctx).WorkflowStartTime.UTC(),
+		Progress: status.Progress{Total: 1}, Pauses: public(n.Pauses.Open), MorePauses: n.Pauses.More, Nodes: []status.Node{}, Signals: []status.SignalRecord{},
+	}
+	switch {
+	case n.end == status.Completed:
+		s.Phase, s.Progress.Done = n.end, 1
+		return s
+	case n.end != "":
+		s.Phase = n.end
+		return s
+	case len(s.Pauses) > 0:
+		s.Phase = status.Paused
+	case n.Revoked:
+		s.Phase = status.Aborting
+	}
+	s.Progress.Active = 1
+	s.Nodes = []status.Node{{Name: task.Node, Zone: task.Zone, Step: n.Report.Step, Since: n.Report.Since, WorkflowID: call.NodeID(s.ID, task)}}
+	return s
+}
+
+func (n *node) finish(err error) (status.Status, error) {
+	// The context is disconnected, so the wait cannot fail.
+	_ = workflow.Await(n.ctx, func() bool { return n.inbox.idle() && n.sending == 0 })
+	switch {
+	case errors.Is(err, errContinue):
+		return status.Status{}, workflow.NewContinueAsNewError(n.ctx, call.NodeWorkflow, n.in, &n.nodeState)
+	case err != nil:
+		n.end = status.Failed
+	case n.Revoked:
+		n.end = status.Aborted
+	default:
+		n.end = status.Completed
+	}
+	n.display.show(n.ctx, n.status())
+	return n.status(), err
+}

@@ -1,0 +1,114 @@
+package workflows
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"go.temporal.io/sdk/temporal"
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/tidegate/tidegate/internal/call"
+	"github.com/tidegate/tidegate/internal/status"
+	"github.com/tidegate/tidegate/internal/step"
+	"github.com/tidegate/tidegate/internal/text"
+)
+
+const (
+	// maxSignals is how many signals the status remembers.
+	maxSignals = 20
+	// controlTimeout is how long a signal is tried against a cluster that does not answer.
+	controlTimeout = 2 * time.Minute
+)
+
+// listen starts to handle signals, reports and Cancel beside the main loop.
+func (r *rollout) listen() {
+	// Signals wait while the rollout opens, unless that is itself held up.
+	ready := func() bool {
+		return r.Opened || r.Abort || r.end != "" || len(r.Pauses.Open) > 0 || r.Spec != nil && r.mustContinue()
+	}
+	r.inbox.serve(r.ctx, ready, r.handle)
+	workflow.Go(r.ctx, r.receiveReports)
+	workflow.Go(r.ctx, func(ctx workflow.Context) {
+		if workflow.Await(ctx, r.cancelPending) == nil {
+			r.record(status.SignalAbort, status.Payload{By: "Temporal's Cancel"}, r.abort())
+		}
+	})
+}
+
+func (r *rollout) cancelPending() bool {
+	return r.outer.Err() != nil && !r.Abort && !r.Drained && r.end == ""
+}
+
+func (r *rollout) handle(ctx workflow.Context, raw call.RawSignal) {
+	signal, err := execute(ctx, "", call.ReadSignal, "Read the signal "+text.Markdown(string(raw.Name)), raw)
+	cause := signal.Fault
+	switch {
+	case err != nil:
+		cause = err.Error()
+	case cause != "":
+	case r.Drained || r.end != "":
+		cause = "the rollout is ending"
+	case raw.Name == status.SignalAbort:
+		cause = r.abort()
+	case !r.Opened:
+		cause = "the rollout has not started yet; only abort works until its pause is cleared"
+	default:
+		cause = r.command(ctx, raw.Name, signal.Payload)
+	}
+	r.record(raw.Name, signal.Payload, cause)
+	r.relieve()
+}
+
+// abort cannot be rejected: the main loop keeps trying to write it to the ledger.
+func (r *rollout) abort() (cause string) {
+	if !r.Abort {
+		r.Abort = true
+		r.interrupt()
+	}
+	return ""
+}
+
+// command carries out a signal, and returns the cause if it is rejected.
+func (r *rollout) command(ctx workflow.Context, name status.Signal, payload status.Payload) (cause string) {
+	cmd := step.Command{Rollout: r.Key, Signal: name, Payload: payload}
+	open := r.allPauses()
+	switch name {
+	case status.SignalPause:
+		if r.Abort {
+			return "the rollout is aborting; tidegate freeze stops that too"
+		}
+	case status.SignalApprove:
+		i := slices.IndexFunc(open, func(p pause) bool { return p.ID == payload.Pause })
+		if i < 0 {
+			return fmt.Sprintf("%q is not an open pause of this rollout", payload.Pause)
+		}
+		if cmd.Consent = open[i].Consent; cmd.Consent == "" {
+			return fmt.Sprintf("the pause %s (%s) asks for no approval; see its remedies", payload.Pause, open[i].Reason)
+		}
+	case status.SignalForce:
+		for _, p := range open {
+			if slices.Contains(p.Objects, "pod/"+payload.Pod) {
+				cmd.Nodes = append(cmd.Nodes, p.Node)
+			}
+		}
+	}
+
+	reply, err := execute(workflow.WithScheduleToCloseTimeout(ctx, controlTimeout), r.Spec.Cluster, call.Control, "Apply the signal "+string(name), cmd)
+	if app, ok := errors.AsType[*temporal.ApplicationError](err); ok {
+		return "it could not be written to the ledger: " + app.Message()
+	} else if err != nil {
+		return "no worker wrote it to the ledger in time; check the status and send it again"
+	}
+	if reply.Budget != nil {
+		r.Spec.Budget = *reply.Budget
+	}
+	return reply.Rejected
+}
+
+func (r *rollout) record(name status.Signal, payload status.Payload, cause string) {
+	r.Signals = append(r.Signals, status.SignalRecord{Name: name, At: workflow.Now(r.ctx).UTC(), Accepted: cause == "", Cause: cause, Input: payload})
+	r.Signals = r.Signals[max(0, len(r.Signals)-maxSignals):]
+	r.publish()
+}

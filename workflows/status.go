@@ -1,0 +1,85 @@
+package workflows
+
+import (
+	"cmp"
+	"encoding/json"
+	"slices"
+
+	"github.com/tidegate/tidegate/internal/call"
+	"github.com/tidegate/tidegate/internal/status"
+)
+
+// maxListed bounds each list in a status.
+const maxListed = 50
+
+func (r *rollout) status() status.Status {
+	s := r.overview()
+	if r.Spec != nil {
+		listed := *r.Spec
+		s.Spec, _ = json.Marshal(listed) //workflowcheck:ignore A struct's JSON is deterministic.
+	}
+	return s
+}
+
+// overview is the status without the spec.
+func (r *rollout) overview() status.Status {
+	tally, open := r.Queue.Tally, r.allPauses()
+	s := status.Status{
+		ID: r.Key.ID, Kind: string(r.kind()), Phase: r.phase(len(open) > 0), Message: cmp.Or(r.failure, r.Queue.Note), Started: r.Started.UTC(),
+		Progress: status.Progress{Total: tally.Total, Done: tally.Done, Active: len(r.Nodes), Skipped: tally.Skipped, Failed: tally.Failed},
+		Pauses:   public(open[:min(len(open), maxListed)]), MorePauses: max(0, len(open)-maxListed) + r.Pauses.More,
+		Nodes: []status.Node{}, Signals: append([]status.SignalRecord{}, r.Signals...),
+		Staying: r.Queue.Staying, MoreStaying: r.Queue.MoreStaying,
+	}
+	if r.Spec != nil {
+		s.Cluster = r.Spec.Cluster
+	}
+	for _, n := range r.Nodes {
+		if s.MorePauses += n.Report.More; len(s.Nodes) < maxListed {
+			s.Nodes = append(s.Nodes, status.Node{
+				Name: n.Task.Node, Zone: n.Task.Zone, Step: n.Report.Step, Since: n.Report.Since, WorkflowID: call.NodeID(r.Key.ID, n.Task),
+			})
+		}
+	}
+	return s
+}
+
+// allPauses lists the rollout's pauses and its nodes', each cause once. A halt leads; otherwise the
+// nodes in flight do, as they hold the slots.
+func (r *rollout) allPauses() []pause {
+	var all []pause
+	seen := map[string]bool{}
+	for _, p := range r.Pauses.Open {
+		seen[p.Key] = true
+	}
+	for _, n := range r.Nodes {
+		for _, p := range n.Report.Pauses {
+			if !seen[p.Key] {
+				seen[p.Key], all = true, append(all, p)
+			}
+		}
+	}
+	if r.Queue.Halted {
+		return slices.Concat(r.Pauses.Open, all)
+	}
+	return append(all, r.Pauses.Open...)
+}
+
+func (r *rollout) phase(hasPauses bool) status.Phase {
+	moving := slices.ContainsFunc(r.Nodes, func(n *nodeEntry) bool { return len(n.Report.Pauses) == 0 })
+	switch {
+	case r.end != "":
+		return r.end
+	case r.Abort:
+		return status.Aborting
+	case hasPauses && (r.Queue.Halted || !moving):
+		return status.Paused
+	case r.Queue.Stage == "":
+		return status.Planning
+	case r.Queue.Fenced:
+		return status.Fenced
+	}
+	return status.Running
+}
+
+func (r *rollout) publish() { r.display.show(r.ctx, r.overview()) }

@@ -1,0 +1,134 @@
+package workflows
+
+import (
+	"slices"
+	"time"
+
+	"go.temporal.io/api/enums/v1"
+	"go.temporal.io/sdk/temporal"
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/tidegate/tidegate/internal/call"
+	"github.com/tidegate/tidegate/internal/hold"
+	"github.com/tidegate/tidegate/internal/status"
+	"github.com/tidegate/tidegate/internal/step"
+	"github.com/tidegate/tidegate/internal/text"
+)
+
+// reportSignal carries a report from a node's workflow to its rollout.
+const reportSignal = "tidegate-report"
+
+// report is a node's step and pauses. It serves the status only: the ledger says when a node is done.
+type report struct {
+	Run  string `json:"run"`
+	Hold int    `json:"hold"`
+	// Serial orders the reports of one hold, as signals may overtake each other.
+	Serial int64       `json:"serial"`
+	Step   status.Step `json:"step"`
+	Since  time.Time   `json:"since"`
+	Pauses []pause     `json:"pauses,omitempty"`
+	More   int         `json:"more,omitempty"`
+}
+
+// nodeEntry is a node in flight.
+type nodeEntry struct {
+	Task   step.Task `json:"task"`
+	Report report    `json:"report"`
+}
+
+// admitAll is the loop of the node rollouts. The planner keeps a window of holds open in the
+// ledger, and each gets a child workflow.
+func (r *rollout) admitAll() error {
+	for {
+		request := step.AdmitRequest{Rollout: r.Key, LastHold: r.LastHold, Abort: r.Abort, Memo: r.memo()}
+		admitted, err := await(r, call.Admit, "Admit nodes as the budget allows", request)
+		if temporal.IsCanceledError(err) {
+			if r.mustContinue() {
+				return errContinue
+			}
+			continue
+		}
+		if err != nil {
+			return err
+		}
+		if err := r.follow(admitted); err != nil {
+			return err
+		}
+		r.Drained = admitted.Done
+		if err := r.note(admitted.Result); err != nil || r.Drained {
+			return err
+		}
+	}
+}
+
+// follow brings the window into line with the ledger.
+func (r *rollout) follow(admitted step.Admitted) error {
+	queue := admitted.Queue
+	if queue == nil {
+		// Either the ledger cannot be read, or a cleanup has undone the rollout behind our back.
+		r.Queue.Halted, r.Abort = !admitted.Done, r.Abort || admitted.Done
+		return nil
+	}
+	r.Abort = r.Abort || queue.Stage == hold.Aborting || queue.Stage == hold.Closing
+	r.Nodes = slices.DeleteFunc(r.Nodes, func(n *nodeEntry) bool { return !slices.Contains(queue.Holds, n.Task.Hold) })
+	r.Queue = *queue
+	r.Queue.New = nil
+
+	var starts []workflow.Future
+	for _, task := range queue.New {
+		r.LastHold = max(r.LastHold, task.Hold)
+		r.Nodes = append(r.Nodes, &nodeEntry{Task: task, Report: report{Step: firstStep(task), Since: workflow.Now(r.ctx).UTC()}})
+		starts = append(starts, r.startNode(task))
+	}
+	for _, start := range starts {
+		// After a reset, or in a recovery, the hold may have its workflow already.
+		if err := start.Get(r.ctx, nil); err != nil && !temporal.IsWorkflowExecutionAlreadyStartedError(err) {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *rollout) startNode(task step.Task) workflow.Future {
+	in := call.NodeInput{Cluster: r.Spec.Cluster, Rollout: r.Key, Task: task, PauseAfter: r.Spec.PauseAfter.Std()}
+	ctx := workflow.WithChildOptions(r.ctx, workflow.ChildWorkflowOptions{
+		WorkflowID: call.NodeID(r.Key.ID, task),
+		// A child outlives the parent's continue-as-new, and undoes its own work if the parent is terminated.
+		ParentClosePolicy:     enums.PARENT_CLOSE_POLICY_ABANDON,
+		TypedSearchAttributes: in.Attributes(),
+		StaticSummary:         verb(task.Route) + " " + text.Markdown(task.Node),
+	})
+	return workflow.ExecuteChildWorkflow(ctx, call.NodeWorkflow, in).GetChildWorkflowExecution()
+}
+
+func verb(route hold.Route) string {
+	switch route {
+	case hold.Remove:
+		return "Remove"
+	case hold.Evacuate:
+		return "Evacuate"
+	default:
+		return "Replace"
+	}
+}
+
+func (r *rollout) receiveReports(ctx workflow.Context) {
+	for reports := workflow.GetSignalChannel(ctx, reportSignal); ; {
+		var in report
+		reports.Receive(ctx, &in)
+		for _, n := range r.Nodes {
+			if in.Run == r.Key.Run && in.Hold == n.Task.Hold && in.Serial > n.Report.Serial {
+				n.Report = in
+			}
+		}
+		r.publish()
+		r.relieve()
+	}
+}
+
+// relieve wakes the main loop when signals alone have made the history long.
+func (r *rollout) relieve() {
+	if r.mustContinue() {
+		r.interrupt()
+	}
+}
