@@ -41,6 +41,17 @@ rules:
   - apiGroups: ["", events.k8s.io]
     resources: [events]
     verbs: [create, patch]
+  # Karpenter's pools. Rules for kinds that a cluster lacks do no harm.
+  - apiGroups: [karpenter.sh]
+    resources: [nodepools]
+    verbs: [get, list]
+  - apiGroups: [karpenter.sh]
+    resources: [nodeclaims]
+    verbs: [get, list, watch, create, patch, delete]
+  # Only an event says why Karpenter gave up on a NodeClaim.
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list]
   # The webhook's caBundle.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations]

@@ -20,13 +20,6 @@ func AsSpare(node *corev1.Node, spare Spare) {
 	reshield(node)
 }
 
-// SpareAnnotations returns what AsSpare puts on a fresh node, for pools that can set it at birth.
-func SpareAnnotations(spare Spare) map[string]string {
-	var node corev1.Node
-	AsSpare(&node, spare)
-	return node.Annotations
-}
-
 // Adopt makes a rollout's spare an ordinary node.
 func Adopt(node *corev1.Node, rollout string) {
 	if s, ok := SpareOf(node); ok && s.Rollout == rollout {

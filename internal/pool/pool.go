@@ -8,6 +8,8 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/tidegate/tidegate/internal/mark"
 )
 
 // Ref names a pool as KIND/NAME, such as asg/web.
@@ -51,7 +53,7 @@ type Provider interface {
 	// member that the Order produced, if it can tell, and otherwise takes back an unfilled request.
 	Withdraw(ctx context.Context, name string, order Order) (member string, err error)
 
-	// Adopt removes Need.Annotations from the pool's own record of a member that stays.
+	// Adopt removes Need.Spare from the pool's own record of a member that stays.
 	Adopt(ctx context.Context, name, member string) error
 
 	// Terminate ends one member, and shrinks the pool by it if shrink is set. It looks first, and
@@ -83,8 +85,8 @@ type Order struct {
 type Need struct {
 	// Pods must fit on the member, beside DaemonPods.
 	Pods, DaemonPods []*corev1.Pod
-	// Annotations should be on the member's Node from its first moment, where the pool can do that.
-	Annotations map[string]string
+	// Spare should mark the member's Node from its first moment, where the pool can do that.
+	Spare mark.Spare
 }
 
 // Launch is the outcome of an Order. With neither field set, a Blind pool has accepted the order,

@@ -74,7 +74,7 @@ func (t *task) order(ctx context.Context, state *pool.State, order *pool.Order) 
 	if err := t.decide(func(f *plan.Facts) { need, newest = f.Need(t.rollout, t.h), f.Newest(state) }); err != nil {
 		return err
 	}
-	need.Annotations = mark.SpareAnnotations(t.spareMark())
+	need.Spare = t.spareMark()
 
 	callCtx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
