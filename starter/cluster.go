@@ -1,12 +1,16 @@
 package starter
 
 import (
+	"context"
 	"errors"
 	"fmt"
 
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/tidegate/tidegate/internal/connect"
+	"github.com/tidegate/tidegate/internal/observe"
 )
 
 var errNoCluster = errors.New("no kubeconfig names a cluster, and this is not a pod; set KUBECONFIG, or give --kubeconfig or --context")
@@ -32,4 +36,38 @@ func (c *cli) restConfig() (*rest.Config, error) {
 		return nil, errNoCluster
 	}
 	return config, nil
+}
+
+// cluster is a cluster that has answered.
+type cluster struct {
+	*observe.World
+	// id is the UID of its namespace kube-system.
+	id string
+}
+
+// reachCluster reads nothing but the cluster's ID.
+func (c *cli) reachCluster(ctx context.Context) (cluster, error) {
+	settings, err := connect.LoadSettings(ctx)
+	if err != nil {
+		return cluster{}, err
+	}
+	kube, err := c.restConfig()
+	if err != nil {
+		return cluster{}, err
+	}
+	world, err := connect.World(kube, settings, c.wire)
+	if err != nil {
+		return cluster{}, err
+	}
+	id, err := world.ClusterID(ctx)
+	return cluster{world, id}, err
+}
+
+// readCluster returns the cluster with its cache filled.
+func (c *cli) readCluster(ctx context.Context) (cluster, error) {
+	k, err := c.reachCluster(ctx)
+	if err != nil {
+		return k, err
+	}
+	return k, k.Cache.Start(ctx)
 }

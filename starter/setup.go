@@ -1,12 +1,12 @@
 package starter
 
 import (
-	"encoding/json"
-	"fmt"
 	"runtime"
 	"runtime/debug"
 
 	"github.com/spf13/cobra"
+
+	"github.com/tidegate/tidegate/internal/render"
 )
 
 func (c *cli) workerCommand() *cobra.Command {
@@ -47,11 +47,7 @@ func (c *cli) versionCommand() *cobra.Command {
 			if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
 				b.Version = info.Main.Version
 			}
-			if c.json {
-				return json.NewEncoder(c.stdout).Encode(b)
-			}
-			_, err := fmt.Fprintf(c.stdout, "tidegate %s (%s, %s)\n", b.Version, b.Go, b.Platform)
-			return err
+			return c.show(b, render.Line("tidegate %s (%s, %s)", b.Version, b.Go, b.Platform))
 		},
 	})
 }

@@ -8,13 +8,16 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"os/user"
 	"syscall"
+	"time"
 
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
 
 	"github.com/tidegate/tidegate/internal/connect"
+	"github.com/tidegate/tidegate/internal/status"
 	"github.com/tidegate/tidegate/internal/text"
 )
 
@@ -30,6 +33,9 @@ func Main(wire connect.Wiring, runWorker func(context.Context, *rest.Config, con
 	c := &cli{wire: wire, runWorker: runWorker, stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr}
 	return c.run(ctx, os.Args[1:])
 }
+
+// patience is how long one request to Temporal or the cluster may take.
+const patience = 10 * time.Second
 
 // cli is one run of one command.
 type cli struct {
@@ -54,6 +60,18 @@ const (
 	exitTimedOut   = 4
 )
 
+func exitCode(phase status.Phase) int {
+	switch phase {
+	case status.Failed:
+		return exitError
+	case status.Paused:
+		return exitPaused
+	case status.Partial, status.Aborted:
+		return exitIncomplete
+	}
+	return exitFine
+}
+
 func (c *cli) run(ctx context.Context, args []string) int {
 	root := c.root()
 	root.SetArgs(args)
@@ -73,4 +91,12 @@ var errInterrupted = errors.New("interrupted")
 // warn writes one line to standard error.
 func (c *cli) warn(format string, args ...any) {
 	fmt.Fprintln(c.stderr, "tidegate:", text.Terminal(fmt.Sprintf(format, args...)))
+}
+
+// username says who runs the command, for the record. It proves nothing.
+func username() string {
+	if u, err := user.Current(); err == nil {
+		return u.Username
+	}
+	return os.Getenv("USER")
 }

@@ -1,0 +1,131 @@
+package starter
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tidegate/tidegate/internal/hold"
+	"github.com/tidegate/tidegate/internal/ledger"
+	"github.com/tidegate/tidegate/internal/observe"
+	"github.com/tidegate/tidegate/internal/plan"
+	"github.com/tidegate/tidegate/internal/policy"
+	"github.com/tidegate/tidegate/internal/render"
+	"github.com/tidegate/tidegate/internal/status"
+)
+
+func (c *cli) budgetCommand() *cobra.Command {
+	return c.withOutput(&cobra.Command{
+		Use:   "budget",
+		Short: "Show each budget's arithmetic, and who holds its slots",
+		Long: `Show the arithmetic of each of the policy's budgets and of each open rollout's own, who holds their slots,
+when each window next opens or closes, and any freeze. The exit code is 2 if the policy cannot be read.`,
+		Example: `  tidegate budget
+  tidegate budget -o json`,
+		Args: operands,
+		RunE: func(cmd *cobra.Command, _ []string) error { return c.budget(cmd.Context()) },
+	})
+}
+
+func (c *cli) budget(ctx context.Context) error {
+	k, err := c.readCluster(ctx)
+	if err != nil {
+		return err
+	}
+	// Machines that have not joined yet count too, and only their pools know of them.
+	pools, err := k.AllPools(ctx)
+	if err != nil {
+		return err
+	}
+	book, err := k.BookOrEmpty(ctx)
+	if err != nil {
+		return err
+	}
+	_, policyErr := k.Policy()
+	sight, err := k.Look(ctx, book, observe.Scope{Pools: slices.Concat(pools, book.Pools()), Undoing: policyErr != nil})
+	if err != nil {
+		return err
+	}
+	var budgets render.Budgets
+	if err := sight.Decide(book, func(f *plan.Facts) { budgets = render.CountBudgets(f.Facts, policyErr) }); err != nil {
+		return err
+	}
+	if policyErr != nil {
+		c.code = exitPaused
+	}
+	return c.show(budgets, budgets.Page(k.Namespace+"/"+policy.ConfigMapName))
+}
+
+func (c *cli) freezeCommand() *cobra.Command {
+	var d draftSignal
+	cmd := &cobra.Command{
+		Use:   "freeze",
+		Short: "Stop every rollout in the cluster",
+		Long: `Stop every rollout in the cluster, those started later too. Until unfreeze, no launch, cordon, eviction or
+termination starts.`,
+		Example: `  tidegate freeze --reason "incident 4711"`,
+		Args:    operands,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			// A freeze is a pause of everything, and its note has the same limits.
+			note, err := d.decode(status.SignalPause, nil)
+			if err != nil {
+				return err
+			}
+			var freeze *hold.Note
+			err = c.updateLedger(cmd.Context(), func(book *hold.Book) {
+				if book.Freeze == nil || note.Reason != "" {
+					book.Freeze = &hold.Note{By: note.By, Reason: note.Reason, At: time.Now().UTC()}
+				}
+				freeze = book.Freeze
+			})
+			if err != nil {
+				return err
+			}
+			return c.say("%s. Lift it with: tidegate unfreeze", render.Frozen(freeze))
+		},
+	}
+	cmd.Flags().StringVar(&d.Reason, "reason", "", "say `WHY`, for each rollout's pause to show")
+	return cmd
+}
+
+func (c *cli) unfreezeCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:     "unfreeze",
+		Short:   "Lift a freeze",
+		Example: `  tidegate unfreeze`,
+		Args:    operands,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			var lifted *hold.Note
+			if err := c.updateLedger(cmd.Context(), func(book *hold.Book) { lifted, book.Freeze = book.Freeze, nil }); err != nil {
+				return err
+			}
+			if lifted == nil {
+				return c.say("The cluster was not frozen.")
+			}
+			return c.say("The freeze is lifted.")
+		},
+	}
+}
+
+func (c *cli) updateLedger(ctx context.Context, change func(*hold.Book)) error {
+	k, err := c.reachCluster(ctx)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	if err = k.Ledger.Ensure(ctx); err == nil {
+		_, err = k.Ledger.Update(ctx, func(book *hold.Book) error {
+			change(book)
+			return nil
+		})
+	}
+	if errors.Is(err, ledger.ErrNoNamespace) {
+		return fmt.Errorf("%w; TIDEGATE_NAMESPACE must be the workers'", err)
+	}
+	return err
+}

@@ -1,0 +1,33 @@
+package starter
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/tidegate/tidegate/internal/undo"
+)
+
+func (c *cli) cleanupCommand() *cobra.Command {
+	var options undo.Options
+	cmd := &cobra.Command{
+		Use:   "cleanup ID",
+		Short: "Undo what a rollout has left in the cluster",
+		Long: `Undo a rollout's temporary marks and settings, and finish what it has committed. This needs no Temporal and
+no worker. It returns when nothing is left, and meanwhile says what it does and what blocks it.
+
+It does not ask whether the rollout still runs. While Temporal and a worker are up, use abort.`,
+		Example: `  tidegate cleanup replace-web --dry-run
+  tidegate cleanup replace-web`,
+		Args: operands, ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			k, err := c.readCluster(cmd.Context())
+			if err != nil {
+				return err
+			}
+			// Undoing matters more than telling of it, so it goes on if the output is lost.
+			options.Report = func(line string) { _ = c.say("%s", line) }
+			return undo.Cleanup(cmd.Context(), k.World, args[0], options)
+		},
+	}
+	cmd.Flags().BoolVar(&options.DryRun, "dry-run", false, "only say what there is to undo")
+	return cmd
+}

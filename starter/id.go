@@ -1,0 +1,52 @@
+package starter
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/tidegate/tidegate/internal/input"
+	"github.com/tidegate/tidegate/internal/spec"
+)
+
+var awkward = regexp.MustCompile(`[^A-Za-z0-9._-]+`)
+
+// defaultID names a rollout for its kind and what it works on, so that a repeated command finds it.
+func defaultID(s spec.Spec) string {
+	var names []string
+	for _, ref := range s.Pools {
+		names = append(names, ref.Name())
+	}
+	for _, set := range s.Sets {
+		names = append(names, strings.ReplaceAll(set.Name, "/", "-"))
+	}
+	slices.Sort(names)
+	prefix := map[spec.Kind]string{
+		spec.ReplaceNodes: "replace", spec.ScaleDownNodes: "scale-down",
+		spec.EvacuateZone: "evacuate-" + s.Zone, spec.ScaleStatefulSets: "scale-" + s.Namespace,
+	}[s.Kind]
+
+	const longest = 63
+	full := strings.Join(append([]string{prefix}, names...), "-")
+	id := awkward.ReplaceAllString(full, "-")
+	if id == full && len(id) <= longest {
+		return id
+	}
+	// The hash keeps apart the names that have come to look alike.
+	sum := sha256.Sum256([]byte(full))
+	return fmt.Sprintf("%s-%x", strings.TrimRight(id[:min(len(id), longest-7)], "-"), sum[:3])
+}
+
+// checkID refuses an ID that could not be read off a screen and typed again.
+func checkID(id string) error {
+	const longest = 200
+	unprintable := !utf8.ValidString(id) || strings.ContainsFunc(id, func(r rune) bool { return !unicode.IsPrint(r) })
+	if id == "" || len(id) > longest || unprintable || id != strings.TrimSpace(id) {
+		return fmt.Errorf("--id: %s is not an ID, which has 1 to %d bytes of printable text and no space at either end", input.Quote(id), longest)
+	}
+	return nil
+}

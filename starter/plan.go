@@ -1,0 +1,96 @@
+package starter
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tidegate/tidegate/internal/input"
+	"github.com/tidegate/tidegate/internal/ledger"
+	"github.com/tidegate/tidegate/internal/observe"
+	"github.com/tidegate/tidegate/internal/plan"
+	"github.com/tidegate/tidegate/internal/render"
+	"github.com/tidegate/tidegate/internal/spec"
+	"github.com/tidegate/tidegate/internal/status"
+)
+
+func (c *cli) planCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "plan",
+		Short: "Show what a rollout would do, and what would stop it",
+		Long: `Show what a rollout would do, and what would stop it. This changes nothing and needs no Temporal.
+The text fits one screen, and -o json has everything. The exit code is 2 if there are blockers.`,
+		Example: `  tidegate plan replace --pool asg/web
+  tidegate plan evacuate us-east-1c
+  tidegate plan -f spec.yaml -o json`,
+	}
+	(&specSource{cli: c, use: c.plan}).attach(cmd)
+	return c.withOutput(cmd)
+}
+
+func (c *cli) plan(ctx context.Context, s spec.Spec) error {
+	k, err := c.reachCluster(ctx)
+	if err != nil {
+		return err
+	}
+	if err := k.accepts(s); err != nil {
+		return err
+	}
+	p, err := k.preview(ctx, defaultID(s), s)
+	if err != nil {
+		return err
+	}
+	if p.blocked {
+		c.code = exitPaused
+	}
+	return c.show(p.plan, p.page)
+}
+
+// accepts refuses a spec that is meant for another cluster.
+func (k cluster) accepts(s spec.Spec) error {
+	if s.Cluster != "" && s.Cluster != k.id {
+		return fmt.Errorf("the spec is for the cluster %s, but the kubeconfig points at %s (the UID of kube-system)", input.Quote(s.Cluster), k.id)
+	}
+	return nil
+}
+
+// preview is the plan of any kind of rollout.
+type preview struct {
+	// plan is what -o json prints.
+	plan    any
+	page    render.Page
+	blocked bool
+}
+
+// preview reads the cluster and plans a rollout, whose remedies name this ID.
+func (k cluster) preview(ctx context.Context, id string, s spec.Spec) (preview, error) {
+	// The cache would otherwise follow the whole cluster for as long as the rollout is watched.
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	if err := k.Cache.Start(ctx); err != nil {
+		return preview{}, err
+	}
+	if s.Kind == spec.ScaleStatefulSets {
+		return preview{}, errors.New("this build cannot plan ScaleStatefulSets")
+	}
+	p, err := k.Plan(ctx, s)
+	if errors.Is(err, observe.ErrPolicy) || errors.Is(err, ledger.ErrDamaged) {
+		p, err = misconfigured(s, err), nil
+	}
+	if err != nil {
+		return preview{}, err
+	}
+	return preview{p, render.Plan(id, p), len(p.Blockers) > 0}, nil
+}
+
+// misconfigured is the plan of a rollout that would pause before it could choose a node.
+func misconfigured(s spec.Spec, cause error) *plan.Plan {
+	blocker := status.Blocker{Reason: status.Misconfigured, Message: cause.Error(), Remedies: []status.Remedy{status.Fix("mend it")}}
+	return &plan.Plan{
+		Spec: s, Blockers: []status.Pause{blocker.Pause("", time.Now().UTC())},
+		Nodes: []plan.Node{}, Zones: []plan.Zone{}, Downtime: []plan.Remark{}, Warnings: []plan.Remark{}, Unknown: []plan.Remark{},
+	}
+}

@@ -1,0 +1,149 @@
+package starter
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+	"go.temporal.io/api/serviceerror"
+
+	"github.com/tidegate/tidegate/internal/render"
+	"github.com/tidegate/tidegate/internal/spec"
+	"github.com/tidegate/tidegate/internal/status"
+)
+
+// start is the start command with its flags.
+type start struct {
+	specSource
+	id         *string
+	reason     string
+	yes, watch bool
+}
+
+func (c *cli) startCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "start",
+		Short: "Show a rollout's plan, ask, and start it",
+		Long: `Show a rollout's plan, ask, and start it. Without a terminal, or with the spec on standard input, it needs --yes.
+
+Repeating a command is safe. If the ID is running with the same spec, start attaches to it. With another spec
+that is an error. An ID that has ended starts afresh.`,
+		Example: `  tidegate start replace --pool asg/web --max-disrupted 2 --watch
+  tidegate start scale data --to 6 -n search
+  tidegate start -f spec.yaml --id web-ami --yes`,
+	}
+	s := &start{specSource: specSource{cli: c}}
+	s.use = s.start
+	s.attach(cmd)
+	flags := cmd.PersistentFlags()
+	optional(flags, &s.id, "id", "the rollout's `ID`; by default its kind and subject, such as replace-web")
+	flags.StringVar(&s.reason, "reason", "", "say `WHY`, for the record")
+	flags.BoolVarP(&s.yes, "yes", "y", false, "start without asking, even if the plan has blockers")
+	flags.BoolVarP(&s.watch, "watch", "w", false, "follow the rollout until it ends, or has fenced its zone")
+	return c.withOutput(cmd)
+}
+
+func (s *start) start(ctx context.Context, wanted spec.Spec) error {
+	id := *cmp.Or(s.id, new(defaultID(wanted)))
+	if err := checkID(id); err != nil {
+		return err
+	}
+	wanted.Reason, wanted.By = cmp.Or(s.reason, wanted.Reason), cmp.Or(wanted.By, username())
+	wanted, err := decodeMade(wanted)
+	if err != nil {
+		return err
+	}
+	k, err := s.reachCluster(ctx)
+	if err != nil {
+		return err
+	}
+	if err := k.accepts(wanted); err != nil {
+		return err
+	}
+	wanted.Cluster = k.id
+	t, err := dialTemporal(ctx)
+	if err != nil {
+		return err
+	}
+	defer t.Close()
+
+	r := t.rollout(id)
+	attached, err := r.runs(ctx, wanted)
+	if err == nil && !attached {
+		attached, err = s.begin(ctx, k, r, wanted)
+	}
+	if err != nil {
+		return err
+	}
+	return s.report(ctx, r, attached)
+}
+
+// begin plans, asks and starts. It reports whether someone else started the same rollout meanwhile.
+func (s *start) begin(ctx context.Context, k cluster, r *rollout, wanted spec.Spec) (attached bool, err error) {
+	p, err := k.preview(ctx, r.id, wanted)
+	if err != nil {
+		return false, err
+	}
+	if err := s.print(p.page); err != nil {
+		return false, err
+	}
+	if err := s.consent(ctx, r.id); err != nil {
+		return false, err
+	}
+	err = r.start(ctx, wanted)
+	if _, taken := errors.AsType[*serviceerror.WorkflowExecutionAlreadyStarted](err); taken {
+		if attached, conflict := r.runs(ctx, wanted); attached || conflict != nil {
+			return attached, conflict
+		}
+	}
+	return false, err
+}
+
+func (s *start) consent(ctx context.Context, id string) error {
+	switch {
+	case s.yes:
+		return s.say("")
+	case s.file == "-":
+		return errors.New("nothing was started: standard input holds the spec and cannot answer a question, so give --yes")
+	case !s.canAsk():
+		return errors.New("nothing was started: there is no terminal to ask on, so give --yes")
+	}
+	yes, err := s.confirm(ctx, fmt.Sprintf("Start %s?", id))
+	if err == nil && !yes {
+		return errors.New("nothing was started")
+	}
+	return err
+}
+
+// report says that the rollout runs, and follows it if asked to.
+func (s *start) report(ctx context.Context, r *rollout, attached bool) error {
+	news := "Started " + r.id + "."
+	if attached {
+		news = "Attached to " + r.id + ", which is already running with this spec."
+	}
+	if !s.watch {
+		news += " Follow it with: " + render.Command("status", []string{r.id}, "--watch")
+	}
+	if err := s.say("%s", news); err != nil {
+		return err
+	}
+	if !r.polled(ctx) {
+		s.warn("%s, so the rollout waits until one does; run tidegate worker", r.noWorker())
+	}
+
+	var st status.Status
+	var err error
+	switch {
+	case s.watch:
+		st, err = r.follow(ctx, nil, untilPhase(status.Fenced), s.progress())
+		s.code = exitCode(st.Phase)
+	case s.json:
+		st, err = r.read(ctx)
+	}
+	if err != nil || !s.json {
+		return err
+	}
+	return s.show(st, nil)
+}
