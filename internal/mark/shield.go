@@ -6,7 +6,8 @@ import (
 )
 
 const (
-	shieldKey = Prefix + "shield"
+	shieldKey     = Prefix + "shield"
+	nodePoolLabel = "karpenter.sh/nodepool"
 
 	// DoNotDisrupt is Karpenter's annotation for nodes and pods that must be left alone.
 	DoNotDisrupt      = "karpenter.sh/do-not-disrupt"
@@ -28,13 +29,24 @@ func reshield(node *corev1.Node) {
 	switch {
 	case needed && !raised:
 		write(node, shieldKey, shield{node.Annotations[DoNotDisrupt], node.Annotations[scaleDownDisabled]})
-		metav1.SetMetaDataAnnotation(&node.ObjectMeta, DoNotDisrupt, "true")
 		metav1.SetMetaDataAnnotation(&node.ObjectMeta, scaleDownDisabled, "true")
+		if karpenters(node) {
+			metav1.SetMetaDataAnnotation(&node.ObjectMeta, DoNotDisrupt, "true")
+		}
 	case raised && !needed:
-		putBack(node, DoNotDisrupt, prior.DoNotDisrupt)
+		if karpenters(node) {
+			putBack(node, DoNotDisrupt, prior.DoNotDisrupt)
+		}
 		putBack(node, scaleDownDisabled, prior.ScaleDownDisabled)
 		delete(node.Annotations, shieldKey)
 	}
+}
+
+// karpenters reports whether Karpenter owns the node. Only there do we set do-not-disrupt, because
+// ours hides one that a person adds in mid-drain.
+func karpenters(node *corev1.Node) bool {
+	_, owned := node.Labels[nodePoolLabel]
+	return owned
 }
 
 func putBack(node *corev1.Node, key, prior string) {
@@ -53,5 +65,5 @@ func Protected(node *corev1.Node) bool {
 		return false
 	}
 	prior, raised := read[shield](node, shieldKey)
-	return !raised || prior.DoNotDisrupt == "true"
+	return !raised || !karpenters(node) || prior.DoNotDisrupt == "true"
 }
