@@ -23,7 +23,7 @@ func (c *cli) listCommand() *cobra.Command {
 		Use:   "list",
 		Short: "List this cluster's rollouts",
 		Long: fmt.Sprintf(`List the task queue's open rollouts, and the last %d that have ended. This needs no live worker.
-Progress is as of each rollout's last change of phase or pause; status has the present figures.`, recentlyEnded),
+Progress is recorded in coarse steps; status has the present figures.`, recentlyEnded),
 		Example: `  tidegate list
   tidegate list --all -o json`,
 		Args: operands,

@@ -114,8 +114,10 @@ func recorded(info *workflowpb.WorkflowExecutionInfo) status.Status {
 		st.Phase = status.Planning
 	}
 	if reason := decoded[status.Reason](attributes[status.ReasonAttribute]); reason != "" {
-		message := strings.TrimPrefix(decoded[string](memo[status.PauseMemo]), string(reason)+": ")
-		st.Pauses = append(st.Pauses, status.Pause{Reason: reason, Message: message, Objects: []string{}, Remedies: []status.Remedy{}})
+		// The memo reads "REASON: MESSAGE" or "REASON on NODE: MESSAGE".
+		heading, message, _ := strings.Cut(decoded[string](memo[status.PauseMemo]), ": ")
+		_, node, _ := strings.Cut(heading, " on ")
+		st.Pauses = append(st.Pauses, status.Pause{Reason: reason, Node: node, Message: message, Objects: []string{}, Remedies: []status.Remedy{}})
 	}
 	return st
 }

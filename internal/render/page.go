@@ -64,8 +64,8 @@ func (p *Page) more(indent, count int) {
 	}
 }
 
-// table aligns rows of cells. The last cell of a row is not padded.
-func (p *Page) table(indent int, rows [][]string) {
+// table aligns rows of cells. Given a width, it clips the last cell of each row, but never to nothing.
+func (p *Page) table(indent, width int, rows [][]string) {
 	widths := map[int]int{}
 	for _, row := range rows {
 		for i, cell := range row {
@@ -76,6 +76,9 @@ func (p *Page) table(indent int, rows [][]string) {
 		var out strings.Builder
 		for i, cell := range row {
 			cell = text.Terminal(cell)
+			if width > 0 && i == len(row)-1 {
+				cell = text.Clip(cell, max(20, width-indent-columns(out.String())))
+			}
 			out.WriteString(cell + strings.Repeat(" ", widths[i]-columns(cell)+2))
 		}
 		*p = append(*p, line{indent: indent, text: strings.TrimRight(out.String(), " "), whole: true})

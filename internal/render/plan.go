@@ -104,13 +104,13 @@ func (p *Page) order(nodes []plan.Node, d detail) {
 			notes = append(notes, "launches in "+text.List(n.LaunchIn, 3))
 		}
 		if n.Drift != "" {
-			notes = append(notes, text.Clip(n.Drift, 60))
+			notes = append(notes, n.Drift)
 		}
 		rows = append(rows, []string{n.Name, n.Zone, text.Count(n.Pods, "pod"), strings.Join(notes, "; ")})
 	}
 	p.gap()
 	p.add(0, strong, "Order")
-	p.table(2, rows)
+	p.table(2, planColumns, rows)
 	p.more(2, len(nodes)-len(rows))
 }
 

@@ -113,7 +113,7 @@ func (p *Page) inFlight(st status.Status, now time.Time, d detail) {
 	}
 	p.gap()
 	p.add(0, strong, "In flight")
-	p.table(2, rows)
+	p.table(2, 0, rows)
 	p.more(2, max(st.Progress.Active, len(st.Nodes))-len(rows))
 }
 
@@ -158,13 +158,6 @@ func (s Screen) List(rollouts []status.Status, now time.Time) Page {
 		rows = append(rows, []string{st.ID, st.Kind, string(st.Phase), done, age(st.Started, now), reason, message})
 	}
 	var p Page
-	p.table(0, rows)
-	if s.Width > 0 {
-		// Only messages are clipped, and never to nothing.
-		room := max(s.Width, columns(p[0].text)+20)
-		for i := range p {
-			p[i].text = text.Clip(p[i].text, room)
-		}
-	}
+	p.table(0, s.Width, rows)
 	return p
 }

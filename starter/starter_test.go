@@ -1,0 +1,197 @@
+package starter
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"net"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/spf13/cobra"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"k8s.io/client-go/rest"
+
+	"github.com/tidegate/tidegate/internal/connect"
+	"github.com/tidegate/tidegate/internal/observe"
+	"github.com/tidegate/tidegate/internal/spec"
+	"github.com/tidegate/tidegate/internal/status"
+)
+
+// offline returns a cli that has no cluster to reach, and whose worker only names its server.
+func offline(t *testing.T, stdin string) (c *cli, stdout, stderr *strings.Builder) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	require.NoError(t, listener.Close())
+	t.Setenv("TEMPORAL_ADDRESS", listener.Addr().String())
+	t.Setenv("KUBECONFIG", filepath.Join(t.TempDir(), "none"))
+	t.Setenv("KUBERNETES_SERVICE_HOST", "")
+
+	stdout, stderr = &strings.Builder{}, &strings.Builder{}
+	return &cli{
+		stdin: strings.NewReader(stdin), stdout: stdout, stderr: stderr,
+		wire: func(*rest.Config, connect.Settings) (observe.Clouds, error) {
+			return observe.Clouds{}, errors.New("offline")
+		},
+		runWorker: func(_ context.Context, kube *rest.Config, _ connect.Wiring) error { return errors.New(kube.Host) },
+	}, stdout, stderr
+}
+
+func TestBadInputGetsOneLineThatNamesTheCause(t *testing.T) {
+	for _, test := range []struct{ args, stdin, want string }{
+		{"strat replace --pool asg/web", "", `tidegate has no command "strat"; did you mean "start"?`},
+		{"plan replce --pool asg/web", "", `tidegate plan has no command "replce"; did you mean "replace"?`},
+		{"completion csh", "", `tidegate completion has no command "csh"; did you mean "zsh"?`},
+		{"plan", "", "plan needs -f FILE, or one of replace, scale-down, scale and evacuate"},
+		{"plan replace --pol asg/web", "", "unknown flag: --pol; did you mean --pool?"},
+		{"plan replace", "", "--pool: is required for ReplaceNodes"},
+		{"plan replace --pool web", "", `--pool: expected asg/NAME or nodepool/NAME, not "web"`},
+		{"plan replace --pool asg/web --max-disrupted 0", "", "--max-disrupted: with 0 no node could ever be disrupted; it must be at least 1 or 1%"},
+		{"plan replace --pool asg/web --max-surge=", "", `--max-surge: expected a whole number or percentage, such as 2 or 10%, not ""`},
+		{"plan scale-down --pool asg/web", "", "--to is required: the size to reach"},
+		{"plan scale data --to -1", "", "--to: must be at least 0, not -1"},
+		{"plan evacuate", "", "ZONE is missing; the form is tidegate plan evacuate ZONE"},
+		{"plan -f missing.yaml", "", "the spec missing.yaml: no such file or directory"},
+		{"plan -f .", "", "the spec .: is a directory"},
+		{"plan -f -", "kind: ReplaceNodes\npool: [asg/web]", `the spec on standard input: line 2: unknown field "pool"; did you mean "pools"?`},
+		{"plan -f -", strings.Repeat("#", 2<<20), "the spec on standard input: larger than the limit of 1 MiB"},
+		{"plan -f - -n b", "{kind: ScaleStatefulSets, namespace: a, sets: [{name: x, replicas: 1}]}", `the spec's namespace is a, but --namespace is "b"`},
+		{"start evacuate c --id a\x1b[2J", "", `--id: "a\x1b[2J" is not an ID, which has 1 to 200 bytes of printable text and no space at either end`},
+		{"list -o yaml", "", `invalid argument "yaml" for "-o, --output" flag: unknown value "yaml"; the choices are text and json`},
+		{"status a b", "", `unexpected argument "b"; the form is tidegate status ID`},
+		{"wait a --timeout 5", "", `invalid argument "5" for "--timeout" flag: expected a duration with a unit, such as 90s, 5m, 1h30m or 7d, not "5"`},
+		{"approve a", "", "PAUSE is missing; the form is tidegate approve ID PAUSE"},
+		{"force a db/pg-1", "", "--reason: is required for force, which overrides a PDB"},
+		{"resume a --max-zones 0", "", "--max-zones: must be at least 1, not 0"},
+		{"freeze --reason " + strings.Repeat("x", 1001), "", "--reason: has 1001 characters; the limit is 1000"},
+	} {
+		c, stdout, stderr := offline(t, test.stdin)
+		assert.Equal(t, exitError, c.run(t.Context(), strings.Fields(test.args)), test.args)
+		assert.Equal(t, "tidegate: "+test.want+"\n", stderr.String())
+		assert.Empty(t, stdout.String(), test.args)
+	}
+}
+
+func TestTheClusterIsFoundAsInKubectlButNeverGuessed(t *testing.T) {
+	const contexts = `
+clusters: [{name: a, cluster: {server: "https://a.invalid"}}, {name: b, cluster: {server: "http://localhost:8080"}}]
+contexts: [{name: a, context: {cluster: a}}, {name: b, context: {cluster: b}}]
+`
+	for _, test := range []struct{ kubeconfig, context, want string }{
+		{"", "", errNoCluster.Error()},
+		{contexts, "", errNoCluster.Error()},
+		{contexts + "current-context: a", "", "https://a.invalid"},
+		{contexts + "current-context: a", "b", "http://localhost:8080"},
+		{contexts, "c", `read the kubeconfig: context "c" does not exist`},
+	} {
+		c, _, stderr := offline(t, "")
+		if test.kubeconfig != "" {
+			require.NoError(t, os.WriteFile(os.Getenv("KUBECONFIG"), []byte(test.kubeconfig), 0o600))
+		}
+		c.run(t.Context(), []string{"worker", "--context", test.context})
+		assert.Equal(t, "tidegate: "+test.want+"\n", stderr.String())
+	}
+}
+
+func TestShortFormsGiveTheSpecOfTheirFileAndAStableID(t *testing.T) {
+	for _, test := range []struct{ args, file, id string }{
+		{"replace --pool asg/web", "{kind: ReplaceNodes, pools: [asg/web]}", "replace-web"},
+		{
+			"replace --pool asg/web --pool nodepool/db --all --strategy terminate-only --max-disrupted 20% --max-surge 0 --max-zones 1",
+			"{kind: ReplaceNodes, pools: [asg/web, nodepool/db], select: All, strategy: TerminateOnly, budget: {maxDisrupted: 20%, maxSurge: 0, maxZones: 1}}",
+			"replace-db-web",
+		},
+		{"scale-down --pool asg/web --to 0", "{kind: ScaleDownNodes, pools: [asg/web], to: 0}", "scale-down-web"},
+		{"scale data --to 3", "{kind: ScaleStatefulSets, namespace: default, sets: [{name: data, replicas: 3}]}", "scale-default-data"},
+		{
+			"scale solrcloud/docs --to 3 -n search --max-unavailable 0 --raise-surge",
+			"{kind: ScaleStatefulSets, namespace: search, sets: [{name: solrcloud/docs, replicas: 3}], budget: {maxUnavailable: 0, raiseSurge: true}}",
+			"scale-search-solrcloud-docs",
+		},
+		{"evacuate us-east-1c --fence-only --respread", "{kind: EvacuateZone, zone: us-east-1c, mode: Fence, respread: true}", "evacuate-us-east-1c"},
+	} {
+		c, _, _ := offline(t, "")
+		root, probe := c.root(), &cobra.Command{Use: "probe"}
+		var got spec.Spec
+		(&specSource{cli: c, use: func(_ context.Context, s spec.Spec) error { got = s; return nil }}).attach(probe)
+		root.AddCommand(probe)
+		root.SetArgs(strings.Fields("probe " + test.args))
+		require.NoError(t, root.Execute())
+
+		want, err := spec.Decode([]byte(test.file), "")
+		require.NoError(t, err)
+		assert.Equal(t, want, got)
+		assert.Equal(t, test.id, defaultID(got))
+	}
+}
+
+func TestDefaultIDsOfAwkwardNamesAreShortPlainAndDistinct(t *testing.T) {
+	long, seen := strings.Repeat("x", 200), map[string]bool{}
+	for _, name := range []string{"a-b", "a b", "a'b", "网", long + "1", long + "2"} {
+		s, err := decodeMade(draft{Kind: spec.ReplaceNodes, Pools: []string{"asg/" + name}})
+		require.NoError(t, err)
+		id := defaultID(s)
+		assert.Regexp(t, `^replace-[a-z0-9-]{1,55}$`, id)
+		assert.False(t, seen[id], id)
+		seen[id] = true
+	}
+}
+
+func TestWaitExitCodes(t *testing.T) {
+	for phase, want := range map[status.Phase][3]int{
+		status.Planning: {4, 4, 4}, status.Running: {4, 4, 4}, status.Aborting: {4, 4, 4},
+		status.Paused: {2, 0, 2}, status.Fenced: {4, 4, 0},
+		status.Completed: {0, 1, 1}, status.Failed: {1, 1, 1}, status.Partial: {3, 3, 3}, status.Aborted: {3, 3, 3},
+	} {
+		for i, goal := range []status.Phase{"", status.Paused, status.Fenced} {
+			code, _ := verdict(phase, goal)
+			assert.Equal(t, want[i], code, "%s while waiting for %q", phase, goal)
+		}
+	}
+}
+
+func TestASignalBeginsWithItsRequestID(t *testing.T) {
+	data, err := json.Marshal(request{"r1", status.Payload{Node: "n"}})
+	require.NoError(t, err)
+	assert.Equal(t, `{"requestId":"r1","node":"n"}`, string(data))
+}
+
+func TestATaskQueueStaysTextInAQuery(t *testing.T) {
+	assert.Equal(t, `WorkflowType IN ('ReplaceNodes', 'ScaleDownNodes', 'EvacuateZone', 'ScaleStatefulSets') AND TaskQueue = 'a\\\' OR \'1'`,
+		rolloutQuery(`a\' OR '1`))
+}
+
+func TestJSONSpellsOutWhatATerminalWouldObey(t *testing.T) {
+	c, stdout, _ := offline(t, "")
+	require.NoError(t, c.printJSON("é<\x1b\u009b\u202e\U000e0001", ""))
+	assert.Equal(t, `"é<\u001b\u009b\u202e\udb40\udc01"`+"\n", stdout.String())
+}
+
+func TestEveryCommandHasExamplesThatParse(t *testing.T) {
+	c, _, _ := offline(t, "")
+	var check func(*cobra.Command)
+	check = func(cmd *cobra.Command) {
+		if cmd.Name() == "completion" {
+			return
+		}
+		assert.NotEmpty(t, cmd.Example, cmd.CommandPath())
+		for line := range strings.Lines(cmd.Example) {
+			_, line, _ = strings.Cut(line, "tidegate ")
+			line, _, quoted := strings.Cut(line, `"`)
+			if quoted {
+				line += "text"
+			}
+			found, args, err := c.root().Find(strings.Fields(line))
+			require.NoError(t, err, line)
+			require.NoError(t, found.ParseFlags(args), line)
+			assert.NoError(t, found.ValidateArgs(found.Flags().Args()), line)
+		}
+		for _, child := range cmd.Commands() {
+			check(child)
+		}
+	}
+	check(c.root())
+}
