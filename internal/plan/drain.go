@@ -64,6 +64,9 @@ func (f *Facts) Next(d Drain) Batch {
 		b.going[uid] = true
 	}
 	b.shut(d.Node.Name)
+	if protected := b.rules.NodeObstacle(d.Node); protected != nil {
+		return Batch{Blockers: []status.Blocker{*protected}, Left: 1}
+	}
 
 	var waiting []*corev1.Pod
 	for _, pod := range b.leaving(d.Node) {

@@ -89,6 +89,7 @@ func (np *nodePool) annotations(spare mark.Spare) map[string]string {
 	for _, key := range []string{hashAnnotation, hashVersionAnnotation} {
 		metav1.SetMetaDataAnnotation(&node.ObjectMeta, key, np.Annotations[key])
 	}
+	metav1.SetMetaDataLabel(&node.ObjectMeta, poolLabel, np.Name)
 	mark.AsSpare(node, spare)
 	return node.Annotations
 }
