@@ -1,0 +1,108 @@
+package plan
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/tidegate/tidegate/internal/snapshot/snaptest"
+	"github.com/tidegate/tidegate/internal/status"
+)
+
+func TestADrainTakesNoMoreThanThePDBHasRoomFor(t *testing.T) {
+	s := newScene(t, 3)
+	s.Deployment("web", []string{"n0", "n0", "n0", "n1"})
+	s.PDB("web", "app=web", snaptest.MaxUnavailable("2"))
+	r := s.open("r", replaceSpec(""))
+
+	batch := s.next(r, s.draining(r, "n0"))
+
+	assert.Equal(t, []string{"web-0", "web-1"}, podNames(batch.Evict))
+	assert.True(t, requireOne(t, batch.Blockers, status.PDBBlocked).Wait)
+	assert.Equal(t, 3, batch.Left)
+}
+
+func TestReplicasWithoutAPDBMoveInTheOrderOfTheirNodesSlots(t *testing.T) {
+	s := newScene(t, 3)
+	s.Deployment("web", []string{"n0", "n1"})
+	r := s.open("r", replaceSpec(""))
+	first, second := s.draining(r, "n1"), s.draining(r, "n0")
+
+	assert.Equal(t, []string{"web-1"}, podNames(s.next(r, first).Evict))
+	batch := s.next(r, second)
+	assert.Empty(t, batch.Evict)
+	assert.Contains(t, requireOne(t, batch.Blockers, status.PodsNotReady).Message, "default/web-0 waits for its turn")
+}
+
+func TestAWorkloadThatWasUnhealthyAtTheStartIsNotWaitedFor(t *testing.T) {
+	s := newScene(t, 3)
+	pods := s.Deployment("web", []string{"n0", "n1", "n2"})
+	snaptest.Edit(s.Builder, pods[2], snaptest.Unready)
+	r := s.open("r", replaceSpec(""))
+
+	assert.Equal(t, []string{"web-0"}, podNames(s.next(r, s.draining(r, "n0")).Evict))
+}
+
+func TestAnOrderedSetLosesOneMemberAtATimeWhateverItsPDBAllows(t *testing.T) {
+	s := newScene(t, 3)
+	pods := s.StatefulSet("db", []string{"n1", "n0", "n0"})
+	s.PDB("db", "app=db", snaptest.MaxUnavailable("3"))
+	r := s.open("r", replaceSpec(""))
+	h := s.draining(r, "n0")
+	assert.Equal(t, []string{"db-1"}, podNames(s.next(r, h).Evict))
+
+	// Even an old failure counts here: the set would not recreate a member above an unready one.
+	snaptest.Edit(s.Builder, pods[0], snaptest.Unready)
+	r.Deficits = s.facts().NewRollout(r.Key, s.job(replaceSpec(""))).Deficits
+	assert.Empty(t, s.next(r, h).Evict)
+}
+
+func TestFreePodsWaitWhileTheyCouldTakeTheRoomOfBoundOnes(t *testing.T) {
+	for cpu, evicted := range map[string][]string{"cpu=3": nil, "cpu=1": {"web-0"}} {
+		s := newScene(t, 2)
+		s.join("spare-a", "a", "")
+		s.join("spare-b", "b", "")
+		s.StatefulSet("db", []string{"n0"}, snaptest.Requests("cpu=3"), s.Volumes(corev1.LabelTopologyZone))
+		s.Deployment("web", []string{"n1"}, snaptest.Requests(cpu))
+		r := s.open("r", replaceSpec(""))
+		free, bound := s.draining(r, "n1"), s.draining(r, "n0")
+
+		assert.Equal(t, evicted, podNames(s.next(r, free).Evict), cpu)
+		assert.Equal(t, []string{"db-0"}, podNames(s.next(r, bound).Evict))
+	}
+}
+
+func TestAPodWithNowhereToGoIsEvictedOnlyForARefillOrByConsent(t *testing.T) {
+	full := func() *scene {
+		s := newScene(t, 2)
+		s.Deployment("web", []string{"n0", "n1"}, snaptest.Requests("cpu=3"))
+		return s
+	}
+	s := full()
+	r := s.open("r", replaceSpec("strategy: TerminateOnly"))
+	assert.Equal(t, []string{"web-0"}, podNames(s.next(r, s.draining(r, "n0")).Evict))
+
+	s = full()
+	r = s.open("r", replaceSpec(""))
+	h := s.draining(r, "n0")
+	batch := s.next(r, h)
+	assert.Empty(t, batch.Evict)
+	b := requireOne(t, batch.Blockers, status.PodsUnschedulable)
+	assert.False(t, b.Wait)
+
+	r.Consents = []string{b.Consent}
+	assert.Equal(t, []string{"web-0"}, podNames(s.next(r, h).Evict))
+}
+
+func TestNodesThatNeedARefillAndShareAPDBGoOneAtATime(t *testing.T) {
+	s := newScene(t, 3)
+	s.Deployment("web", []string{"n0", "n1", "n2"}, snaptest.Requests("cpu=3"))
+	s.PDB("web", "app=web", snaptest.MaxUnavailable("1"))
+	r := s.open("r", replaceSpec("strategy: TerminateOnly\nbudget: {maxDisrupted: 3}"))
+	s.facts().Admit(r)
+
+	assert.Empty(t, s.facts().Gate(r, r.Holds[0]).Blockers)
+	s.book.GrantSlot(r.Holds[0])
+	assert.Contains(t, requireOne(t, s.facts().Gate(r, r.Holds[1]).Blockers, status.PodsUnschedulable).Message, "share PDB default/web")
+}
