@@ -82,6 +82,9 @@ func (c *cli) run(ctx context.Context, args []string) int {
 	if ctx.Err() != nil && !errors.Is(err, errInterrupted) {
 		err = errInterrupted
 	}
+	if ctx.Err() != nil && screenOf(c.stderr).Width > 0 {
+		fmt.Fprintln(c.stderr) // The terminal has echoed ^C.
+	}
 	c.warn("%v", err)
 	return exitError
 }

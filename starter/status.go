@@ -44,7 +44,7 @@ Progress is recorded in coarse steps; status has the present figures.`, recently
 			if len(rollouts) == 0 {
 				return c.show(rollouts, render.Line("No rollouts on the task queue %s in the Temporal namespace %s.", t.queue, t.Namespace))
 			}
-			return c.show(rollouts, screenOf(c.stdout).List(rollouts, time.Now()))
+			return c.show(rollouts, render.List(rollouts, time.Now()))
 		},
 	}
 	cmd.Flags().BoolVar(&all, "all", false, "list every rollout that Temporal still has")

@@ -94,11 +94,10 @@ func (c *cli) confirm(ctx context.Context, question string) (bool, error) {
 		return false, err
 	}
 	line, err := unlessInterrupted(ctx, func() ([]byte, error) { return bufio.NewReader(c.stdin).ReadBytes('\n') })
+	if errors.Is(err, io.EOF) {
+		return false, write(c.stderr, "\n")
+	}
 	if err != nil {
-		fmt.Fprintln(c.stderr)
-		if errors.Is(err, io.EOF) {
-			return false, nil
-		}
 		return false, fmt.Errorf("read the answer: %w", err)
 	}
 	answer := strings.ToLower(strings.TrimSpace(string(line)))

@@ -131,7 +131,7 @@ func (p *Page) account(a *budget.Account) {
 		}
 	}
 	rows := first(slices.Concat(held, others), details[0].nodes)
-	p.table(4, 0, rows)
+	p.table(4, rows)
 	p.more(4, len(a.Holders)-len(rows))
 	if limit, limited := a.SurgeLimit(); limited {
 		p.add(2, plain, "maxSurge %s allows %d; %d in use", a.MaxSurge, limit, a.Surge)

@@ -47,7 +47,10 @@ func Changes(before, after status.Status, now time.Time) Page {
 }
 
 func state(st status.Status) string {
-	line := fmt.Sprintf("%s: %s, %s", st.ID, st.Phase, progress(st.Progress))
+	line := fmt.Sprintf("%s: %s", st.ID, st.Phase)
+	if st.Progress.Total > 0 {
+		line += ", " + progress(st.Progress)
+	}
 	if st.Message != "" {
 		line += "; " + st.Message
 	}

@@ -12,8 +12,8 @@ type Live struct{ shown Page }
 func (v *Live) Frame(s Screen, p Page) string {
 	p = s.wrap(p)
 	// The cursor cannot go back to rows that have scrolled off the screen.
-	for len(p) > 1 && s.rows(p) >= s.Height {
-		p = p[:len(p)-1]
+	for len(p) > 2 && s.rows(p) >= s.Height {
+		p = append(p[:len(p)-2], line{tone: faint, text: "and more"})
 	}
 	// Writing nothing keeps the selection of someone who is copying a command.
 	if slices.Equal(p, v.shown) {

@@ -21,6 +21,14 @@ type line struct {
 	text   string
 	// whole keeps a line from being wrapped, which would spoil a command or a table.
 	whole bool
+	// keep, if set, lets a line be clipped, to no fewer than this many characters.
+	keep int
+}
+
+func (l *line) clip(width int) {
+	if l.keep > 0 && width > 0 {
+		l.text = text.Clip(l.text, max(l.keep, width-l.indent))
+	}
 }
 
 // tone is the parameter of an ANSI colour sequence.
@@ -64,8 +72,8 @@ func (p *Page) more(indent, count int) {
 	}
 }
 
-// table aligns rows of cells. Given a width, it clips the last cell of each row, but never to nothing.
-func (p *Page) table(indent, width int, rows [][]string) {
+// table aligns rows of cells. A narrow screen clips the last cell of each row, but never to nothing.
+func (p *Page) table(indent int, rows [][]string) {
 	widths := map[int]int{}
 	for _, row := range rows {
 		for i, cell := range row {
@@ -74,14 +82,13 @@ func (p *Page) table(indent, width int, rows [][]string) {
 	}
 	for _, row := range rows {
 		var out strings.Builder
+		keep := 0
 		for i, cell := range row {
 			cell = text.Terminal(cell)
-			if width > 0 && i == len(row)-1 {
-				cell = text.Clip(cell, max(20, width-indent-columns(out.String())))
-			}
+			keep = columns(out.String()) + 20
 			out.WriteString(cell + strings.Repeat(" ", widths[i]-columns(cell)+2))
 		}
-		*p = append(*p, line{indent: indent, text: strings.TrimRight(out.String(), " "), whole: true})
+		*p = append(*p, line{indent: indent, text: strings.TrimRight(out.String(), " "), whole: true, keep: keep})
 	}
 }
 
@@ -108,6 +115,7 @@ func (s Screen) wrap(p Page) Page {
 	var wrapped Page
 	for _, l := range p {
 		l.text = text.Terminal(l.text)
+		l.clip(s.Width)
 		if s.Width > 0 && !l.whole {
 			words, hanging := strings.Split(l.text, " "), l.indent+2
 			l.text = words[0]
@@ -141,6 +149,9 @@ func (s Screen) fit(rows int, view func(detail) Page) Page {
 		if p = view(d); s.rows(s.wrap(p)) <= rows {
 			break
 		}
+	}
+	for i := range p {
+		p[i].clip(s.Width)
 	}
 	return p
 }

@@ -28,7 +28,7 @@ func TestOtherPeoplesTextStaysText(t *testing.T) {
 	for name, page := range map[string]Page{
 		"status":  Screen{}.Status(st, now),
 		"changes": Changes(status.Status{}, st, now),
-		"list":    Screen{}.List([]status.Status{st}, now),
+		"list":    List([]status.Status{st}, now),
 		"line":    Line("%v", errors.New(odd)),
 		"plan": Plan(odd, &plan.Plan{
 			Spec: decode(t, replaceWeb), Nodes: []plan.Node{{Name: odd, Drift: odd}}, Zones: []plan.Zone{{Name: odd}},
@@ -76,7 +76,7 @@ func TestLiveViewGoesBackOverExactlyWhatItDrew(t *testing.T) {
 	var live Live
 	assert.Equal(t, "title\nxxxxxxxxxxx\n", live.Frame(screen, p))
 	assert.Empty(t, live.Frame(screen, p), "nothing has changed")
-	assert.Equal(t, "\r\x1b[3A\x1b[Jaaaaaaaa\n  bbbbbbbb\n  cccccccc\n  dddddddd\n",
+	assert.Equal(t, "\r\x1b[3A\x1b[Jaaaaaaaa\n  bbbbbbbb\n  cccccccc\nand more\n",
 		live.Frame(screen, Line("aaaaaaaa bbbbbbbb cccccccc dddddddd eeeeeeee")), "the last row is kept for the cursor")
 	assert.Equal(t, "\r\x1b[4A\x1b[Jend\n", live.Frame(screen, Line("end")))
 }

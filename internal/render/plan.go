@@ -110,7 +110,7 @@ func (p *Page) order(nodes []plan.Node, d detail) {
 	}
 	p.gap()
 	p.add(0, strong, "Order")
-	p.table(2, planColumns, rows)
+	p.table(2, rows)
 	p.more(2, len(nodes)-len(rows))
 }
 

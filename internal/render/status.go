@@ -113,7 +113,7 @@ func (p *Page) inFlight(st status.Status, now time.Time, d detail) {
 	}
 	p.gap()
 	p.add(0, strong, "In flight")
-	p.table(2, 0, rows)
+	p.table(2, rows)
 	p.more(2, max(st.Progress.Active, len(st.Nodes))-len(rows))
 }
 
@@ -147,7 +147,7 @@ func signal(r status.SignalRecord) string {
 func age(since, now time.Time) string { return duration.ShortHumanDuration(max(0, now.Sub(since))) }
 
 // List shows rollouts, one to a line.
-func (s Screen) List(rollouts []status.Status, now time.Time) Page {
+func List(rollouts []status.Status, now time.Time) Page {
 	rows := [][]string{{"ID", "KIND", "PHASE", "DONE", "AGE", "REASON", "MESSAGE"}}
 	for _, st := range rollouts {
 		reason, message := "-", st.Message
@@ -158,6 +158,6 @@ func (s Screen) List(rollouts []status.Status, now time.Time) Page {
 		rows = append(rows, []string{st.ID, st.Kind, string(st.Phase), done, age(st.Started, now), reason, message})
 	}
 	var p Page
-	p.table(0, s.Width, rows)
+	p.table(0, rows)
 	return p
 }

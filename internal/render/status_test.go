@@ -78,6 +78,6 @@ func TestListClipsMessagesOnlyOnATerminal(t *testing.T) {
 	assert.Equal(t, `ID          KIND          PHASE   DONE   AGE  REASON      MESSAGE
 web         ReplaceNodes  Paused  20/30  1h   PDBBlocked  PDB db/pg needs 1 healthy pod a…
 evacuate-c  EvacuateZone  Fenced  0/0    0s   -
-`, Screen{}.Text(Screen{Width: 90}.List(rollouts, now)))
-	assert.Contains(t, Screen{}.Text(Screen{}.List(rollouts, now)), rollouts[0].Pauses[0].Message)
+`, Screen{Width: 90}.Text(List(rollouts, now)))
+	assert.Contains(t, Screen{}.Text(List(rollouts, now)), rollouts[0].Pauses[0].Message)
 }
