@@ -48,14 +48,14 @@ func (t server) rollout(id string) *rollout { return &rollout{server: t, id: id}
 func (r *rollout) describe(ctx context.Context, run string) (*workflowpb.WorkflowExecutionInfo, error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	described, err := r.DescribeWorkflowExecution(ctx, r.id, run)
+	described, err := r.DescribeWorkflow(ctx, r.id, run)
 	if _, missing := errors.AsType[*serviceerror.NotFound](err); missing {
 		return nil, fmt.Errorf("%w %q in the Temporal namespace %s; tidegate list shows those that there are", errNoRollout, r.id, r.Namespace)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("read %s from Temporal at %s: %w", r.id, r.Address, err)
 	}
-	info := described.GetWorkflowExecutionInfo()
+	info := described.RawResponse.GetWorkflowExecutionInfo()
 	if kind := info.GetType().GetName(); !isRollout(kind) {
 		if parent := decoded[string](info.GetSearchAttributes().GetIndexedFields()[status.RolloutAttribute]); parent != "" {
 			return info, fmt.Errorf("%q is only a part of the rollout %q; use that ID", r.id, parent)

@@ -42,7 +42,7 @@ func offline(t *testing.T, stdin string) (c *cli, stdout, stderr *strings.Builde
 
 func TestBadInputGetsOneLineThatNamesTheCause(t *testing.T) {
 	for _, test := range []struct{ args, stdin, want string }{
-		{"strat replace --pool asg/web", "", `tidegate has no command "strat"; did you mean "start"?`},
+		{"statt replace --pool asg/web", "", `tidegate has no command "statt"; did you mean "start"?`},
 		{"plan replce --pool asg/web", "", `tidegate plan has no command "replce"; did you mean "replace"?`},
 		{"completion csh", "", `tidegate completion has no command "csh"; did you mean "zsh"?`},
 		{"plan", "", "plan needs -f FILE, or one of replace, scale-down, scale and evacuate"},
