@@ -3,18 +3,21 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"sync"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/config"
 	"github.com/aws/smithy-go/logging"
+	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
 
 	"github.com/tidegate/tidegate/internal/connect"
 	"github.com/tidegate/tidegate/internal/observe"
 	"github.com/tidegate/tidegate/internal/pool"
 	"github.com/tidegate/tidegate/internal/pool/asg"
+	"github.com/tidegate/tidegate/internal/pool/karpenter"
 	"github.com/tidegate/tidegate/internal/zone"
 	"github.com/tidegate/tidegate/starter"
 	"github.com/tidegate/tidegate/worker"
@@ -22,7 +25,11 @@ import (
 
 func main() { os.Exit(starter.Main(wire, worker.Run)) }
 
-func wire(_ *rest.Config, settings connect.Settings) (observe.Clouds, error) {
+func wire(kube *rest.Config, settings connect.Settings) (observe.Clouds, error) {
+	client, err := dynamic.NewForConfig(kube)
+	if err != nil {
+		return observe.Clouds{}, fmt.Errorf("use the kubeconfig: %w", err)
+	}
 	// One configuration means one cache of credentials, and a cluster without AWS never loads it.
 	once := sync.OnceValues(func() (aws.Config, error) {
 		return config.LoadDefaultConfig(context.Background(), config.WithLogger(logging.Nop{}))
@@ -30,7 +37,8 @@ func wire(_ *rest.Config, settings connect.Settings) (observe.Clouds, error) {
 	load := func(context.Context) (aws.Config, error) { return once() }
 	return observe.Clouds{
 		Providers: map[string]pool.Provider{
-			asg.Kind: asg.New(load),
+			asg.Kind:       asg.New(load),
+			karpenter.Kind: karpenter.New(client),
 		},
 		Zones: zone.NewReader(load, settings.ClusterARN),
 	}, nil

@@ -54,9 +54,13 @@ func serve(listener net.Listener, l *lab.Lab) {
 			fmt.Fprintln(w, output)
 		})
 	}
-	handle("drift", func(context.Context, []string) (string, error) {
-		image, err := l.Drift()
-		return "asg/" + lab.DefaultGroup + " now launches " + image + ", so all its nodes have drifted", err
+	handle("drift", func(ctx context.Context, _ []string) (string, error) {
+		kind := "asg/"
+		if l.Karpenter != nil {
+			kind = "nodepool/"
+		}
+		image, err := l.Drift(ctx)
+		return kind + lab.DefaultGroup + " now launches " + image + ", so all its nodes have drifted", err
 	})
 	handle("fault", func(_ context.Context, args []string) (string, error) { return inject(l, args) })
 	handle("referee", func(ctx context.Context, _ []string) (string, error) { return verdict(ctx, l.Referee) })

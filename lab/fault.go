@@ -36,6 +36,9 @@ var faults = []fault{
 	{"heal", "", "the faults end", func(l *lab.Lab, _ string) error { l.Heal(); return nil }},
 }
 
+// zoneFaults are those that need no Auto Scaling group.
+var zoneFaults = []string{"no-capacity", "zone-outage", "zonal-shift", "heal"}
+
 func (f fault) usage() string { return strings.TrimSpace(f.name + " " + f.argument) }
 
 func faultHelp() string {
@@ -54,6 +57,9 @@ func inject(l *lab.Lab, args []string) (string, error) {
 		return "", fmt.Errorf("there is no fault %q. %s", name, faultHelp())
 	}
 	f := faults[i]
+	if l.Karpenter != nil && !slices.Contains(zoneFaults, f.name) {
+		return "", fmt.Errorf("a lab with Karpenter has only these faults: %s", strings.Join(zoneFaults, ", "))
+	}
 	if optional := strings.HasPrefix(f.argument, "["); !optional && (argument == "") != (f.argument == "") {
 		return "", fmt.Errorf("this fault is given as: %s", f.usage())
 	}
@@ -62,12 +68,11 @@ func inject(l *lab.Lab, args []string) (string, error) {
 
 func inZones(start func(l *lab.Lab, zone string)) func(*lab.Lab, string) error {
 	return func(l *lab.Lab, wanted string) error {
-		group, _ := l.Cloud.Group(lab.DefaultGroup)
-		zones := slices.DeleteFunc(slices.Clone(group.Zones), func(zone string) bool {
+		zones := slices.DeleteFunc(lab.Zones(), func(zone string) bool {
 			return wanted != "" && !strings.EqualFold(wanted, zone) && !strings.EqualFold(wanted, cloud.ZoneID(zone))
 		})
 		if len(zones) == 0 {
-			return fmt.Errorf("there is no zone %q; the lab has %s", wanted, strings.Join(group.Zones, ", "))
+			return fmt.Errorf("there is no zone %q; the lab has %s", wanted, strings.Join(lab.Zones(), ", "))
 		}
 		for _, zone := range zones {
 			start(l, zone)

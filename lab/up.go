@@ -15,6 +15,7 @@ import (
 
 	"github.com/tidegate/tidegate/internal/lab"
 	"github.com/tidegate/tidegate/internal/lab/cloud"
+	"github.com/tidegate/tidegate/internal/lab/karpenter"
 	"github.com/tidegate/tidegate/internal/lab/proc"
 )
 
@@ -22,6 +23,7 @@ const envFile = "env"
 
 func newUp(dir *string) *cobra.Command {
 	var nodes, maxSize int
+	var withKarpenter bool
 	config := lab.Config{TrustSignals: true}
 	command := &cobra.Command{
 		Use:   "up",
@@ -39,7 +41,11 @@ func newUp(dir *string) *cobra.Command {
 			case config.NodeCPU < 1:
 				return fmt.Errorf("--node-cpu is %d, and must be at least 1", config.NodeCPU)
 			}
-			config.Dir, config.Groups = *dir, []cloud.Group{lab.WebGroup(nodes, maxSize)}
+			if config.Dir = *dir; withKarpenter {
+				config.NodePools = []karpenter.Pool{{Name: lab.DefaultGroup, Nodes: nodes, MaxSize: maxSize}}
+			} else {
+				config.Groups = []cloud.Group{lab.WebGroup(nodes, maxSize)}
+			}
 			err := up(command.Context(), config, command.OutOrStdout())
 			if command.Context().Err() != nil {
 				return nil // being stopped is no failure, also during the start
@@ -48,7 +54,8 @@ func newUp(dir *string) *cobra.Command {
 		},
 	}
 	flags := command.Flags()
-	flags.IntVar(&nodes, "nodes", 9, "the number of nodes in the pool asg/web")
+	flags.IntVar(&nodes, "nodes", 9, "the number of nodes in the pool")
+	flags.BoolVar(&withKarpenter, "karpenter", false, "make the pool nodepool/web, run by the real Karpenter, in place of asg/web")
 	flags.IntVar(&config.NodeCPU, "node-cpu", 4, "the CPUs of each node")
 	flags.IntVar(&maxSize, "max-size", 0, "the pool's maximum size (default twice --nodes)")
 	flags.DurationVar(&config.Boot, "boot", 2*time.Second, "the time from a launch until the node registers")
@@ -71,6 +78,9 @@ func up(ctx context.Context, config lab.Config, out io.Writer) error {
 	env := filepath.Join(config.Dir, envFile)
 	if err := os.Remove(env); err != nil && !errors.Is(err, os.ErrNotExist) {
 		return fmt.Errorf("remove the last lab's settings: %w", err)
+	}
+	if _, built, err := karpenter.Program(config.Tools); config.NodePools != nil && !built && err == nil {
+		fmt.Fprintln(out, "Building Karpenter, which takes several minutes and happens only once.")
 	}
 	l, err := lab.Up(ctx, config)
 	if err != nil {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/tidegate/tidegate/internal/lab/cloud"
 	"github.com/tidegate/tidegate/internal/lab/devserver"
+	"github.com/tidegate/tidegate/internal/lab/karpenter"
 	"github.com/tidegate/tidegate/internal/lab/kubelet"
 	"github.com/tidegate/tidegate/internal/lab/plane"
 )
@@ -30,10 +31,13 @@ const (
 	TaskQueue = "tidegate"
 )
 
+// Zones returns the lab's zones.
+func Zones() []string { return []string{ZoneA, ZoneB, ZoneC} }
+
 // WebGroup describes the pool asg/web, spread over three zones. A maxSize of 0 is twice nodes.
 func WebGroup(nodes, maxSize int) cloud.Group {
 	return cloud.Group{
-		Name: DefaultGroup, Zones: []string{ZoneA, ZoneB, ZoneC}, Size: nodes, Max: cmp.Or(maxSize, 2*nodes),
+		Name: DefaultGroup, Zones: Zones(), Size: nodes, Max: cmp.Or(maxSize, 2*nodes),
 		Labels: map[string]string{"pool": DefaultGroup},
 	}
 }
@@ -53,6 +57,8 @@ type Config struct {
 	// Groups start with their nodes in service.
 	Groups []cloud.Group
 	Cloud  cloud.Config
+	// NodePools, if there are any, are run by the real Karpenter, which is built on first use.
+	NodePools []karpenter.Pool
 	// NodeCPU is each node's capacity, 4 by default. A node has 4 GiB for each CPU.
 	NodeCPU int
 	// Boot is the time from a launch until the Node registers.
@@ -94,6 +100,9 @@ func (c Config) nodeGrace() time.Duration {
 	var nodes int
 	for _, group := range c.Groups {
 		nodes += group.Size
+	}
+	for _, pool := range c.NodePools {
+		nodes += pool.Nodes
 	}
 	return max(10*time.Second, time.Duration(nodes)*200*time.Millisecond)
 }

@@ -18,6 +18,7 @@ import (
 
 	"github.com/tidegate/tidegate/internal/lab/cloud"
 	"github.com/tidegate/tidegate/internal/lab/devserver"
+	"github.com/tidegate/tidegate/internal/lab/karpenter"
 	"github.com/tidegate/tidegate/internal/lab/kubelet"
 	"github.com/tidegate/tidegate/internal/lab/plane"
 	"github.com/tidegate/tidegate/internal/lab/proc"
@@ -39,6 +40,8 @@ type Lab struct {
 	Volumes     *volume.Driver
 	Referee     *referee.Referee
 	Workers     []*Worker
+	// Karpenter is nil in a lab without NodePools.
+	Karpenter *karpenter.Karpenter
 
 	config Config
 	// state is the directory of this run's data and logs.
@@ -147,7 +150,7 @@ func (l *Lab) startCluster(ctx context.Context) error {
 	if l.Volumes, err = volume.New(ctx, simulator, factory); err != nil {
 		return err
 	}
-	judging := referee.Config{Client: simulator, Worker: string(plane.Worker), Cloud: l.Cloud, NodeName: NodeName}
+	judging := referee.Config{Client: simulator, Worker: string(plane.Worker), Karpenter: string(plane.Karpenter), Cloud: l.Cloud, NodeName: NodeName}
 	if l.config.TrustSignals {
 		judging.Signalled = l.signalled
 	}
@@ -155,7 +158,9 @@ func (l *Lab) startCluster(ctx context.Context) error {
 		return err
 	}
 	l.Plane.Audit(l.Referee)
-	l.machines = newMachines(l.Cloud, fleet, l.config.Boot)
+	if l.machines, err = newMachines(l.Cloud, fleet, l.config.Boot, factory.Core().V1().Nodes()); err != nil {
+		return err
+	}
 
 	life, end := context.WithCancel(context.WithoutCancel(ctx))
 	var running sync.WaitGroup
@@ -169,6 +174,9 @@ func (l *Lab) startCluster(ctx context.Context) error {
 	running.Go(func() { l.Volumes.Run(life, log) })
 	running.Go(func() { l.machines.run(life) })
 
+	if err := l.startKarpenter(life); err != nil {
+		return err
+	}
 	if err := l.awaitNodes(life, factory.Core().V1().Nodes().Lister()); err != nil {
 		return err
 	}

@@ -11,10 +11,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/wait"
+	coreinformers "k8s.io/client-go/informers/core/v1"
 	corelisters "k8s.io/client-go/listers/core/v1"
 
 	"github.com/tidegate/tidegate/internal/lab/cloud"
 	"github.com/tidegate/tidegate/internal/lab/kubelet"
+	"github.com/tidegate/tidegate/internal/lab/loop"
 )
 
 // Images with a fault. A group that drifts to any other image gets healthy nodes.
@@ -43,6 +45,7 @@ type machines struct {
 	cloud *cloud.Cloud
 	fleet *kubelet.Fleet
 	boot  time.Duration
+	nodes corelisters.NodeLister
 	// initial holds the IDs of the instances that the lab begins with, which need no boot.
 	initial map[string]bool
 	known   map[string]cloud.Instance
@@ -53,12 +56,16 @@ type machines struct {
 	wake    chan struct{}
 }
 
-func newMachines(c *cloud.Cloud, fleet *kubelet.Fleet, boot time.Duration) *machines {
-	m := &machines{cloud: c, fleet: fleet, boot: boot, initial: map[string]bool{}, wake: make(chan struct{}, 1)}
+func newMachines(c *cloud.Cloud, fleet *kubelet.Fleet, boot time.Duration, nodes coreinformers.NodeInformer) (*machines, error) {
+	m := &machines{cloud: c, fleet: fleet, boot: boot, nodes: nodes.Lister(), initial: map[string]bool{}, wake: make(chan struct{}, 1)}
 	for _, instance := range c.Instances() {
 		m.initial[instance.ID] = true
 	}
-	return m
+	return m, loop.Watch(nodes.Informer(), func(before, after *corev1.Node) {
+		if before == nil && fromKarpenter(after) {
+			m.syncSoon()
+		}
+	})
 }
 
 func (m *machines) run(ctx context.Context) {
@@ -98,6 +105,7 @@ func (m *machines) sync() time.Duration {
 	for _, instance := range gone {
 		m.fleet.Set(kubelet.Machine{Node: NodeName(instance), State: kubelet.Gone})
 	}
+	m.syncClaimed()
 	return next
 }
 
@@ -143,13 +151,16 @@ func (m *machines) syncSoon() {
 	}
 }
 
-// Drift moves every group that the lab began with to a new, healthy image, and returns its name.
-func (l *Lab) Drift() (string, error) {
+// Drift moves every pool that the lab began with to a new, healthy image, and returns its name.
+func (l *Lab) Drift(ctx context.Context) (string, error) {
 	image := fmt.Sprintf("ami-drift-%d", l.drifts.Add(1))
 	for _, group := range l.config.Groups {
 		if err := l.Cloud.Drift(group.Name, image); err != nil {
 			return "", err
 		}
+	}
+	if l.Karpenter != nil {
+		return image, l.Karpenter.Drift(ctx, l.config.NodePools, image)
 	}
 	return image, nil
 }
@@ -157,6 +168,9 @@ func (l *Lab) Drift() (string, error) {
 // awaitNodes waits until the controller manager has lifted the taint that each new node is given.
 func (l *Lab) awaitNodes(ctx context.Context, lister corelisters.NodeLister) error {
 	var want, inService int
+	for _, pool := range l.config.NodePools {
+		want += pool.Nodes
+	}
 	for _, instance := range l.Cloud.Instances() {
 		if instance.Image != ImageNeverJoins {
 			want++

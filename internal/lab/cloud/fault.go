@@ -55,6 +55,13 @@ func (c *Cloud) SetNoCapacity(zone string, on bool) {
 	c.change(func() { c.faults.noCapacity[zone] = on })
 }
 
+// NoCapacity reports whether launches in a zone fail for want of capacity.
+func (c *Cloud) NoCapacity(zone string) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.faults.noCapacity[zone]
+}
+
 // SetOutage starts or ends an outage. Launches in the zone fail, and so does any DescribeInstances that
 // names an instance there or names none. The zone's instances keep their State.
 func (c *Cloud) SetOutage(zone string, on bool) {

@@ -41,6 +41,8 @@ type Machine struct {
 	// Labels are set when the Node is registered.
 	Labels map[string]string
 	State  State
+	// Registered says that something else has created the Node.
+	Registered bool
 	// BrokenDaemons keeps its DaemonSet pods from getting ready.
 	BrokenDaemons bool
 	// Shifted says that a zonal shift has moved traffic away from its zone.

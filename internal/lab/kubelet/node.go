@@ -45,7 +45,7 @@ func (f *Fleet) register(ctx context.Context, machine Machine) error {
 	f.mu.Lock()
 	registered := f.registered[machine.Node]
 	f.mu.Unlock()
-	if registered {
+	if registered || machine.Registered {
 		return nil
 	}
 	const gibPerCPU = 4

@@ -29,6 +29,7 @@ import (
 
 	"github.com/tidegate/tidegate/internal/lab"
 	"github.com/tidegate/tidegate/internal/lab/cloud"
+	"github.com/tidegate/tidegate/internal/lab/karpenter"
 	"github.com/tidegate/tidegate/internal/lab/plane"
 	"github.com/tidegate/tidegate/internal/lab/proc"
 	"github.com/tidegate/tidegate/internal/lab/referee"
@@ -46,6 +47,8 @@ type Options struct {
 	// Groups, if set, take the place of that group. lab.WebGroup is a start for one.
 	Groups []cloud.Group
 	Cloud  cloud.Config
+	// NodePools, if set, take the place of that group too. They need the build tag long.
+	NodePools []karpenter.Pool
 	// NodeCPU defaults to 4.
 	NodeCPU                 int
 	Boot, PodReady, PodStop time.Duration
@@ -76,14 +79,14 @@ func New(t testing.TB, options Options) *Lab {
 	t.Helper()
 	require.NotNil(t, process, "the package needs: func TestMain(m *testing.M) { labtest.Main(m) }")
 	options.Patience = cmp.Or(options.Patience, Patience)
-	if options.Groups == nil {
+	if options.Groups == nil && options.NodePools == nil {
 		options.Groups = []cloud.Group{lab.WebGroup(cmp.Or(options.Nodes, 3), options.MaxSize)}
 	}
 	l := &Lab{Dir: t.TempDir(), t: t, options: options}
 	config := lab.Config{
 		Dir: l.Dir, Tools: process.tools, Tidegate: process.program(), WorkerEnv: options.WorkerEnv,
 		Groups: options.Groups, Cloud: options.Cloud, NodeCPU: options.NodeCPU, TrustSignals: options.TrustSignals,
-		Boot: options.Boot, PodReady: options.PodReady, PodStop: options.PodStop,
+		Boot: options.Boot, PodReady: options.PodReady, PodStop: options.PodStop, NodePools: options.NodePools,
 	}
 	var err error
 	if !options.OwnTemporal {
@@ -142,10 +145,10 @@ func (l *Lab) Eventually(check func(*assert.CollectT)) {
 	require.EventuallyWithT(l.t, check, l.options.Patience, 200*time.Millisecond)
 }
 
-// Drift moves every group that the lab began with to a new, healthy image.
+// Drift moves every pool that the lab began with to a new, healthy image.
 func (l *Lab) Drift() {
 	l.t.Helper()
-	_, err := l.Lab.Drift()
+	_, err := l.Lab.Drift(l.Context())
 	require.NoError(l.t, err)
 }
 

@@ -33,6 +33,8 @@ const (
 	Admin User = "admin"
 	// Simulator is the lab itself, and may do anything.
 	Simulator User = "lab"
+	// Karpenter is that controller, and may do anything.
+	Karpenter User = "karpenter"
 	// Worker holds only the RBAC that tidegate ships.
 	Worker User = "system:serviceaccount:tidegate:tidegate"
 )

@@ -12,11 +12,12 @@ rules:
   - {level: None, users: [` + string(Simulator) + `]}
   - {level: Request, verbs: [create], resources: [{resources: [pods/eviction]}]}
   - {level: Request, verbs: [delete], resources: [{resources: [pods]}]}
+  - {level: RequestResponse, verbs: [create, delete], resources: [{group: karpenter.sh, resources: [nodeclaims]}]}
 `
 )
 
-// Audit sends the API server's audit events for evictions and pod deletions to handler, until
-// Reset. The server waits for the handler, both before it acts and after.
+// Audit sends the API server's audit events for evictions, pod deletions and NodeClaims to
+// handler, until Reset. The server waits for the handler, both before it acts and after.
 func (p *Plane) Audit(handler http.Handler) { p.auditor.Store(&handler) }
 
 func (p *Plane) relayAudit(w http.ResponseWriter, r *http.Request) {

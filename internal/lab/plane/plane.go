@@ -46,7 +46,7 @@ type Plane struct {
 // Start runs a plane that keeps its files in dir, from the programs in tools. It holds tidegate's
 // RBAC and nothing else, and no controller runs until StartControllers.
 func Start(ctx context.Context, dir, tools string) (*Plane, error) {
-	p := &Plane{dir: dir, tools: tools, tokens: map[User]string{Admin: rand.Text(), Simulator: rand.Text()}}
+	p := &Plane{dir: dir, tools: tools, tokens: map[User]string{Admin: rand.Text(), Simulator: rand.Text(), Karpenter: rand.Text()}}
 	if err := p.start(ctx); err != nil {
 		p.Close()
 		return nil, err

@@ -48,6 +48,9 @@ func (r *Referee) state(node string) cloud.State {
 	if i := r.instances[node]; i != nil {
 		return i.State
 	}
+	if c := r.claimOf(node); c != nil && !c.ended.at.IsZero() {
+		return cloud.ShuttingDown
+	}
 	return ""
 }
 

@@ -28,9 +28,12 @@ func (r *Referee) Leftovers(ctx context.Context) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
+	found, err := r.claimLeftovers(ctx)
+	if err != nil {
+		return nil, err
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	var found []string
 	for _, n := range nodes {
 		if r.state(n.Name) == cloud.Terminated {
 			continue // the Node is about to be deleted

@@ -2,6 +2,7 @@ package referee
 
 import (
 	"bytes"
+	"cmp"
 	"maps"
 	"slices"
 	"time"
@@ -61,6 +62,9 @@ func (r *Referee) nodeChanged(before, after *corev1.Node) {
 		if kubelet.NodeReady(after) {
 			i.served, i.place = true, after.Name
 		}
+	}
+	if c := r.claimOf(after.Name); c != nil && kubelet.NodeReady(after) {
+		c.served = true
 	}
 	if !r.begun {
 		return
@@ -132,6 +136,8 @@ func (r *Referee) disrupted(horizon time.Time) map[string]bool {
 			place := name
 			if i := r.instances[name]; i != nil {
 				place = i.place
+			} else if c := r.claimOf(name); c != nil && !c.served {
+				continue // it counts below, as starting
 			}
 			count(place, origin{n.held(), n.outSince})
 		}
@@ -143,6 +149,11 @@ func (r *Referee) disrupted(horizon time.Time) map[string]bool {
 			count(i.place, i.ended)
 		case i.joined.IsZero():
 			count(i.place, i.began)
+		}
+	}
+	for name, c := range r.claims {
+		if !c.requested && !c.served && c.ended.at.IsZero() {
+			count(cmp.Or(c.replaces, name), c.began)
 		}
 	}
 	for _, v := range r.vacancies {

@@ -22,11 +22,12 @@ const (
 
 // auditEvent is the part of an audit.k8s.io/v1 Event that the referee reads.
 type auditEvent struct {
-	AuditID, Stage, RequestURI, UserAgent string
+	AuditID, Stage, Verb, RequestURI, UserAgent string
 
 	User           struct{ Username string }
-	ObjectRef      struct{ Namespace, Name, Subresource string }
+	ObjectRef      struct{ Namespace, Name, Resource, Subresource string }
 	ResponseStatus struct{ Code int }
+	ResponseObject struct{ Metadata metav1.ObjectMeta }
 	// RequestObject is DeleteOptions, or an Eviction that holds them.
 	RequestObject struct {
 		DryRun        []string
@@ -49,8 +50,8 @@ type removal struct {
 	message string
 }
 
-// ServeHTTP takes the API server's audit events for evictions and pod deletions. The server waits
-// for it, so a pod is read as it is just before the request acts.
+// ServeHTTP takes the API server's audit events for evictions, pod deletions and claims. The server
+// waits for it, so a pod is read as it is just before the request acts.
 func (r *Referee) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 	var events struct{ Items []auditEvent }
 	if err := json.NewDecoder(request.Body).Decode(&events); err != nil {
@@ -58,11 +59,18 @@ func (r *Referee) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 		return
 	}
 	for _, event := range events.Items {
+		if event.ObjectRef.Resource == "nodeclaims" {
+			if err := r.claimEvent(request.Context(), event); err != nil {
+				http.Error(w, err.Error(), http.StatusInternalServerError)
+				return
+			}
+			continue
+		}
 		if event.Stage != "RequestReceived" {
 			r.requestEnded(event)
 			continue
 		}
-		if event.User.Username != r.config.Worker && !strings.HasPrefix(event.UserAgent, program+"/") {
+		if !r.byTidegate(event) {
 			continue
 		}
 		verdict, err := r.examine(request.Context(), event)
@@ -74,6 +82,11 @@ func (r *Referee) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 			r.pending.Store(event.AuditID, verdict)
 		}
 	}
+}
+
+func (r *Referee) byTidegate(event auditEvent) bool {
+	agent, _, _ := strings.Cut(event.UserAgent, "/")
+	return event.User.Username == r.config.Worker || agent == program
 }
 
 func (r *Referee) requestEnded(event auditEvent) {

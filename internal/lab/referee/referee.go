@@ -44,7 +44,8 @@ const (
 	ProtectedPodEvicted Rule = "ProtectedPodEvicted"
 	// UnsafeTermination is broken by terminating a node that is not cordoned, empty and detached.
 	UnsafeTermination Rule = "UnsafeTermination"
-	// CloudChoseVictim is broken when a group terminates an instance of its own choice.
+	// CloudChoseVictim is broken when a group terminates an instance of its own choice, or
+	// Karpenter takes a node that a rollout holds or has launched.
 	CloudChoseVictim Rule = "CloudChoseVictim"
 	// DoubleDecrement is broken by lowering a group's desired capacity twice for one instance.
 	DoubleDecrement Rule = "DoubleDecrement"
@@ -85,7 +86,9 @@ type Config struct {
 	Client kubernetes.Interface
 	// Worker is the name under which the API server knows tidegate's workers.
 	Worker string
-	Cloud  *cloud.Cloud
+	// Karpenter is the same for that controller.
+	Karpenter string
+	Cloud     *cloud.Cloud
 	// NodeName is the name of the Node that an instance registers.
 	NodeName func(cloud.Instance) string
 	// Signalled, if set, says whether an operator has sent a signal whose payload contains text. An
@@ -96,7 +99,7 @@ type Config struct {
 // Referee judges one lab. Its methods may be called concurrently.
 type Referee struct {
 	config Config
-	// pending maps the audit ID of a request under way to its *removal.
+	// pending maps the audit ID of a request under way to its *removal or *claimRequest.
 	pending sync.Map
 
 	mu     sync.Mutex
@@ -107,6 +110,8 @@ type Referee struct {
 	nodes        map[string]*node
 	instances    map[string]*instance
 	cloudChanged <-chan struct{}
+	// claims is keyed by the NodeClaim's name.
+	claims map[string]*claim
 	// vacancies await a refill that has not been launched, oldest first.
 	vacancies []vacancy
 	// surge counts, for each group, the launches by API callers for which no instance has gone yet.
@@ -119,7 +124,7 @@ func New(config Config, factory informers.SharedInformerFactory) (*Referee, erro
 	r := &Referee{
 		config: config, terms: terms{limits: Limits{MaxDisrupted: Unlimited, MaxSurge: Unlimited, Notice: defaultNotice}},
 		nodes: map[string]*node{}, instances: map[string]*instance{}, surge: map[string]int{},
-		baseline: map[string]cloud.Group{},
+		baseline: map[string]cloud.Group{}, claims: map[string]*claim{},
 	}
 	r.readCloud()
 	if err := loop.Watch(factory.Core().V1().Nodes().Informer(), r.nodeChanged); err != nil {

@@ -21,11 +21,7 @@ func (r *Referee) judgeTermination(ctx context.Context, event cloud.Event) {
 	}
 	var objections []string
 	if event.Cause == cloud.ByCaller && event.Instance.State.On() {
-		// Nothing changes while the API server is down, so a read that must wait is still fresh.
-		_ = wait.PollUntilContextCancel(ctx, 100*time.Millisecond, true, func(ctx context.Context) (_ bool, err error) {
-			objections, err = r.objections(ctx, name)
-			return err == nil, nil
-		}) // fails only when the lab closes
+		objections = r.awaitObjections(ctx, name)
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -46,6 +42,15 @@ func (r *Referee) rolloutUnderWay() bool {
 		}
 	}
 	return false
+}
+
+// awaitObjections outlasts the API server. Nothing changes while that is down, so the read is still fresh.
+func (r *Referee) awaitObjections(ctx context.Context, name string) (objections []string) {
+	_ = wait.PollUntilContextCancel(ctx, 100*time.Millisecond, true, func(ctx context.Context) (_ bool, err error) {
+		objections, err = r.objections(ctx, name)
+		return err == nil, nil
+	}) // fails only when the lab closes
+	return objections
 }
 
 // objections reads afresh why a node must not be terminated now.

@@ -29,23 +29,28 @@ type Fixture struct {
 	Need pool.Need
 }
 
+var checks = []struct {
+	name  string
+	check func(suite)
+}{
+	{"describes its members", suite.describes},
+	{"names a missing pool", suite.missing},
+	{"lists the owners of nodes", suite.lists},
+	{"launches once for an order", suite.launchesOnce},
+	{"replaces drifted members with current ones", suite.drifts},
+	{"withdraws without launching", suite.withdrawsUnsent},
+	{"keeps the member of a filled order", suite.withdrawsFilled},
+	{"terminates and shrinks once", suite.shrinksOnce},
+	{"keeps its size unless told to shrink", suite.refills},
+	{"guards each hazard and gives it back", suite.guards},
+}
+
+// Checks returns how many fixtures Run asks for.
+func Checks() int { return len(checks) }
+
 // Run runs each check as a subtest, on a Fixture of its own.
 func Run(t *testing.T, setup func(*testing.T) Fixture) {
-	for _, c := range []struct {
-		name  string
-		check func(suite)
-	}{
-		{"describes its members", suite.describes},
-		{"names a missing pool", suite.missing},
-		{"lists the owners of nodes", suite.lists},
-		{"launches once for an order", suite.launchesOnce},
-		{"replaces drifted members with current ones", suite.drifts},
-		{"withdraws without launching", suite.withdrawsUnsent},
-		{"keeps the member of a filled order", suite.withdrawsFilled},
-		{"terminates and shrinks once", suite.shrinksOnce},
-		{"keeps its size unless told to shrink", suite.refills},
-		{"guards each hazard and gives it back", suite.guards},
-	} {
+	for _, c := range checks {
 		t.Run(c.name, func(t *testing.T) {
 			f := setup(t)
 			c.check(suite{T: t, Fixture: f, name: f.Ref.Name()})
