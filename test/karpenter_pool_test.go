@@ -69,6 +69,7 @@ func TestKarpenterIsNotNeededByOtherClusters(t *testing.T) {
 	_, err = nodePools(l).Describe(l.Context(), "web")
 	assert.ErrorIs(t, err, pool.ErrNotFound)
 	assert.ErrorContains(t, err, "it has no Karpenter")
+	l.RequireClean()
 }
 
 func TestKarpenterClaimsAreJudgedByTheReferee(t *testing.T) {

@@ -17,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/tidegate/tidegate/internal/lab"
+	"github.com/tidegate/tidegate/internal/lab/cloud"
 	"github.com/tidegate/tidegate/internal/lab/karpenter"
 	"github.com/tidegate/tidegate/internal/lab/kubelet"
 	"github.com/tidegate/tidegate/internal/lab/labtest"
@@ -31,7 +32,7 @@ func newNodePoolCluster(t *testing.T, p karpenter.Pool) *cluster {
 	t.Helper()
 	p.Name, p.MaxSize = "web", cmp.Or(p.MaxSize, 2*p.Nodes)
 	c := newCluster(t, labtest.Options{NodePools: []karpenter.Pool{p}, WorkerEnv: []string{"AWS_PROFILE=absent"}})
-	t.Cleanup(func() { assert.Empty(t, c.Cloud.Calls(""), "calls to AWS") })
+	t.Cleanup(func() { assert.Empty(t, c.Cloud.Calls(cloud.AnyAction), "calls to AWS") })
 	return c
 }
 

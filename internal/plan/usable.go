@@ -21,6 +21,9 @@ func (f *Facts) Unusable(node *corev1.Node) string {
 		return "is not Ready"
 	case node.Spec.Unschedulable:
 		return "is cordoned"
+	case node.Labels["karpenter.sh/nodepool"] != "" && node.Labels["karpenter.sh/initialized"] != "true":
+		// Only Karpenter knows the pool's startup taints, and which devices the node has yet to offer.
+		return "has not been initialized by Karpenter"
 	}
 	for _, taint := range node.Spec.Taints {
 		if startupTaint(taint) {

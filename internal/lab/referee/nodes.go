@@ -24,6 +24,8 @@ type node struct {
 	outSince time.Time
 	// ownCordon says that tidegate, and nobody before it, cordoned the node.
 	ownCordon bool
+	// ownShield says that its do-not-disrupt came in the same write as a mark of tidegate's.
+	ownShield bool
 }
 
 // held reports whether tidegate has the node cordoned, which it may have found so.
@@ -46,6 +48,9 @@ func (r *Referee) nodeChanged(before, after *corev1.Node) {
 		was = &node{Node: &corev1.Node{}}
 	}
 	now := &node{Node: after}
+	if after.Annotations[doNotDisrupt] == "true" {
+		now.ownShield = was.ownShield || was.Annotations[doNotDisrupt] != "true" && len(marks(after)) > len(marks(was.Node))
+	}
 	if after.Spec.Unschedulable {
 		now.ownCordon = was.ownCordon || !was.Spec.Unschedulable && cordonedByTidegate(was.Node, after)
 	}

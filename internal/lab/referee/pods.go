@@ -135,7 +135,7 @@ func (r *Referee) examine(ctx context.Context, event auditEvent) (*removal, erro
 		// On an instance that is off, only data is left to lose.
 	case metav1.GetControllerOf(pod) == nil:
 		reason = "nothing would recreate it"
-	case protected(pod) || host != nil && host.Annotations[doNotDisrupt] == "true":
+	case protected(pod) || host != nil && host.Annotations[doNotDisrupt] == "true" && !host.ownShield:
 		reason = "it is not to be disrupted"
 	}
 	if reason == "" || r.signalled(ctx, "approve", "") {

@@ -85,7 +85,7 @@ func (np *nodePool) labels() map[string]string {
 
 // annotations shield the node from its first moment, since consolidation would remove it for being empty.
 func (np *nodePool) annotations(spare mark.Spare) map[string]string {
-	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Annotations: maps.Clone(np.Spec.Template.Annotations)}}
+	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Labels: np.labels(), Annotations: maps.Clone(np.Spec.Template.Annotations)}}
 	for _, key := range []string{hashAnnotation, hashVersionAnnotation} {
 		metav1.SetMetaDataAnnotation(&node.ObjectMeta, key, np.Annotations[key])
 	}
