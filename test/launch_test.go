@@ -101,6 +101,9 @@ func TestGroupsThatLaunchInstancesRefusesAreRolledBySize(t *testing.T) {
 			old := c.NodeNames()
 			c.limit(2, 2)
 			c.Drift()
+			c.Eventually(func(t *assert.CollectT) {
+				assert.Contains(t, c.Tidegate("plan", "replace", "--pool", "asg/web").Stdout, old[0], "the group's answers trail the drift")
+			})
 
 			c.replace("budget: {maxDisrupted: 2}").ends(status.Completed)
 

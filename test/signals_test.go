@@ -181,9 +181,9 @@ func TestABadSpecFailsBeforeAnyChange(t *testing.T) {
 	node := c.NodeNames()[0]
 	for spec, cause := range map[string]string{
 		`{pools: [asg/web], stratgy: TerminateOnly}`:    "strategy",
-		`{pools: [asg/wbe]}`:                            `asg/wbe does not exist; did you mean asg/web?`,
+		`{pools: [asg/wbe]}`:                            `asg/wbe does not exist; did you mean "asg/web"?`,
 		`{pools: [asg/web], budget: {maxDisrupted: 0}}`: "maxDisrupted",
-		`{pools: [asg/web], nodes: [` + node + `x]}`:    "did you mean " + node,
+		`{pools: [asg/web], nodes: [` + node + `x]}`:    `did you mean "` + node,
 		`{pools: [asg/web], nodeSelector: team=none}`:   "matches no node",
 		`{pools: [asg/web], checks: [kafka]}`:           "kafka",
 		`{pools: [asg/web], cluster: another}`:          "cluster",

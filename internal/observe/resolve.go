@@ -54,8 +54,11 @@ func (w *World) Resolve(ctx context.Context, s spec.Spec) (plan.Job, error) {
 	for _, ref := range job.Pools {
 		_, err := w.polledPool(ref).fresh(ctx)
 		if errors.Is(err, pool.ErrNotFound) {
-			known, _ := w.AllPools(ctx) // Only for the hint.
-			return job, BadSpec(fmt.Errorf("pools: %s does not exist%s", ref, input.Hint(string(ref), known)))
+			hint := ""
+			if known, _ := w.AllPools(ctx); len(known) > 0 {
+				hint = "; " + input.Hint(string(ref), known)
+			}
+			return job, BadSpec(fmt.Errorf("pools: %s does not exist%s", ref, hint))
 		}
 		if err != nil {
 			return job, err

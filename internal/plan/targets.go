@@ -89,7 +89,7 @@ func named(nodes []*corev1.Node, s spec.Spec) ([]*corev1.Node, error) {
 	wanted := map[string]bool{}
 	for _, name := range s.Nodes {
 		if _, found := slices.BinarySearch(names, name); !found {
-			return nil, fmt.Errorf("nodes: %q is not a node of %s%s", name, text.List(s.Pools, 3), input.Hint(name, names))
+			return nil, fmt.Errorf("nodes: %q is not a node of %s; %s", name, text.List(s.Pools, 3), input.Hint(name, names))
 		}
 		wanted[name] = true
 	}

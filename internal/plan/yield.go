@@ -42,7 +42,7 @@ func (ad *admitter) takeSpare(a *assessment) bool {
 		}
 	}
 	for r, h := range ad.Book.Holds {
-		if !ad.idle(h) || h.Spare.Pool != a.sites[0].pool.Ref || ad.board.Disrupted(h.Node) && !ad.blocked(r, h, h) {
+		if !ad.idle(h) || !h.Surges() || h.Spare.Pool != a.sites[0].pool.Ref || ad.board.Disrupted(h.Node) && !ad.blocked(r, h, h) {
 			continue
 		}
 		starved := rescue && ad.board.Cordon(r, h) != nil

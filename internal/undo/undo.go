@@ -117,7 +117,11 @@ func find(ctx context.Context, world *observe.World, id string, dry bool) (rollo
 				open = append(open, r.ID)
 			}
 		}
-		return nil, false, fmt.Errorf("nothing is left of a rollout %q, in the ledger or on nodes%s", id, input.Hint(id, open))
+		hint := ""
+		if len(open) > 0 {
+			hint = "; " + input.Hint(id, open)
+		}
+		return nil, false, fmt.Errorf("nothing is left of a rollout %q, in the ledger or on nodes%s", id, hint)
 	case dry:
 	case lost:
 		err = world.Ledger.Replace(ctx, marks)
