@@ -49,6 +49,8 @@ linters:
             - ${base-path}/internal/hold/**
             - ${base-path}/internal/layout/**
             - ${base-path}/internal/steer/**
+            - ${base-path}/internal/resize/**
+            - ${base-path}/internal/data/*.go
             - ${base-path}/internal/text/**
             - ${base-path}/internal/pool/*.go
             - "!$test"
@@ -70,6 +72,7 @@ linters:
             - github.com/tidegate/tidegate/internal/steer
             - github.com/tidegate/tidegate/internal/text
             - github.com/tidegate/tidegate/internal/pool$
+            - github.com/tidegate/tidegate/internal/data$
           deny:
             - {pkg: github.com/tidegate/tidegate, desc: a pure package does no I/O}
             - {pkg: k8s.io/client-go, desc: a pure package does no I/O}

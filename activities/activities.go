@@ -34,6 +34,7 @@ func Register(main, waits worker.ActivityRegistry, runner *step.Runner, cluster 
 	add(r, call.Control, runner.Control)
 	add(r, call.Open, runner.Open)
 	add(r, call.Admit, runner.Admit)
+	add(r, call.Resize, runner.Resize)
 	add(r, call.Close, runner.Close)
 
 	add(r, call.Launch, runner.Launch)

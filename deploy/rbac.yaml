@@ -52,6 +52,26 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [list]
+  # ScaleStatefulSets: the size of a set or of its owner, and whether an autoscaler sets it too.
+  - apiGroups: ["*"]
+    resources: ["*/scale"]
+    verbs: [get, patch]
+  - apiGroups: [solr.apache.org]
+    resources: [solrclouds]
+    verbs: [get]
+  - apiGroups: [elasticsearch.k8s.elastic.co]
+    resources: [elasticsearches]
+    verbs: [get, patch]
+  - apiGroups: [autoscaling]
+    resources: [horizontalpodautoscalers]
+    verbs: [list]
+  # rebalance retains a member's volume, and then deletes its claim.
+  - apiGroups: [""]
+    resources: [persistentvolumes]
+    verbs: [patch]
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims]
+    verbs: [delete]
   # The webhook's caBundle.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations]
@@ -81,9 +101,10 @@ rules:
     resources: [secrets]
     resourceNames: [tidegate-webhook]
     verbs: [get, list, watch, update]
+  # get is for the credentials of data services.
   - apiGroups: [""]
     resources: [secrets]
-    verbs: [create]
+    verbs: [get, create]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -74,7 +74,7 @@ func (k cluster) preview(ctx context.Context, id string, s spec.Spec) (preview, 
 		return preview{}, err
 	}
 	if s.Kind == spec.ScaleStatefulSets {
-		return preview{}, errors.New("this build cannot plan ScaleStatefulSets")
+		return k.previewSets(ctx, id, s)
 	}
 	p, err := k.Plan(ctx, s)
 	if errors.Is(err, observe.ErrPolicy) || errors.Is(err, ledger.ErrDamaged) {

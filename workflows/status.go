@@ -26,7 +26,7 @@ func (r *rollout) overview() status.Status {
 	tally, open := r.Queue.Tally, r.allPauses()
 	s := status.Status{
 		ID: r.Key.ID, Kind: string(r.kind()), Phase: r.phase(len(open) > 0), Message: cmp.Or(r.failure, r.Queue.Note), Started: r.Started.UTC(),
-		Progress: status.Progress{Total: tally.Total, Done: tally.Done, Active: len(r.Nodes), Skipped: tally.Skipped, Failed: tally.Failed},
+		Progress: status.Progress{Total: tally.Total, Done: tally.Done, Active: len(r.Nodes) + r.Queue.Members, Skipped: tally.Skipped, Failed: tally.Failed},
 		Pauses:   public(open[:min(len(open), maxListed)]), MorePauses: max(0, len(open)-maxListed) + r.Pauses.More,
 		Nodes: []status.Node{}, Signals: append([]status.SignalRecord{}, r.Signals...),
 		Staying: r.Queue.Staying, MoreStaying: r.Queue.MoreStaying,

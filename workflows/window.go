@@ -41,7 +41,8 @@ type nodeEntry struct {
 func (r *rollout) admitAll() error {
 	for {
 		request := step.AdmitRequest{Rollout: r.Key, LastHold: r.LastHold, Abort: r.Abort, Memo: r.memo()}
-		admitted, err := await(r, call.Admit, "Admit nodes as the budget allows", request)
+		activity, summary := r.mainStep()
+		admitted, err := await(r, activity, summary, request)
 		if temporal.IsCanceledError(err) {
 			if r.mustContinue() {
 				return errContinue

@@ -26,18 +26,18 @@ const (
 
 // Register adds every workflow to a worker, which must also have the Interceptor.
 func Register(registry worker.WorkflowRegistry) {
-	for _, kind := range []spec.Kind{spec.ReplaceNodes, spec.ScaleDownNodes, spec.EvacuateZone} {
-		registry.RegisterWorkflowWithOptions(nodeRollout, workflow.RegisterOptions{Name: string(kind)})
+	for _, kind := range spec.Kind("").Choices() {
+		registry.RegisterWorkflowWithOptions(rolloutWorkflow, workflow.RegisterOptions{Name: string(kind)})
 	}
 	registry.RegisterWorkflowWithOptions(nodeWorkflow, workflow.RegisterOptions{Name: call.NodeWorkflow})
 	registry.RegisterWorkflowWithOptions(recoverRollout, workflow.RegisterOptions{Name: call.RecoverWorkflow})
 	registry.RegisterWorkflowWithOptions(claimTaskQueue, workflow.RegisterOptions{Name: call.ClaimWorkflow})
 }
 
-// nodeRollout is ReplaceNodes, ScaleDownNodes and EvacuateZone, which differ only in the holds that
-// the planner gives them. The input is raw because the default converter would ignore a misspelt
-// field. People pass only that; carried comes from continue-as-new.
-func nodeRollout(ctx workflow.Context, input converter.RawValue, carried *rolloutState) (status.Status, error) {
+// rolloutWorkflow is all four kinds, which differ only in their main step and in the holds that it
+// gives them. The input is raw because the default converter would ignore a misspelt field. People
+// pass only that; carried comes from continue-as-new.
+func rolloutWorkflow(ctx workflow.Context, input converter.RawValue, carried *rolloutState) (status.Status, error) {
 	r := newRollout(ctx, carried)
 	return r.run(input, r.admitAll)
 }

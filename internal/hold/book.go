@@ -67,7 +67,7 @@ func Decode(data []byte) (*Book, error) {
 		return nil, err
 	}
 	for _, r := range b.Rollouts {
-		if r == nil || r.ID == "" || slices.Contains(r.Holds, nil) {
+		if r == nil || r.ID == "" || slices.Contains(r.Holds, nil) || !r.Resize.sound() {
 			return nil, errors.New("it has an empty entry")
 		}
 	}

@@ -22,6 +22,7 @@ func (r *Rollout) clone() *Rollout {
 	c.Declines = slices.Clone(r.Declines)
 	c.Guards = slices.Clone(r.Guards)
 	c.Fence.Added = slices.Clone(r.Fence.Added)
+	c.Resize = r.Resize.clone()
 	c.Holds = cloneEach(r.Holds, func(h *Hold) *Hold {
 		copied := *h
 		return &copied

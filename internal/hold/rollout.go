@@ -69,6 +69,8 @@ type Rollout struct {
 	// Guards are the pools' hazards that we have switched off, or are about to.
 	Guards []Guard `json:"guards,omitempty"`
 	Fence  Fence   `json:"fence,omitzero"`
+
+	Resize Resize `json:"resize,omitzero"`
 }
 
 // Tally counts a rollout's finished work.
@@ -181,6 +183,7 @@ func (r *Rollout) Restore() {
 // Resume lifts a pause and lets what failed be tried again at once.
 func (r *Rollout) Resume() {
 	r.Paused, r.Strikes = nil, 0
+	r.Resize.resume()
 	for i := range r.Declines {
 		r.Declines[i].Retry = time.Time{}
 	}

@@ -43,6 +43,8 @@ type Queue struct {
 	// Holds are the IDs of those in flight, and New describes the ones above the request's LastHold.
 	Holds []int  `json:"holds,omitempty"`
 	New   []Task `json:"new,omitempty"`
+	// Members counts the members of StatefulSets in flight.
+	Members int `json:"members,omitempty"`
 
 	Halted bool   `json:"halted,omitempty"`
 	Note   string `json:"note,omitempty"`
@@ -69,6 +71,11 @@ func TaskOf(h *hold.Hold) Task {
 
 // Admit reserves holds as the budget allows, and returns whenever the queue or its blockers change.
 func (r *Runner) Admit(ctx context.Context, req AdmitRequest) (Admitted, error) {
+	return r.follow(ctx, req, r.admit)
+}
+
+// follow waits on a rollout's main loop, of which advance is one turn.
+func (r *Runner) follow(ctx context.Context, req AdmitRequest, advance func(context.Context, *hold.Book, *hold.Rollout) (verdict, *Queue, error)) (Admitted, error) {
 	var queue *Queue
 	read := r.reader()
 	result, err := r.wait(ctx, req.Memo, func(ctx context.Context) (v verdict, err error) {
@@ -87,11 +94,11 @@ func (r *Runner) Admit(ctx context.Context, req AdmitRequest) (Admitted, error) 
 		case req.Abort && rollout.Working():
 			return acted, r.Abort(ctx, req.Rollout)
 		}
-		v, queue, err = r.admit(ctx, book, rollout)
+		v, queue, err = advance(ctx, book, rollout)
 		if queue != nil {
 			v.news = digest(Queue{Stage: queue.Stage, Tally: queue.Tally, Holds: queue.Holds, Halted: queue.Halted, Note: queue.Note, Fenced: queue.Fenced, Staying: queue.Staying})
 			queue.New = slices.DeleteFunc(queue.New, func(t Task) bool { return t.Hold <= req.LastHold })
-			v.progressed = len(queue.Holds) > 0
+			v.progressed = v.progressed || len(queue.Holds) > 0
 		}
 		return v, err
 	})

@@ -17,7 +17,7 @@ import (
 // Close removes a rollout's marks, puts its pools' settings back and takes it out of the ledger. It
 // aborts a rollout that still has holds, and waits for them to be undone.
 func (r *Runner) Close(ctx context.Context, req Request) (Result, error) {
-	key := req.Rollout
+	key, sets := req.Rollout, r.resizer()
 	return r.wait(ctx, req.Memo, func(ctx context.Context) (verdict, error) {
 		book, err := r.Ledger.Update(ctx, func(book *hold.Book) error {
 			beginClosing(book, book.Find(key))
@@ -32,6 +32,10 @@ func (r *Runner) Close(ctx context.Context, req Request) (Result, error) {
 		rollout := book.Find(key)
 		if rollout == nil {
 			return done, nil
+		}
+		if rollout.Resize.Busy() {
+			v, _, err := sets.try(ctx, book, rollout)
+			return v, err
 		}
 		if rollout.Stage != hold.Closing {
 			return blocked(status.Blocker{
@@ -62,7 +66,7 @@ func beginClosing(book *hold.Book, rollout *hold.Rollout) {
 	if rollout == nil || rollout.Stage == hold.Closing {
 		return
 	}
-	if len(rollout.Holds) > 0 {
+	if len(rollout.Holds) > 0 || rollout.Resize.Busy() {
 		rollout.Abort()
 		return
 	}

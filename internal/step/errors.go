@@ -26,6 +26,9 @@ func fatal(err error) bool {
 
 // explain turns an error into the pause that shows it. Wait marks one that may well pass unseen.
 func explain(err error) status.Blocker {
+	if failure, ok := errors.AsType[serviceError](err); ok {
+		return failure.blocker
+	}
 	b := status.Blocker{Reason: status.Misconfigured, Message: text.Clip(err.Error(), 600)}
 	fix := ""
 	switch {

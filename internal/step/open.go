@@ -50,6 +50,9 @@ func (r *Runner) Open(ctx context.Context, req Request) (Result, error) {
 		case entered != nil && entered.Stage != hold.Opening:
 			return done, nil
 		}
+		if job.Spec.Kind == spec.ScaleStatefulSets {
+			return r.openSets(ctx, key, job.Spec)
+		}
 		return done, r.open(ctx, book, key, job)
 	})
 }

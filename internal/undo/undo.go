@@ -137,6 +137,9 @@ func find(ctx context.Context, world *observe.World, id string, dry bool) (rollo
 }
 
 func describe(rollout *hold.Rollout) []string {
+	if len(rollout.Resize.Sets) > 0 {
+		return describeSets(rollout)
+	}
 	var lines []string
 	for _, h := range rollout.Holds {
 		switch {

@@ -1,0 +1,116 @@
+package observe
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"k8s.io/client-go/dynamic"
+
+	"github.com/tidegate/tidegate/internal/hold"
+	"github.com/tidegate/tidegate/internal/owner"
+	"github.com/tidegate/tidegate/internal/plan"
+	"github.com/tidegate/tidegate/internal/resize"
+	"github.com/tidegate/tidegate/internal/spec"
+	"github.com/tidegate/tidegate/internal/webhook"
+)
+
+// Owners returns the client that resizes the sets of a namespace.
+func (w *World) Owners(namespace string) (owner.Client, error) {
+	client, err := dynamic.NewForConfig(w.REST) // Clients of one configuration share their connections.
+	if err != nil {
+		return owner.Client{}, fmt.Errorf("use the kubeconfig: %w", err)
+	}
+	return owner.Client{Kube: w.Kube, Dynamic: client, Namespace: namespace}, nil
+}
+
+// ResolveSets checks that what a ScaleStatefulSets spec names exists, and returns the record that
+// its rollout would start with.
+func (w *World) ResolveSets(ctx context.Context, s spec.Spec) (*hold.Rollout, error) {
+	// A policy that cannot be read is no fault of the spec, and stops the rollout later.
+	if p, err := w.Policy(); err == nil && s.DataService != "" {
+		if _, err := p.DataService(s.DataService); err != nil {
+			return nil, BadSpec(fmt.Errorf("dataService: %w", err))
+		}
+	}
+	owners, err := w.Owners(s.Namespace)
+	if err != nil {
+		return nil, err
+	}
+	sets, err := owners.Find(ctx, s.Sets)
+	if _, refused := errors.AsType[owner.Refusal](err); refused {
+		return nil, BadSpec(err)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return &hold.Rollout{Spec: s, Opened: time.Now().UTC(), Stage: hold.Active, Resize: hold.Resize{Sets: sets}}, BadSpec(resize.Validate(sets))
+}
+
+// SetSight is a Sight for a rollout of StatefulSets.
+type SetSight struct {
+	sight *Sight
+	// Readings has one for each of the rollout's sets.
+	Readings []resize.Reading
+}
+
+// LookAtSets reads a rollout's sizes from the API server. With fresh, it also asks the checks and the
+// webhook now.
+func (w *World) LookAtSets(ctx context.Context, r *hold.Rollout, fresh bool) (*SetSight, error) {
+	// The empty book keeps other rollouts' pools out: no decision about a set needs the cloud's.
+	sight, err := w.Look(ctx, hold.NewBook(), Scope{Spec: r.Spec, Checks: r.Working(), FreshChecks: fresh, Undoing: !r.Working()})
+	if err != nil {
+		return nil, err
+	}
+	if r.Spec.Rebalance && r.Working() {
+		if sight.facts.WebhookErr = w.Webhook(ctx, r.Spec.Namespace); fresh {
+			sight.facts.WebhookErr = webhook.Probe(ctx, w.Kube, r.Spec.Namespace)
+		}
+	}
+	owners, err := w.Owners(r.Spec.Namespace)
+	if err != nil {
+		return nil, err
+	}
+	readings, err := owners.Read(ctx, r.Resize.Sets)
+	return &SetSight{sight: sight, Readings: readings}, err
+}
+
+// Decide is Sight.Decide for sets.
+func (s *SetSight) Decide(book *hold.Book, decide func(*resize.Facts)) error {
+	return s.sight.Decide(hold.NewBook(), func(f *plan.Facts) {
+		f.Book = book
+		decide(&resize.Facts{Facts: f, Readings: s.Readings})
+	})
+}
+
+// PlanSets previews a ScaleStatefulSets rollout. It changes nothing.
+func (w *World) PlanSets(ctx context.Context, s spec.Spec) (*resize.Plan, error) {
+	if _, err := w.Resolve(ctx, s); err != nil {
+		return nil, err
+	}
+	rollout, err := w.ResolveSets(ctx, s)
+	if err != nil {
+		return nil, err
+	}
+	book, err := w.BookOrEmpty(ctx)
+	if err != nil {
+		return nil, err
+	}
+	sight, err := w.LookAtSets(ctx, rollout, false)
+	if err != nil {
+		return nil, err
+	}
+	var built *resize.Plan
+	err = sight.Decide(book, func(f *resize.Facts) { built = f.Build(rollout) })
+	return built, err
+}
+
+// Pinned returns the zone that a rebalance is moving a pod to, for the webhook.
+func (w *World) Pinned(ctx context.Context, namespace, pod string) (zone string, ok bool) {
+	book, err := w.Book(ctx)
+	if err != nil {
+		return "", false // The webhook has just read the book itself, and reports what is wrong with it.
+	}
+	return book.Pinned(namespace, pod)
+}
