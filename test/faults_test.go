@@ -5,6 +5,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/tidegate/tidegate/internal/lab/cloud"
@@ -39,6 +40,35 @@ func TestLostRepliesAndThrottlingCostNoSecondLaunchOrDecrement(t *testing.T) {
 
 	c.requireCounts(3, 3)
 	c.requireReplaced(old)
+}
+
+func TestACloudThatFailsIsAPauseAndKeepsNoNodeOutOfService(t *testing.T) {
+	t.Run("when it will not terminate", func(t *testing.T) {
+		c := newCluster(t, labtest.Options{Nodes: 1})
+		c.Drift()
+		require.NoError(t, c.Cloud.Inject(cloud.Throttled, "TerminateInstanceInAutoScalingGroup", cloud.Always))
+		r := c.replace("")
+		assert.Contains(t, r.paused(status.Unavailable).Message, "terminate")
+		c.Cloud.Heal()
+		r.ends(status.Completed)
+		c.requireCounts(1, 1)
+	})
+	t.Run("when it cannot be read during an abort", func(t *testing.T) {
+		c := newCluster(t, labtest.Options{Nodes: 3})
+		old := c.NodeNames()
+		c.stickInMidDrain(old[0])
+		c.Drift()
+		r := c.replace("pauseAfter: 1s")
+		r.paused(status.PodsTerminating)
+		require.NoError(t, c.Cloud.Inject(cloud.Denied, cloud.AnyAction, cloud.Always))
+		r.paused(status.Misconfigured)
+
+		r.send(status.SignalAbort, "")
+		c.WaitNode(old[0], func(n *corev1.Node) bool { return !cordoned(n) })
+		c.Cloud.Heal()
+		r.ends(status.Aborted)
+		c.awaitUndone(old)
+	})
 }
 
 func TestTerminatingAWorkflowLeavesNothingBehind(t *testing.T) {

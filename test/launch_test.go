@@ -1,6 +1,7 @@
 package test_test
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -50,6 +51,20 @@ func TestABadImageTouchesNoOldNodeAndPausesAfterMaxFailures(t *testing.T) {
 			c.requireReplaced(old)
 		})
 	}
+}
+
+func TestASpareThatTheGroupEndsLeavesItNoLarger(t *testing.T) {
+	c := newCluster(t, labtest.Options{Nodes: 3})
+	require.NoError(t, c.Cloud.Drift("web", lab.ImageNeverJoins))
+	r := c.replace("maxFailures: 1\npauseAfter: 1s")
+	spare := strings.TrimPrefix(r.pause(status.ReplacementNotReady).Objects[0], "instance/")
+
+	require.NoError(t, c.Cloud.Terminate(spare, false))
+
+	assert.Contains(t, r.paused(status.TooManyFailures).Message, "was terminated by something else")
+	r.send(status.SignalAbort, "")
+	r.ends(status.Aborted)
+	c.requireSize(3)
 }
 
 func TestBadRefillsStopTerminateOnlyAtItsBudget(t *testing.T) {

@@ -1,6 +1,7 @@
 package worker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -50,7 +51,8 @@ func (p *process) recoverRollout(ctx context.Context, rollout *hold.Rollout) err
 	if info != nil && info.GetTaskQueue() != p.settings.TaskQueue && isOpen(info) {
 		return nil
 	}
-	closed := !isOpen(info) || info.GetFirstRunId() != rollout.Run
+	// An old server leaves the first run out, and a record that cleanup has rebuilt has none.
+	closed := !isOpen(info) || cmp.Or(info.GetFirstRunId(), rollout.Run) != rollout.Run || rollout.Run == ""
 	if closed {
 		// A rollout that ends well leaves the ledger first, which the watch may not have shown yet.
 		if book, err := p.runner.Ledger.Read(ctx); err != nil || book.Find(rollout.Key) == nil {

@@ -28,7 +28,9 @@ type node struct {
 	display display
 	// sending counts the signals to the rollout that are on their way.
 	sending int
-	end     status.Phase
+	// cancelled reports whether a Cancel has arrived that has not been passed on yet.
+	cancelled func() bool
+	end       status.Phase
 }
 
 func newNode(outer workflow.Context, in call.NodeInput, carried *nodeState) (*node, error) {
@@ -43,8 +45,10 @@ func newNode(outer workflow.Context, in call.NodeInput, carried *nodeState) (*no
 		n.display.attributes = attributes{phase: status.Running, cluster: in.Cluster}
 	}
 	n.inbox.serve(n.ctx, func() bool { return true }, func(_ workflow.Context, raw call.RawSignal) { n.forward(raw) })
+	n.cancelled = func() bool { return outer.Err() != nil }
 	workflow.Go(n.ctx, func(ctx workflow.Context) {
 		outer.Done().Receive(ctx, nil)
+		n.cancelled = func() bool { return false }
 		payload, _ := json.Marshal(status.Payload{Node: in.Task.Node, By: "Temporal's Cancel"}) //workflowcheck:ignore A struct's JSON is deterministic.
 		n.forward(call.RawSignal{Name: status.SignalSkip, Text: string(payload)})
 	})
@@ -124,7 +128,7 @@ func (n *node) status() status.Status {
 
 func (n *node) finish(err error) (status.Status, error) {
 	// The context is disconnected, so the wait cannot fail.
-	_ = workflow.Await(n.ctx, func() bool { return n.inbox.idle() && n.sending == 0 })
+	_ = workflow.Await(n.ctx, func() bool { return n.inbox.idle() && n.sending == 0 && !n.cancelled() })
 	switch {
 	case errors.Is(err, errContinue):
 		return status.Status{}, workflow.NewContinueAsNewError(n.ctx, call.NodeWorkflow, n.in, &n.nodeState)

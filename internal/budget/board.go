@@ -142,6 +142,14 @@ func zoneDenial(r *hold.Rollout, zone string) *Denial {
 	return &Denial{Lack: Zones, Own: true}
 }
 
+// Overdrawn reports whether a budget has tightened so that a hold's launch would now pass it.
+func (b *Board) Overdrawn(r *hold.Rollout, h *hold.Hold) bool {
+	return slices.ContainsFunc(b.Accounts(r), func(a *Account) bool {
+		limit, limited := a.SurgeLimit()
+		return a.covers(b.byName[h.Node]) && (a.Limit == 0 || limited && a.Surge > limit)
+	})
+}
+
 // Add counts a hold that Reserve has just allowed.
 func (b *Board) Add(r *hold.Rollout, h *hold.Hold) {
 	u := b.byName[h.Node]

@@ -48,6 +48,9 @@ func census(f Facts) []*unit {
 		// A skipped node has a hold that never did anything, perhaps beside another rollout's.
 		if h.Revoked == "" || h.HasSlot() || h.Surges() {
 			u := &unit{name: h.Node, pool: h.Member.Pool, zone: h.Zone, rollout: r, hold: h}
+			if h.Revoked == "" {
+				u.trouble = "gone" // Until its Node is found below.
+			}
 			held[h.Node], units = u, append(units, u)
 		}
 	}

@@ -82,6 +82,8 @@ type Hold struct {
 	// Newest is the creation time, by the pool's clock, of its youngest settled member when the hold
 	// last looked. A member that the pool launches unasked counts as new only after it.
 	Newest time.Time `json:"newest,omitzero"`
+	// Known are later members that are not new either. The list is only ever replaced whole.
+	Known []string `json:"known,omitempty"`
 
 	// Calling is until when a launch or terminate call may be under way, or not yet visible. No second
 	// attempt starts before then, as attempts that Temporal has given up on may still run.

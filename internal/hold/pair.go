@@ -3,12 +3,13 @@ package hold
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"github.com/tidegate/tidegate/internal/pool"
 )
 
-// Claimed returns the IDs of a pool's members that the ledger already accounts for.
-func (b *Book) Claimed(ref pool.Ref) map[string]bool {
+// claimed returns the IDs of a pool's members that the ledger already accounts for.
+func (b *Book) claimed(ref pool.Ref) map[string]bool {
 	claimed := map[string]bool{}
 	claim := func(m Member) {
 		if m.Pool == ref && m.ID != "" {
@@ -42,10 +43,12 @@ func (b *Book) Pair(state *pool.State) map[*Hold]pool.Member {
 	}
 	slices.SortStableFunc(waiting, func(a, b *Hold) int { return a.Newest.Compare(b.Newest) })
 
+	free := b.unclaimed(state, waiting[0].Newest)
 	pairs := map[*Hold]pool.Member{}
-	for _, m := range b.Newcomers(state, waiting[0]) {
-		if len(waiting) > 0 && m.Created.After(waiting[0].Newest) {
-			pairs[waiting[0]], waiting = m, waiting[1:]
+	for _, h := range waiting {
+		if i := slices.IndexFunc(free, h.isNew); i >= 0 {
+			pairs[h] = free[i]
+			free = slices.Delete(free, i, i+1)
 		}
 	}
 	return pairs
@@ -53,10 +56,18 @@ func (b *Book) Pair(state *pool.State) map[*Hold]pool.Member {
 
 // Newcomers returns the unclaimed, live members launched since the hold last looked, oldest first.
 func (b *Book) Newcomers(state *pool.State, h *Hold) []pool.Member {
-	claimed := b.Claimed(state.Ref)
+	return slices.DeleteFunc(b.unclaimed(state, h.Newest), func(m pool.Member) bool { return !h.isNew(m) })
+}
+
+func (h *Hold) isNew(m pool.Member) bool {
+	return m.Created.After(h.Newest) && !slices.Contains(h.Known, m.ID)
+}
+
+func (b *Book) unclaimed(state *pool.State, after time.Time) []pool.Member {
+	claimed := b.claimed(state.Ref)
 	var members []pool.Member
 	for _, m := range state.Members {
-		if m.Created.After(h.Newest) && m.Phase != pool.Terminating && !claimed[m.ID] {
+		if m.Created.After(after) && m.Phase != pool.Terminating && !claimed[m.ID] {
 			members = append(members, m)
 		}
 	}
@@ -64,4 +75,26 @@ func (b *Book) Newcomers(state *pool.State, h *Hold) []pool.Member {
 		return cmp.Or(a.Created.Compare(b.Created), cmp.Compare(a.ID, b.ID))
 	})
 	return members
+}
+
+// Settle tells the other holds that a spare is about to lose its claim, so that none of them takes
+// it for the new member that it is owed.
+func (b *Book) Settle(spare Member, created time.Time) {
+	for _, h := range b.Holds {
+		switch {
+		case h.Spare == spare || h.Member.Pool != spare.Pool && h.Spare.Pool != spare.Pool:
+		case h.AwaitsMember() || created.IsZero():
+			// Its own member may be older than this one.
+			h.Known = slices.Concat(h.Known, []string{spare.ID})
+		default:
+			h.Saw(created)
+		}
+	}
+}
+
+// Saw raises Newest.
+func (h *Hold) Saw(created time.Time) {
+	if created.After(h.Newest) {
+		h.Newest = created
+	}
 }

@@ -30,7 +30,7 @@ type Scope struct {
 	Pools []pool.Ref
 	// Checks asks those of the policy's checks that may apply to the spec; FreshChecks asks them now.
 	Checks, FreshChecks bool
-	// Undoing goes on without a policy that cannot be read, since it admits nothing.
+	// Undoing goes on without a policy or a hold's pool that cannot be read, since it admits nothing.
 	Undoing bool
 }
 
@@ -38,11 +38,13 @@ type Scope struct {
 type Sight struct {
 	world *World
 	facts plan.Facts
+	// unread has the errors of the pools that the sight does without.
+	unread map[pool.Ref]error
 }
 
 // Look gathers a scope's pools with those of the book's holds, the policy, zone state and checks.
 func (w *World) Look(ctx context.Context, book *hold.Book, scope Scope) (*Sight, error) {
-	s := &Sight{world: w}
+	s := &Sight{world: w, unread: map[pool.Ref]error{}}
 	f := &s.facts
 	var err error
 	if f.Policy, err = w.Policy(); err != nil {
@@ -54,10 +56,14 @@ func (w *World) Look(ctx context.Context, book *hold.Book, scope Scope) (*Sight,
 
 	f.Pools = map[pool.Ref]*pool.State{}
 	for _, ref := range slices.Concat(scope.Pools, heldPools(book)) {
-		if f.Pools[ref] == nil {
-			if f.Pools[ref], err = w.pool(ctx, ref, book.PoolChanges[ref]); err != nil {
-				return nil, err
-			}
+		switch state, err := w.pool(ctx, ref, book.PoolChanges[ref]); {
+		case err == nil:
+			f.Pools[ref] = state
+		// Only the policy's budgets count the nodes of other rollouts' pools.
+		case slices.Contains(scope.Pools, ref) || !scope.Undoing && len(f.Policy.Budgets) > 0:
+			return nil, err
+		default:
+			s.unread[ref] = err
 		}
 	}
 
@@ -88,6 +94,9 @@ func heldPools(book *hold.Book) []pool.Ref {
 // Pool returns the sight's reading of a pool, or nil if it has none.
 func (s *Sight) Pool(ref pool.Ref) *pool.State { return s.facts.Pools[ref] }
 
+// Unread returns why the sight has no reading of a pool that a hold works on, or nil.
+func (s *Sight) Unread(ref pool.Ref) error { return s.unread[ref] }
+
 // Policy returns the policy that the sight was gathered under.
 func (s *Sight) Policy() *policy.Policy { return s.facts.Policy }
 
@@ -96,6 +105,7 @@ func (s *Sight) Refresh(ctx context.Context, ref pool.Ref) (*pool.State, error) 
 	state, err := s.world.FreshPool(ctx, ref)
 	if err == nil {
 		s.facts.Pools[ref] = state
+		delete(s.unread, ref)
 	}
 	return state, err
 }
@@ -106,7 +116,7 @@ func (s *Sight) Decide(book *hold.Book, decide func(*plan.Facts)) error {
 	if err := s.world.Cache.Err(); err != nil {
 		return fmt.Errorf("%w: %w", ErrStale, err)
 	}
-	unseen := slices.ContainsFunc(heldPools(book), func(ref pool.Ref) bool { return s.facts.Pools[ref] == nil })
+	unseen := slices.ContainsFunc(heldPools(book), func(ref pool.Ref) bool { return s.facts.Pools[ref] == nil && s.unread[ref] == nil })
 	if unseen || !s.world.Cache.NodesReached(book.NodeVersion) {
 		return ErrBehind
 	}

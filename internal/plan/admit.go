@@ -249,7 +249,10 @@ func (ad *admitter) try(a *assessment) {
 		ad.reserve(a)
 		return
 	}
-	if (full || d.Lack != budget.Zones) && a.surges() && !ad.yielded {
+	switch {
+	case d != nil && d.Lack == budget.Zones:
+		ad.leaveZones(a)
+	case a.surges() && !ad.yielded:
 		ad.yielded = ad.takeSpare(a)
 	}
 	if ad.waiting = true; ad.denial == nil {

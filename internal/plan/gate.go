@@ -58,6 +58,11 @@ func awaitOthers(node, why string) *status.Blocker {
 	}
 }
 
+// Overdrawn reports whether a hold that has launched nothing yet may no longer do so.
+func (f *Facts) Overdrawn(r *hold.Rollout, h *hold.Hold) bool {
+	return r.StruckOut() || budget.NewBoard(f.Facts).Overdrawn(r, h)
+}
+
 // Need returns what a hold's replacement must have room for.
 func (f *Facts) Need(r *hold.Rollout, h *hold.Hold) pool.Need {
 	node := f.Held(h)

@@ -215,10 +215,12 @@ func (w *run) requireExplained() {
 	for _, r := range w.book.Rollouts {
 		admission := w.facts().Admit(r)
 		for _, h := range r.Holds {
-			require.NotEmpty(w.t, w.facts().Gate(r, h).Blockers, "the hold on %s rests with no blocker", h.Node)
+			blockers := w.facts().Gate(r, h).Blockers
+			require.NotEmpty(w.t, blockers, "the hold on %s rests with no blocker", h.Node)
+			admission.Blockers = append(admission.Blockers, blockers...)
 		}
 		if admission.Pending+len(r.Holds) > 0 {
-			require.True(w.t, len(admission.Blockers)+len(r.Holds) > 0, "%s rests with no pause", r.ID)
+			require.NotEmpty(w.t, admission.Blockers, "%s rests with no pause", r.ID)
 			require.True(w.t, cause, "%s rests though nothing stands in its way: %v", r.ID, admission.Blockers)
 		}
 	}

@@ -29,6 +29,20 @@ func (ad *admitter) requeueBlocked() {
 	}
 }
 
+// leaveZones makes way for a disrupted node that maxZones shuts out, if it uses the slots that the
+// holds in the other zones wait for.
+func (ad *admitter) leaveZones(a *assessment) {
+	r := ad.rollout
+	if !ad.board.Disrupted(a.node.Name) || slices.ContainsFunc(r.Holds, func(h *hold.Hold) bool {
+		return !ad.idle(h) || ad.board.Disrupted(h.Node) || ad.board.Cordon(r, h) == nil
+	}) {
+		return
+	}
+	for _, h := range r.Holds {
+		h.Revoke(hold.Requeued)
+	}
+}
+
 // takeSpare frees surge for a node that lacks it, from a hold that cannot use its own: one whose
 // pods cannot move, or one that waits for a slot which only this disrupted node's end will free.
 func (ad *admitter) takeSpare(a *assessment) bool {

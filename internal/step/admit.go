@@ -3,6 +3,7 @@ package step
 import (
 	"context"
 	"errors"
+	"reflect"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -147,11 +148,11 @@ func (r *Runner) admit(ctx context.Context, book *hold.Book, rollout *hold.Rollo
 		return verdict{}, nil, err
 	}
 	if len(queue.Holds) > 0 && !admission.Halted || queue.Fenced {
-		if safe, err := r.guard(ctx, rollout, sight); !safe {
+		if safe, err := r.guard(ctx, book, rollout, sight); !safe {
 			return pending, nil, err
 		}
 	}
-	if digest(rehearsal.Find(rollout.Key)) != digest(rollout) {
+	if !reflect.DeepEqual(rehearsal, book) {
 		if _, err := r.Ledger.Update(ctx, decide); err != nil {
 			return verdict{}, nil, err
 		}

@@ -44,7 +44,12 @@ func (r rejection) Error() string { return string(r) }
 // Control writes a command to the ledger, where every step of the rollout sees it.
 func (r *Runner) Control(ctx context.Context, cmd Command) (Reply, error) {
 	var reply Reply
-	_, err := r.Ledger.Update(ctx, func(book *hold.Book) error {
+	var sight *observe.Sight
+	book, err := r.Ledger.Read(ctx)
+	if err == nil && cmd.Signal == status.SignalSkip {
+		sight, err = r.Look(ctx, book, observe.Scope{Undoing: true})
+	}
+	change := func(book *hold.Book) error {
 		rollout := book.Find(cmd.Rollout)
 		if rollout == nil || rollout.Stage == hold.Closing {
 			return rejection("the rollout is ending")
@@ -56,8 +61,14 @@ func (r *Runner) Control(ctx context.Context, cmd Command) (Reply, error) {
 			}
 			rollout.Spec, reply.Budget = changed, &changed.Budget
 		}
-		return r.apply(ctx, book, rollout, cmd)
-	})
+		if cmd.Signal == status.SignalSkip {
+			return skip(sight, book, rollout, cmd.Payload)
+		}
+		return r.apply(rollout, cmd)
+	}
+	if err == nil {
+		_, err = r.Ledger.Update(ctx, change)
+	}
 	if cause, rejected := errors.AsType[rejection](err); rejected {
 		return Reply{Rejected: string(cause)}, nil
 	}
@@ -67,7 +78,7 @@ func (r *Runner) Control(ctx context.Context, cmd Command) (Reply, error) {
 	return reply, err
 }
 
-func (r *Runner) apply(ctx context.Context, book *hold.Book, rollout *hold.Rollout, cmd Command) error {
+func (r *Runner) apply(rollout *hold.Rollout, cmd Command) error {
 	switch cmd.Signal {
 	case status.SignalPause:
 		rollout.Paused = &hold.Note{By: cmd.Payload.By, Reason: cmd.Payload.Reason, At: time.Now().UTC()}
@@ -86,8 +97,6 @@ func (r *Runner) apply(ctx context.Context, book *hold.Book, rollout *hold.Rollo
 		if rollout.Stage != hold.Restoring {
 			rollout.Restore()
 		}
-	case status.SignalSkip:
-		return r.skip(ctx, book, rollout, cmd.Payload)
 	case status.SignalForce:
 		return r.force(rollout, cmd)
 	}
@@ -95,13 +104,9 @@ func (r *Runner) apply(ctx context.Context, book *hold.Book, rollout *hold.Rollo
 }
 
 // skip revokes the hold on a node. A target that has none gets one, so that one path unmarks both.
-func (r *Runner) skip(ctx context.Context, book *hold.Book, rollout *hold.Rollout, p status.Payload) error {
-	sight, err := r.Look(ctx, book, observe.Scope{Undoing: true})
-	if err != nil {
-		return err
-	}
+func skip(sight *observe.Sight, book *hold.Book, rollout *hold.Rollout, p status.Payload) error {
 	var refused error
-	err = sight.Decide(book, func(f *plan.Facts) {
+	err := sight.Decide(book, func(f *plan.Facts) {
 		h := rollout.HoldOn(p.Node)
 		if i := slices.IndexFunc(rollout.Holds, func(h *hold.Hold) bool {
 			spare := f.Node(h.Spare)
@@ -114,7 +119,7 @@ func (r *Runner) skip(ctx context.Context, book *hold.Book, rollout *hold.Rollou
 		case h != nil:
 			// A termination cannot be taken back, so all that a skip can do is to stop waiting.
 			h.Abandoned = h.Abandoned || h.State == hold.Committed
-		case node != nil && node.Labels[mark.TargetKey(rollout.ID)] != "":
+		case rollout.Working() && node != nil && node.Labels[mark.TargetKey(rollout.ID)] != "":
 			h = f.NewHold(rollout, node)
 			rollout.Add(h)
 		default:

@@ -26,7 +26,7 @@ func (t *task) cordon(ctx context.Context) (verdict, error) {
 		return done, nil
 	}
 	if v, err := t.checkTarget(ctx); v != nil || err != nil {
-		return *cmp.Or(v, &verdict{}), err
+		return *cmp.Or(v, &verdict{}), cmp.Or(err, t.queue(ctx, false))
 	}
 	if !t.h.HasSlot() {
 		return t.awaitSlot(ctx)
@@ -56,6 +56,7 @@ func (t *task) noteWorkloads(f *plan.Facts, pods []*corev1.Pod) {
 
 func (t *task) awaitSlot(ctx context.Context) (verdict, error) {
 	if t.h.Surges() {
+		t.grace = cmp.Or(t.grace, time.Now()) // It was usable when the step before ended.
 		if v, err := t.usable(ctx); !v.done || err != nil {
 			return v, cmp.Or(err, t.queue(ctx, false))
 		}
@@ -78,7 +79,7 @@ func (t *task) awaitSlot(ctx context.Context) (verdict, error) {
 
 	// The same question again, now against the very book that the answer is written to.
 	return acted, t.update(ctx, func() bool {
-		if !t.mayAct(false) || t.h.HasSlot() {
+		if !t.mayAct() || t.h.HasSlot() {
 			return false
 		}
 		if t.decide(func(f *plan.Facts) { gate = f.Gate(t.rollout, t.h) }) != nil || len(gate.Blockers) > 0 {

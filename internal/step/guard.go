@@ -12,10 +12,16 @@ import (
 
 // guard switches off what in a rollout's pools would end members behind its back. It reports
 // whether all of that is off by now.
-func (r *Runner) guard(ctx context.Context, rollout *hold.Rollout, sight *observe.Sight) (safe bool, err error) {
+func (r *Runner) guard(ctx context.Context, book *hold.Book, rollout *hold.Rollout, sight *observe.Sight) (safe bool, err error) {
 	safe = true
 	for _, ref := range rollout.Pools {
-		if len(sight.Pool(ref).Hazards) == 0 {
+		// A guard that no rollout has on record is from a ledger that was lost, and this rollout takes it on.
+		due := func(state *pool.State) []string {
+			return slices.Concat(state.Hazards, slices.DeleteFunc(slices.Clone(state.Guards), func(hazard string) bool {
+				return slices.ContainsFunc(book.Rollouts, func(o *hold.Rollout) bool { return slices.Contains(o.Guards, hold.Guard{Pool: ref, Hazard: hazard}) })
+			}))
+		}
+		if len(due(sight.Pool(ref))) == 0 {
 			continue
 		}
 		// What is switched off is later switched on again, so an old reading will not do.
@@ -23,7 +29,7 @@ func (r *Runner) guard(ctx context.Context, rollout *hold.Rollout, sight *observ
 		if err != nil {
 			return false, err
 		}
-		for _, hazard := range state.Hazards {
+		for _, hazard := range due(state) {
 			safe = false
 			if err := r.guardOne(ctx, rollout.Key, hold.Guard{Pool: ref, Hazard: hazard}); err != nil {
 				return false, err
@@ -66,6 +72,8 @@ func (r *Runner) guardOne(ctx context.Context, key hold.Key, guard hold.Guard) e
 	if err != nil {
 		return err
 	}
+	ctx, cancel := finishing(ctx)
+	defer cancel()
 	if err := provider.Guard(ctx, guard.Pool.Name(), guard.Hazard); err != nil {
 		return err
 	}

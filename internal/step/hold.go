@@ -38,6 +38,8 @@ type NodeResult struct {
 	Result
 	// Revoked means that the step was cut short, and that the hold must be undone.
 	Revoked bool `json:"revoked,omitempty"`
+	// Released means that the ledger no longer has the hold.
+	Released bool `json:"released,omitempty"`
 	// Workloads is the request's list with what the step has added, or nil if it added nothing.
 	Workloads []evict.Workload `json:"workloads,omitempty"`
 }
@@ -47,6 +49,8 @@ type task struct {
 	*Runner
 	NodeRequest
 	evictor *drain.Evictor
+	// undoing is set for the one step that a revoked hold takes.
+	undoing bool
 
 	// These are renewed before each try. The book is shared, and changes go through update.
 	book    *hold.Book
@@ -56,6 +60,10 @@ type task struct {
 
 	// left is how many pods the last try waited for.
 	left int
+	// callErr is why the last terminate call failed.
+	callErr error
+	// grace is when the spare last had an excuse: it was usable, or the rollout stood still.
+	grace time.Time
 	// settling, uncordoned and polled are the memories of single steps.
 	settling   *evict.Settling
 	uncordoned bool
@@ -68,7 +76,7 @@ func (r *Runner) forward(ctx context.Context, req NodeRequest, try func(*task, c
 }
 
 func (r *Runner) run(ctx context.Context, req NodeRequest, undoing bool, try func(*task, context.Context) (verdict, error)) (NodeResult, error) {
-	t := &task{Runner: r, NodeRequest: req, evictor: drain.New(r.Kube)}
+	t := &task{Runner: r, NodeRequest: req, evictor: drain.New(r.Kube), undoing: undoing}
 	var out NodeResult
 	var err error
 	read := r.reader()
@@ -77,11 +85,19 @@ func (r *Runner) run(ctx context.Context, req NodeRequest, undoing bool, try fun
 		if err != nil {
 			return verdict{}, err
 		}
-		if !t.find(book) || t.h.Revoked != "" && !undoing {
+		if out.Released = !t.find(book); out.Released || t.h.Revoked != "" && !undoing {
 			out.Revoked = !undoing
 			return done, nil
 		}
-		if t.sight, err = r.Look(ctx, book, observe.Scope{Pools: t.rollout.Pools, Undoing: undoing}); err != nil {
+		scope := observe.Scope{Pools: t.rollout.Pools}
+		if undoing {
+			// The node goes back into service first, since that needs nothing but the cluster.
+			if err := t.putBack(ctx); err != nil {
+				return verdict{}, err
+			}
+			scope = observe.Scope{Undoing: true}
+		}
+		if t.sight, err = r.Look(ctx, t.book, scope); err != nil {
 			return verdict{}, err
 		}
 		return try(t, ctx)
@@ -136,15 +152,14 @@ func (t *task) revoke(ctx context.Context, outcome hold.Outcome) (verdict, error
 
 // mayAct reports whether the ledger lets the hold launch, cordon, evict or terminate. Undoing needs
 // a revoked hold, and all else needs one that is not, so that an old attempt cannot act for a new one.
-func (t *task) mayAct(undoing bool) bool {
-	return t.book.Freeze == nil && t.rollout.Paused == nil && (t.h.Revoked != "") == undoing && !t.h.Abandoned
+func (t *task) mayAct() bool {
+	return t.book.Freeze == nil && t.rollout.Paused == nil && (t.h.Revoked != "") == t.undoing && !t.h.Abandoned
 }
 
 // confirm reads the ledger afresh just before a write that is no compare-and-swap on it.
 func (t *task) confirm(ctx context.Context) error {
-	undoing := t.h.Revoked != ""
 	book, err := t.Ledger.Read(ctx)
-	if err == nil && (!t.find(book) || !t.mayAct(undoing)) {
+	if err == nil && (!t.find(book) || !t.mayAct()) {
 		return errChanged
 	}
 	return err
@@ -156,7 +171,7 @@ func (t *task) halted(ref pool.Ref, zone string) (*status.Blocker, error) {
 	err := t.decide(func(f *plan.Facts) {
 		if b = f.Halt(t.rollout); b != nil {
 			b.Wait = true // The rollout shows it at once.
-		} else if t.h.Revoked == "" {
+		} else if !t.undoing {
 			b = f.Contested(t.rollout, ref, zone)
 		}
 	})
@@ -194,6 +209,9 @@ func (s subject) name() string {
 
 func (t *task) subject(m hold.Member) (subject, error) {
 	s := subject{Member: m, state: t.sight.Pool(m.Pool)}
+	if err := t.sight.Unread(m.Pool); err != nil {
+		return s, err
+	}
 	if s.state != nil {
 		s.member, s.live = s.state.Member(m.ID)
 		s.live = s.live && s.member.Phase != pool.Terminating
@@ -217,15 +235,26 @@ func (t *task) freshSubject(ctx context.Context, m hold.Member) (subject, error)
 
 func (t *task) owner() mark.Owner { return mark.Owner{Rollout: t.Rollout.ID, Hold: t.Hold} }
 
-// lockPool takes the lock on a Blind pool's size, if no other hold has it.
+// inPool reports whether another hold on a pool meets a condition.
+func (t *task) inPool(ref pool.Ref, meets func(*hold.Hold) bool) bool {
+	for _, h := range t.book.Holds {
+		if h != t.h && (h.Spare.Pool == ref || h.Member.Pool == ref) && meets(h) {
+			return true
+		}
+	}
+	return false
+}
+
+// locked reports whether another hold has the lock on a pool's size. That binds a worker which has
+// not found out yet that the pool is Blind.
+func (t *task) locked(ref pool.Ref) bool {
+	return t.inPool(ref, func(h *hold.Hold) bool { return h.Resizing })
+}
+
+// lockPool takes the lock on a Blind pool's size, if no other hold has it or is calling the pool.
 func (t *task) lockPool(ctx context.Context, ref pool.Ref) (locked bool, err error) {
 	taken := func() bool {
-		for _, h := range t.book.Holds {
-			if h != t.h && h.Resizing && (h.Spare.Pool == ref || h.Member.Pool == ref) {
-				return true
-			}
-		}
-		return false
+		return t.inPool(ref, func(h *hold.Hold) bool { return h.Resizing || time.Now().Before(h.Calling) })
 	}
 	if t.h.Resizing || taken() {
 		return t.h.Resizing, nil

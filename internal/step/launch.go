@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/tidegate/tidegate/internal/hold"
@@ -24,7 +25,9 @@ func (t *task) launch(ctx context.Context) (verdict, error) {
 	if h.Spare.ID != "" {
 		return done, nil
 	}
-	if h.Order != nil && h.Order.Blind {
+	state := t.sight.Pool(h.Spare.Pool)
+	// Until the size has been raised, a new member is somebody else's.
+	if h.Order != nil && h.Order.Blind && state.Size > h.Order.Size {
 		if paired, err := t.pair(ctx); paired || err != nil {
 			return acted, err
 		}
@@ -34,7 +37,6 @@ func (t *task) launch(ctx context.Context) (verdict, error) {
 			return *cmp.Or(v, &verdict{}), err
 		}
 	}
-	state := t.sight.Pool(h.Spare.Pool)
 	b, err := t.halted(h.Spare.Pool, h.SpareZone)
 	if b == nil && err == nil {
 		err = t.decide(func(f *plan.Facts) { b = f.Unsafe(state, h.SpareZone) })
@@ -45,7 +47,15 @@ func (t *task) launch(ctx context.Context) (verdict, error) {
 
 	order := h.Order
 	if order == nil {
-		if state.Blind {
+		// The hold may have waited long since it was admitted.
+		unwanted := false
+		if err := t.decide(func(f *plan.Facts) { unwanted = f.Overdrawn(t.rollout, h) }); err != nil {
+			return verdict{}, err
+		}
+		if unwanted {
+			return t.revoke(ctx, hold.Requeued)
+		}
+		if state.Blind || t.locked(state.Ref) {
 			if locked, err := t.lockPool(ctx, state.Ref); !locked {
 				return t.awaitLock(state.Ref), err
 			}
@@ -81,10 +91,15 @@ func (t *task) order(ctx context.Context, state *pool.State, order *pool.Order) 
 	lease := time.Now().UTC().Add(callLease)
 	err = t.update(ctx, func() bool {
 		if t.h.Order == nil {
-			t.h.State, t.h.Order, t.h.Newest = hold.Launched, order, newest
+			t.h.State, t.h.Order = hold.Launched, order
+			if t.h.Saw(newest); order.Blind {
+				for _, m := range t.book.Newcomers(state, t.h) {
+					t.h.Known = slices.Concat(t.h.Known, []string{m.ID})
+				}
+			}
 		}
 		t.h.Calling = lease
-		return t.mayAct(false) && t.h.Spare.ID == ""
+		return t.mayAct() && t.h.Spare.ID == "" && !t.locked(state.Ref)
 	})
 	if err != nil {
 		return err
@@ -95,8 +110,7 @@ func (t *task) order(ctx context.Context, state *pool.State, order *pool.Order) 
 		return err
 	}
 	t.polled = time.Now()
-	// The machine exists now, so it is recorded even if Temporal has lost interest in this attempt.
-	ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), callTimeout)
+	ctx, cancel = finishing(ctx)
 	defer cancel()
 	return t.record(ctx, func() {
 		if t.h.Calling.Equal(lease) {
@@ -118,7 +132,8 @@ func (t *task) claim(member, zone string) {
 	h := t.h
 	if h.Spare.ID == "" {
 		t.rollout.Launched(h.Spare.Pool, h.SpareZone)
-		h.Spare.ID, h.SpareZone, h.SpareSince, h.Resizing = member, zone, time.Now().UTC(), false
+		h.Spare.ID, h.SpareZone, h.SpareSince = member, zone, time.Now().UTC()
+		h.Resizing, h.Calling, h.Known = false, time.Time{}, nil
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/tidegate/tidegate/internal/hold"
+	"github.com/tidegate/tidegate/internal/pool"
 	"github.com/tidegate/tidegate/internal/status"
 )
 
@@ -29,7 +30,7 @@ func (t *task) checkTarget(ctx context.Context) (*verdict, error) {
 		return &v, nil
 	}
 
-	refilled := !s.state.OnDemand && (s.state.Unfilled > 0 || len(t.book.Newcomers(s.state, h)) > 0)
+	refilled := t.refilled(s.state)
 	return &acted, t.record(ctx, func() {
 		switch h := t.h; {
 		case h.State == hold.Committed || h.Revoked != "":
@@ -41,4 +42,9 @@ func (t *task) checkTarget(ctx context.Context) (*verdict, error) {
 			h.State, h.Terminated = hold.Committed, h.Member.ID
 		}
 	})
+}
+
+// refilled reports whether a pool that has lost a member kept its size, and so brings another.
+func (t *task) refilled(state *pool.State) bool {
+	return !state.OnDemand && (state.Unfilled > 0 || len(t.book.Newcomers(state, t.h)) > 0)
 }

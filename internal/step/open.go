@@ -44,7 +44,7 @@ func (r *Runner) Open(ctx context.Context, req Request) (Result, error) {
 		switch entered := book.Rollout(key.ID); {
 		case entered != nil && entered.Run != key.Run:
 			return blocked(status.Blocker{
-				Reason: status.CompetingController, Wait: true, Message: "an earlier rollout with this ID is still being undone",
+				Reason: status.CompetingController, Message: "an earlier rollout with this ID is still being undone",
 				Remedies: []status.Remedy{status.Fix("run tidegate cleanup " + text.Shell(key.ID) + " to see what holds that up")},
 			}), nil
 		case entered != nil && entered.Stage != hold.Opening:
@@ -108,6 +108,8 @@ func (r *Runner) open(ctx context.Context, book *hold.Book, key hold.Key, job pl
 // marked records that nodes have been marked for a rollout. If it has closed meanwhile, this was an
 // attempt that Temporal had given up on, and it takes its marks back.
 func (r *Runner) marked(ctx context.Context, key hold.Key, version string, change func(*hold.Rollout)) error {
+	ctx, cancel := finishing(ctx)
+	defer cancel()
 	book, err := r.Ledger.Update(ctx, func(book *hold.Book) error {
 		if rollout := book.Find(key); rollout != nil {
 			book.Rely(version)

@@ -14,7 +14,9 @@ import (
 
 // Release takes the hold's marks off its nodes, and gives its slot back.
 func (r *Runner) Release(ctx context.Context, req NodeRequest) (NodeResult, error) {
-	return r.forward(ctx, req, (*task).release)
+	result, err := r.forward(ctx, req, (*task).release)
+	result.Revoked = result.Revoked && !result.Released // An earlier attempt has done it.
+	return result, err
 }
 
 func (t *task) release(ctx context.Context) (verdict, error) {
@@ -23,14 +25,21 @@ func (t *task) release(ctx context.Context) (verdict, error) {
 	if err != nil {
 		return verdict{}, err
 	}
+	var spare subject
 	if h.Spare.ID != "" {
-		if err := t.adopt(ctx); err != nil {
+		if spare, err = t.subject(h.Spare); err == nil {
+			err = t.adopt(ctx, spare)
+		}
+		if err != nil {
 			return verdict{}, err
 		}
 	}
 	return done, t.update(ctx, func() bool {
 		if old != nil {
 			t.book.Rely(old.ResourceVersion)
+		}
+		if spare.live {
+			t.book.Settle(spare.Member, spare.member.Created)
 		}
 		// A skip that arrives as the work ends must not leave the node a target.
 		same := t.h.Outcome() == outcome || outcome == hold.Done && h.Revoked == ""
@@ -52,11 +61,7 @@ func (t *task) unmarkTarget(node *corev1.Node) {
 }
 
 // adopt leaves the spare in service. An evacuation's stays shielded until the zone is restored.
-func (t *task) adopt(ctx context.Context) error {
-	s, err := t.subject(t.h.Spare)
-	if err != nil {
-		return err
-	}
+func (t *task) adopt(ctx context.Context, s subject) error {
 	provider, err := t.Provider(s.Pool)
 	if err == nil {
 		err = provider.Adopt(ctx, s.Pool.Name(), s.ID)

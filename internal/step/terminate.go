@@ -48,11 +48,10 @@ func (t *task) retire(ctx context.Context, m hold.Member, shrink bool) (verdict,
 		if m == t.h.Spare && !t.vanished(s) {
 			return pending, nil
 		}
-		// An earlier attempt's call went through, or something else has ended the machine.
-		return acted, t.terminated(ctx, m)
+		return acted, t.ended(ctx, m, shrink)
 	}
 	if time.Now().Before(t.h.Calling) {
-		return pending, nil
+		return pending, t.callErr
 	}
 
 	if s.node != nil {
@@ -62,12 +61,32 @@ func (t *task) retire(ctx context.Context, m hold.Member, shrink bool) (verdict,
 	} else if b, err := t.halted(s.Pool, s.member.Zone); b != nil || err != nil {
 		return stop(b, err)
 	}
-	if shrink && s.state.Blind {
+	if shrink && (s.state.Blind || t.locked(m.Pool)) {
 		if locked, err := t.lockPool(ctx, m.Pool); !locked {
 			return t.awaitLock(m.Pool), err
 		}
 	}
 	return acted, t.end(ctx, s, shrink)
+}
+
+// ended deals with a machine that is going or gone, though no termination of ours is on record.
+func (t *task) ended(ctx context.Context, m hold.Member, shrink bool) error {
+	s, err := t.freshSubject(ctx, m)
+	if err != nil || s.live {
+		return err
+	}
+	ours := !t.h.Calling.IsZero() // An earlier attempt's reply was lost.
+	if ours || m != t.h.Spare || !shrink || !t.refilled(s.state) {
+		return t.terminated(ctx, m)
+	}
+	// The pool has ended our spare and kept the size that we raised. So its substitute is the spare
+	// now, and if none comes in time the size is withdrawn.
+	return t.record(ctx, func() {
+		if h, now := t.h, time.Now().UTC(); h.Spare == m {
+			h.Spare.ID, h.Calling = "", now.Add(callLease)
+			h.Order = &pool.Order{Zone: h.SpareZone, Blind: true, Size: s.state.Size - 1, Placed: now}
+		}
+	})
 }
 
 // empty is done when the API server itself shows that the node may be terminated.
@@ -155,15 +174,16 @@ func (t *task) end(ctx context.Context, s subject, shrink bool) error {
 	}
 	callCtx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	undoing, before := t.h.Revoked != "", t.h.State
+	before := t.h.State
 	err = t.update(ctx, func() bool {
 		h := t.h
-		if !t.mayAct(undoing) || h.Terminated == s.ID || time.Now().Before(h.Calling) || s.Member != h.Member && s.Member != h.Spare {
+		if !t.mayAct() || shrink && t.locked(s.Pool) || h.Terminated == s.ID || time.Now().Before(h.Calling) || s.Member != h.Member && s.Member != h.Spare {
 			return false
 		}
-		if before, h.Newest = h.State, newest; s.Member == h.Member {
+		if before = h.State; s.Member == h.Member {
 			h.State = hold.Committed
 		}
+		h.Saw(newest)
 		h.Calling = time.Now().UTC().Add(callLease)
 		t.book.PoolChanged(s.Pool)
 		return true
@@ -172,17 +192,22 @@ func (t *task) end(ctx context.Context, s subject, shrink bool) error {
 		return err
 	}
 
-	_, err = provider.Terminate(callCtx, s.Pool.Name(), s.ID, shrink)
-	ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), callTimeout)
+	terminated, err := provider.Terminate(callCtx, s.Pool.Name(), s.ID, shrink)
+	ctx, cancel = finishing(ctx)
 	defer cancel()
-	if errors.Is(err, pool.ErrRefused) {
-		// Nothing has happened, so an abort may still put the node back.
-		return errors.Join(err, t.record(ctx, func() { t.h.State, t.h.Calling, t.h.Resizing = before, time.Time{}, false }))
-	}
-	if err != nil {
+	switch t.callErr = err; {
+	case terminated:
+		return t.terminated(ctx, s.Member)
+	case err == nil:
+		err = fmt.Errorf("terminate %s: the answers of %s disagree on whether it is still there", s.ID, s.Pool)
+	case !errors.Is(err, pool.ErrRefused):
 		return err
 	}
-	return t.terminated(ctx, s.Member)
+	// Nothing has happened, so an abort may still put the node back.
+	return errors.Join(err, t.record(ctx, func() {
+		t.h.State, t.h.Calling, t.h.Resizing = before, time.Time{}, false
+		t.book.PoolChanged(s.Pool)
+	}))
 }
 
 func (t *task) terminated(ctx context.Context, m hold.Member) error {
@@ -200,7 +225,8 @@ func (t *task) awaitGone(ctx context.Context, s subject) (verdict, error) {
 	if !s.live && (s.node == nil || s.member.ID == "") {
 		return done, nil
 	}
-	if s.node == nil && time.Since(t.polled) > 100*time.Millisecond {
+	if s.node == nil && t.polled.IsZero() {
+		// Only an old reading can be in the way, and the next poll may be seconds off.
 		t.polled = time.Now()
 		_, err := t.sight.Refresh(ctx, s.Pool)
 		return acted, err

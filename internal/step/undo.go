@@ -1,6 +1,7 @@
 package step
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -36,9 +37,6 @@ func (t *task) undo(ctx context.Context) (verdict, error) {
 		return t.release(ctx)
 	}
 
-	if err := t.putBack(ctx); err != nil {
-		return verdict{}, err
-	}
 	if h.Order != nil && h.Spare.ID == "" {
 		return t.withdraw(ctx)
 	}
@@ -59,7 +57,7 @@ func (t *task) undo(ctx context.Context) (verdict, error) {
 
 // putBack returns the hold's node to service.
 func (t *task) putBack(ctx context.Context) error {
-	if t.uncordoned {
+	if t.uncordoned || t.h.Revoked == "" || t.h.State == hold.Committed {
 		return nil
 	}
 	// An old attempt may be about to cordon. It has read the node's version, so that must change.
@@ -93,6 +91,14 @@ func (t *task) keepsSpare() (keep bool, err error) {
 // withdraw finds out what became of an order whose member is not known.
 func (t *task) withdraw(ctx context.Context) (verdict, error) {
 	h := t.h
+	if err := t.sight.Unread(h.Spare.Pool); err != nil {
+		return verdict{}, err
+	}
+	if h.Order.Blind && t.sight.Pool(h.Spare.Pool).Size > h.Order.Size || h.Order.Token == "" {
+		if paired, err := t.pair(ctx); paired || err != nil {
+			return acted, err
+		}
+	}
 	if time.Now().Before(h.Calling) {
 		return pending, nil
 	}
@@ -109,15 +115,9 @@ func (t *task) withdraw(ctx context.Context) (verdict, error) {
 		if err != nil {
 			return verdict{}, err
 		}
-		if paired, err := t.pair(ctx); paired || err != nil {
-			return acted, err
-		}
 		// A size that is still raised means that the member is on its way, or the reading is old.
-		if t.polled.IsZero() {
-			t.polled = time.Now()
-		}
-		if state.Size > h.Order.Size && time.Since(t.polled) < callLease {
-			return verdict{pending: true}, nil
+		if t.polled = cmp.Or(t.polled, time.Now()); state.Size > h.Order.Size && time.Since(t.polled) < callLease {
+			return pending, nil
 		}
 	}
 	return acted, t.record(ctx, func() {

@@ -27,12 +27,14 @@ func (t *task) usable(ctx context.Context) (verdict, error) {
 	case err != nil:
 		return verdict{}, err
 	case trouble == "":
+		t.grace = time.Now()
 		return done, nil
 	case s.member.Declined != "":
 		return acted, t.record(ctx, func() { t.decline(pool.Launch{Declined: s.member.Declined}) })
 	}
 	// A zonal shift cordons good nodes too, and nothing could be done about a bad one meanwhile.
 	if b, err := t.halted(s.Pool, t.h.SpareZone); b != nil || err != nil {
+		t.grace = time.Now()
 		return stop(b, err)
 	}
 	if !t.overdue(s) {
@@ -72,7 +74,7 @@ func (t *task) vanished(s subject) bool {
 }
 
 func (t *task) overdue(s subject) bool {
-	return t.vanished(s) || time.Since(t.h.SpareSince) > t.rollout.Spec.ReadyTimeout.Std()
+	return t.vanished(s) || min(time.Since(t.h.SpareSince), time.Since(t.grace)) > t.rollout.Spec.ReadyTimeout.Std()
 }
 
 func (t *task) notReady(s subject, trouble string) verdict {

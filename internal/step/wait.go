@@ -176,3 +176,9 @@ func sleep(ctx context.Context, d time.Duration) {
 	case <-ctx.Done():
 	}
 }
+
+// finishing returns a context for recording or taking back what an attempt has just done, which
+// must happen even if Temporal has lost interest in that attempt.
+func finishing(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
+}

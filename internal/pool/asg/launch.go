@@ -69,7 +69,7 @@ func (p *Provider) launch(ctx context.Context, c *clients, name string, order po
 		AvailabilityZones:    []string{order.Zone},
 		RequestedCapacity:    aws.Int32(1),
 		RetryStrategy:        types.RetryStrategyNone,
-	})
+	}, oneAttempt) // A repeat must search for the token first, which the SDK's own would not.
 	var launch pool.Launch
 	if err != nil {
 		launch, err = p.rejection(ctx, c, name, order, err)
