@@ -15,6 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
 
+	"github.com/tidegate/tidegate/internal/lab/cloud"
 	"github.com/tidegate/tidegate/internal/lab/kubelet"
 	"github.com/tidegate/tidegate/internal/lab/labtest"
 	"github.com/tidegate/tidegate/internal/lab/workload"
@@ -189,18 +190,17 @@ func TestEveryGateHoldsAMemberBack(t *testing.T) {
 
 	r.send(status.SignalPause, "")
 	r.paused(status.Requested)
+	c.Cloud.SetShifts(cloud.Shift{Zone: "us-east-1a"})
+	r.send(status.SignalResume, "")
+	r.paused(status.ZoneImpaired)
 	c.Annotate(c.Pods("db")[0], kubelet.Ready, "")
 	c.WaitPods("db", 3, kubelet.PodReady)
 	c.Tidegate("freeze").OK()
-	r.send(status.SignalResume, "")
+	c.Cloud.SetShifts()
 	r.paused(status.Frozen)
-	shift := corev1.Taint{Key: "eks-arc-zonal-shift/impaired-zone", Effect: corev1.TaintEffectNoSchedule}
-	c.EditNode(c.NodeNames()[0], func(n *corev1.Node) { n.Spec.Taints = []corev1.Taint{shift} })
-	c.Tidegate("unfreeze").OK()
-	r.paused(status.ZoneImpaired)
 	require.Equal(t, 3, c.size("db"))
 
-	c.EditNode(c.NodeNames()[0], func(n *corev1.Node) { n.Spec.Taints = nil })
+	c.Tidegate("unfreeze").OK()
 	r.ends(status.Completed)
 	assert.Len(t, c.Pods("db"), 2)
 }

@@ -47,7 +47,7 @@ func (s *survey) complete(d *hold.Departure) Decision {
 	switch m := v.member(d.Ordinal); {
 	case !d.Committed:
 		return Decision{Blockers: s.leftovers(v)}
-	case !s.holdsOldClaim(d):
+	case !s.holdsOldClaim(d) && (m.pod == nil || m.pod.UID != d.Pod):
 		return Decision{Blockers: []status.Blocker{s.unready(v, []member{m}, "its move to "+d.Zone+" is not finished")}}
 	case s.WebhookErr != nil && m.pod != nil && m.pod.DeletionTimestamp == nil:
 		return Decision{Blockers: []status.Blocker{s.noWebhook()}}

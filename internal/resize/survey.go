@@ -46,7 +46,7 @@ type survey struct {
 // view is one set with its pods.
 type view struct {
 	*hold.Set
-	reading Reading
+	reading   Reading
 	namespace string
 	// object is nil if the StatefulSet does not exist.
 	object *appsv1.StatefulSet
@@ -171,7 +171,7 @@ func (s *survey) tally() (t hold.Tally) {
 		t.Total += max(v.From-v.Replicas, v.Replicas-v.From) + v.Moved + len(v.Moves)
 		left += max(v.Size-v.Replicas, v.Replicas-v.Size) + len(v.Moves) + len(v.lingering)
 		for _, m := range v.members {
-			if m.added && !m.ready {
+			if m.added && !m.ready && !m.unjoined {
 				left++
 			}
 		}

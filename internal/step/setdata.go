@@ -136,7 +136,8 @@ func (z *resizer) empty(ctx context.Context, d resize.Decision) (verdict, error)
 	}
 	// A large cluster's routing table is dear to read.
 	z.next = time.Now().Add(max(tick/2, 5*time.Since(began)))
-	v := verdict{blockers: d.Blockers, progressed: progress.Moving && !move.Retry || progress.Held < z.held}
+	// Moving alone is no progress: a migration that keeps failing moves for a moment after each retry.
+	v := verdict{blockers: d.Blockers, progressed: progress.Held < z.held}
 	if z.held = progress.Held; !progress.Moving {
 		d.Stalled.Message += ": " + progress.Why
 		v.blockers = append(v.blockers, d.Stalled)

@@ -89,7 +89,11 @@ func (z *resizer) try(ctx context.Context, book *hold.Book, rollout *hold.Rollou
 		return acted, nil, z.record(ctx, func(record *hold.Resize) { *record = rehearsal.Resize })
 	}
 
-	if v, err = z.act(ctx, d); v.acted {
+	// What has joined is asked again after each return to the workflow, so learning it is no progress.
+	if news, err := z.askJoined(ctx, d.Unjoined); news || err != nil {
+		return acted, nil, err
+	}
+	if v, err = z.act(ctx, d); v.acted && err == nil {
 		v.progressed = true
 	} else if soonest := time.Now().Add(restPerRead * time.Duration(len(rollout.Resize.Sets)+1)); z.next.Before(soonest) {
 		z.next = soonest
@@ -106,9 +110,6 @@ func (z *resizer) act(ctx context.Context, d resize.Decision) (verdict, error) {
 		return pending, z.unsure
 	}
 	z.unsure = nil
-	if news, err := z.askJoined(ctx, d.Unjoined); news || err != nil {
-		return acted, err
-	}
 	switch d.Verb {
 	case resize.Add:
 		return acted, z.step(ctx, d.Action)

@@ -1,0 +1,221 @@
+package resize
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/tidegate/tidegate/internal/budget"
+	"github.com/tidegate/tidegate/internal/data"
+	"github.com/tidegate/tidegate/internal/hold"
+	"github.com/tidegate/tidegate/internal/plan"
+	"github.com/tidegate/tidegate/internal/policy"
+	"github.com/tidegate/tidegate/internal/snapshot/snaptest"
+	"github.com/tidegate/tidegate/internal/spec"
+	"github.com/tidegate/tidegate/internal/status"
+)
+
+// scene is a cluster with one node in each of the zones a, b and c, and one rollout.
+type scene struct {
+	*Facts
+	b *snaptest.Builder
+	r *hold.Rollout
+}
+
+func newScene() *scene {
+	b := snaptest.New()
+	for _, zone := range []string{"a", "b", "c"} {
+		b.Node(zone, zone)
+	}
+	r := &hold.Rollout{Stage: hold.Active, Spec: spec.Spec{Namespace: "default", Budget: spec.Budget{MaxSurge: spec.Count(-1), MaxUnavailable: spec.Count(1)}}}
+	facts := budget.Facts{Cluster: b.Cluster, Book: hold.NewBook(), Policy: &policy.Policy{}, Now: snaptest.Epoch}
+	return &scene{&Facts{Facts: &plan.Facts{Facts: facts}, Joined: map[types.UID]bool{}}, b, r}
+}
+
+// set adds a Parallel set with hard zone spread, whose members and volumes are in zones such as "aabb".
+func (s *scene) set(name, zones string, target int, edits ...func(*appsv1.StatefulSet)) *hold.Set {
+	s.b.StatefulSet(name, strings.Split(zones, ""), s.b.Volumes(corev1.LabelTopologyZone), snaptest.Spread(corev1.LabelTopologyZone))
+	snaptest.Edit(s.b, snaptest.Edit(s.b, s.Cluster.StatefulSet("default", name), func(set *appsv1.StatefulSet) {
+		set.Spec.PodManagementPolicy = appsv1.ParallelPodManagement
+		set.Spec.VolumeClaimTemplates = make([]corev1.PersistentVolumeClaim, 1)
+		set.Spec.VolumeClaimTemplates[0].Name = "data"
+	}), edits...)
+	s.r.Resize.Sets = append(s.r.Resize.Sets, hold.Set{Set: spec.Set{Name: name, Replicas: target}, StatefulSet: name, From: len(zones), Size: len(zones)})
+	s.Readings = append(s.Readings, Reading{Size: len(zones), Version: "1"})
+	return &s.r.Resize.Sets[len(s.Readings)-1]
+}
+
+func ordered(set *appsv1.StatefulSet) {
+	set.Spec.PodManagementPolicy = appsv1.OrderedReadyPodManagement
+}
+
+func (s *scene) next() Decision {
+	s.Reconcile(s.r)
+	return s.Decide(s.r)
+}
+
+// blocker returns the one thing that stops the rollout.
+func (s *scene) blocker(t *testing.T, reason status.Reason) status.Blocker {
+	t.Helper()
+	d := s.next()
+	require.Equal(t, Wait, d.Verb)
+	require.Len(t, d.Blockers, 1)
+	require.Equal(t, reason, d.Blockers[0].Reason, d.Blockers[0].Message)
+	return d.Blockers[0]
+}
+
+func TestAStepWhoseReplyWasLostIsNeitherRepeatedNorForgotten(t *testing.T) {
+	for name, c := range map[string]struct {
+		reading Reading
+		after   time.Duration
+		size    int
+		open    bool
+	}{
+		"written":                     {Reading{Size: 2, Version: "2"}, 0, 2, false},
+		"may still be written":        {Reading{Size: 3, Version: "1"}, 0, 3, true},
+		"beaten by another write":     {Reading{Size: 3, Version: "2"}, 0, 3, false},
+		"not written before its time": {Reading{Size: 3, Version: "1"}, time.Minute, 3, false},
+	} {
+		s := newScene()
+		set := s.set("db", "abc", 1)
+		s.r.Resize.Step = &hold.Step{To: 2, Version: "1", Until: s.Now.Add(time.Second)}
+		s.r.Abort()
+		s.Readings[0], s.Now = c.reading, s.Now.Add(c.after)
+
+		assert.Equal(t, map[bool]Verb{true: Wait, false: Finish}[c.open], s.next().Verb, name)
+		assert.Equal(t, c.size, set.Size, name)
+		assert.Nil(t, set.Found, name)
+	}
+}
+
+func TestARolloutOutlivesItsLastStepToSeeARevert(t *testing.T) {
+	s := newScene()
+	s.set("db", "abc", 3).From = 4
+	s.r.Resize.Changed = s.Now
+	assert.Equal(t, Wait, s.next().Verb)
+	s.Now = s.Now.Add(watchFor)
+	assert.Equal(t, Finish, s.next().Verb)
+	s.Readings[0].Size = 4
+	s.blocker(t, status.CompetingController)
+}
+
+func TestAnExclusionStaysUntilItsPodIsGone(t *testing.T) {
+	s := newScene()
+	s.set("db", "abc", 2).Size, s.Readings[0].Size = 2, 2
+	s.r.Resize.Leaving = &hold.Departure{Ordinal: 2, Undos: []data.Undo{{Kind: data.PersistentExclusion, Name: "db-2"}}}
+	s.r.Abort()
+	s.blocker(t, status.PodsTerminating)
+	s.Cluster.Delete(s.Cluster.Pod("default", "db-2"))
+	assert.Equal(t, Release, s.next().Verb)
+}
+
+func TestZoneSkewIsJudgedAtTheTarget(t *testing.T) {
+	s := newScene()
+	s.set("db", "abcabcabc", 6, ordered)
+	assert.Equal(t, Action{Verb: Begin, Ordinal: 8}, s.next().Action)
+
+	s = newScene()
+	s.set("db", "aaabbbccc", 6, ordered)
+	b := s.blocker(t, status.ZoneSkew)
+	assert.Contains(t, b.Message, "5 pods would be Pending after a restart; a size of 1 is safe; 4 moves would mend it")
+	s.r.Consents = []string{b.Consent}
+	assert.Equal(t, Action{Verb: Begin, Ordinal: 8}, s.next().Action)
+}
+
+func TestOneApprovalNeverMovesAMemberTwice(t *testing.T) {
+	s := newScene()
+	s.set("db", "aabb", 4)
+	s.r.Spec.Rebalance = true
+	s.r.Consents = []string{s.blocker(t, status.ZoneSkew).Consent}
+	require.Equal(t, Action{Verb: Begin, Ordinal: 1, Zone: "c"}, s.next().Action)
+
+	// The member has come back in its old zone.
+	s.r.Resize.Leaving = &hold.Departure{Ordinal: 1, Zone: "c", Committed: true}
+	s.r.Resize.Left()
+	assert.NotContains(t, s.r.Consents, s.blocker(t, status.ZoneSkew).Consent)
+}
+
+func TestThePlanShowsMovesAndTheBudgetThatTheyLack(t *testing.T) {
+	s := newScene()
+	s.set("db", "aabb", 4)
+	s.r.Spec.Rebalance, s.r.Spec.Budget.MaxUnavailable = true, spec.Count(0)
+	p := s.Build(s.r)
+	assert.Equal(t, []Step{{Action: "Move", Pod: "db-1", Zone: "c"}}, p.Steps)
+	assert.Equal(t, []plan.Zone{{Name: "a", Before: 2, After: 1}, {Name: "b", Before: 2, After: 2}, {Name: "c", After: 1}}, p.Sets[0].Zones)
+	require.Len(t, p.Blockers, 2)
+	assert.Equal(t, status.BudgetExhausted, p.Blockers[1].Reason)
+	assert.Equal(t, 1, *p.Blockers[1].Remedies[0].Input.Budget.MaxUnavailable)
+}
+
+func TestDeletedVolumesNeedApprovalUnlessSomethingEmptiesThem(t *testing.T) {
+	for name, c := range map[string]struct {
+		owner   hold.Owner
+		service string
+		policy  corev1.PersistentVolumeReclaimPolicy
+		want    Verb
+	}{
+		"an operator that only deletes": {hold.Owner{Deletes: true}, "", corev1.PersistentVolumeReclaimDelete, Wait},
+		"one that empties first":        {hold.Owner{Deletes: true, Empties: true}, "", corev1.PersistentVolumeReclaimDelete, Begin},
+		"a data service":                {hold.Owner{Deletes: true}, "logs", corev1.PersistentVolumeReclaimDelete, Begin},
+		"a retained volume":             {hold.Owner{Deletes: true}, "", corev1.PersistentVolumeReclaimRetain, Begin},
+		"a claim that stays":            {hold.Owner{}, "", corev1.PersistentVolumeReclaimDelete, Begin},
+	} {
+		s := newScene()
+		s.set("db", "abc", 2).Owner, s.r.Spec.DataService = c.owner, c.service
+		snaptest.Edit(s.b, s.Cluster.Volume("pv-data-db-2"), func(v *corev1.PersistentVolume) { v.Spec.PersistentVolumeReclaimPolicy = c.policy })
+		assert.Equal(t, c.want, s.next().Verb, name)
+	}
+}
+
+func TestANewMemberCountsOnceItHasJoinedAndThenTakesTheData(t *testing.T) {
+	s := newScene()
+	s.set("old", "ab", 0)
+	s.set("new", "ab", 2).From = 0
+	s.r.Spec.DataService, s.r.Spec.Budget.MaxUnavailable = "logs", spec.Count(0)
+	s.r.Resize.Leaving = &hold.Departure{Ordinal: 1}
+	assert.Contains(t, s.blocker(t, status.PodsNotReady).Message, "new-0 has not joined the data service logs")
+
+	survivors := func(joined string) (pods []string) {
+		s.Joined[s.Cluster.Pod("default", joined).UID] = true
+		for _, m := range s.next().Drain.Survivors {
+			pods = append(pods, m.Pod)
+		}
+		return pods
+	}
+	assert.Equal(t, []string{"old-0", "new-0", "new-1"}, survivors("new-0"))
+	assert.Equal(t, []string{"new-0", "new-1"}, survivors("new-1"))
+}
+
+func TestAnImpairedZoneNeitherLosesMembersNorLendsThemToTheBudget(t *testing.T) {
+	s := newScene()
+	s.set("db", "abc", 2)
+	s.Policy.Zones.OnImpaired, s.Impaired = policy.PauseAffected, map[string]string{"c": "a shift"}
+	s.blocker(t, status.ZoneImpaired)
+
+	s.Impaired = map[string]string{"a": "a shift"}
+	assert.Equal(t, Begin, s.next().Verb)
+	s.r.Spec.Budget.MaxUnavailable = spec.Count(0)
+	assert.Contains(t, s.blocker(t, status.PodsNotReady).Message, "db-0 is in an impaired zone")
+}
+
+func TestADataServiceLosesOneMemberAtATimeOverAllRollouts(t *testing.T) {
+	s := newScene()
+	s.set("db", "abc", 2)
+	s.r.Spec.DataService = "logs"
+	s.Book.Rollouts = []*hold.Rollout{{Key: hold.Key{ID: "other"}, Spec: s.r.Spec, Resize: hold.Resize{Leaving: &hold.Departure{}}}}
+	s.blocker(t, status.BudgetExhausted)
+}
+
+func TestImpossibleSetsAreRefused(t *testing.T) {
+	db := hold.Set{Set: spec.Set{Name: "db", Replicas: 3}, StatefulSet: "db"}
+	twice, huge := db, db
+	twice.Name, huge.Replicas = "queue/main", 2_000_000_000
+	assert.EqualError(t, Validate([]hold.Set{db, twice}), "sets: db and queue/main are both the StatefulSet db")
+	assert.EqualError(t, Validate([]hold.Set{huge}), "sets[0].replicas: 2000000000 is above the limit of 10000 members")
+}
