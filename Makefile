@@ -8,7 +8,7 @@ CONDA ?= $(firstword $(foreach program,micromamba mamba conda,$(shell command -v
 MISSING = $(strip $(foreach package,$(PACKAGES), \
 	$(if $(wildcard $(TOOLS)/conda-meta/$(subst =,-,$(package))-*.json),,$(package))))
 
-.PHONY: build tools test test-long lint
+.PHONY: build demo tools test test-long lint
 
 build:
 	go build -o bin/tidegate .
@@ -22,6 +22,10 @@ ifneq ($(MISSING),)
 else
 	@:
 endif
+
+# SCENARIO names another story than the default, and PAUSE=1 leaves the lab running halfway through.
+demo: tools build
+	@bin/tidegate-lab demo $(if $(filter-out 0 false no,$(PAUSE)),--pause) $(SCENARIO)
 
 # Go's test cache cannot see the programs that lab tests run, hence -count=1. Those tests mostly
 # wait, so their own pool of control planes limits them, not the number of cores.

@@ -39,6 +39,7 @@ func newRoot() *cobra.Command {
 	}
 	root.AddCommand(
 		newUp(dir),
+		newDemo(),
 		remote(&cobra.Command{Use: "drift", Short: "Change the pool's template, so that all its nodes have drifted", Args: cobra.NoArgs}),
 		remote(&cobra.Command{Use: "fault NAME [ARGUMENT]", Short: "Start a fault, or end them all", Long: faultHelp(), Args: cobra.RangeArgs(1, 2)}),
 		remote(&cobra.Command{Use: "referee", Short: "Print the referee's counts and violations as JSON", Args: cobra.NoArgs}),
