@@ -25,8 +25,8 @@ func replace(s *session) {
 	}
 	s.deploy(workloads...)
 	old := s.nodeZones()
-	s.do(func(context.Context) error {
-		_, err := s.Lab.Drift()
+	s.do(func(ctx context.Context) error {
+		_, err := s.Lab.Drift(ctx)
 		return err
 	})
 	s.Lab.Referee.Limit(referee.Limits{MaxDisrupted: 2, MaxSurge: 0})
