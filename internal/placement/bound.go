@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/tidegate/tidegate/internal/snapshot"
@@ -110,6 +111,26 @@ func LocalVolumes(cluster *snapshot.Cluster, pod *corev1.Pod) []*corev1.Persiste
 	for _, v := range cluster.Volumes(pod) {
 		if v.Volume != nil && v.Ephemeral == nil && local(v.Volume, pod.Spec.NodeName) {
 			claims = append(claims, v.Claim)
+		}
+	}
+	return claims
+}
+
+// LocalClaims returns the claims whose data is on a node's own disks, whether or not a pod mounts them.
+// It leaves out those that are being deleted, and those that go with their pod.
+func LocalClaims(cluster *snapshot.Cluster, node *corev1.Node) []*corev1.PersistentVolumeClaim {
+	var claims []*corev1.PersistentVolumeClaim
+	for _, volume := range slices.Concat(cluster.VolumesNaming(node.Name), cluster.VolumesNaming(node.Labels[corev1.LabelHostname])) {
+		ref := volume.Spec.ClaimRef
+		if ref == nil || !local(volume, node.Name) {
+			continue
+		}
+		claim := cluster.Claim(ref.Namespace, ref.Name)
+		if claim == nil || claim.Spec.VolumeName != volume.Name || claim.DeletionTimestamp != nil || slices.Contains(claims, claim) {
+			continue
+		}
+		if owner := metav1.GetControllerOfNoCopy(claim); owner == nil || owner.Kind != "Pod" {
+			claims = append(claims, claim)
 		}
 	}
 	return claims

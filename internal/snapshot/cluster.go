@@ -34,6 +34,7 @@ type Cluster struct {
 	claims            map[objectKey]*corev1.PersistentVolumeClaim
 	volumes           map[string]*corev1.PersistentVolume
 	freeByClass       multimap[string, *corev1.PersistentVolume]
+	volumesByHost     multimap[string, *corev1.PersistentVolume]
 	classes           map[string]*storagev1.StorageClass
 	attachments       map[string]*storagev1.VolumeAttachment
 	attachmentsByNode multimap[string, *storagev1.VolumeAttachment]
@@ -64,6 +65,7 @@ func New(objects ...runtime.Object) *Cluster {
 		claims:            map[objectKey]*corev1.PersistentVolumeClaim{},
 		volumes:           map[string]*corev1.PersistentVolume{},
 		freeByClass:       multimap[string, *corev1.PersistentVolume]{},
+		volumesByHost:     multimap[string, *corev1.PersistentVolume]{},
 		classes:           map[string]*storagev1.StorageClass{},
 		attachments:       map[string]*storagev1.VolumeAttachment{},
 		attachmentsByNode: multimap[string, *storagev1.VolumeAttachment]{},

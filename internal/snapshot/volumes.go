@@ -57,9 +57,31 @@ func (c *Cluster) HasFreeVolume(class string) bool { return len(c.freeByClass[cl
 func (c *Cluster) setVolume(volume *corev1.PersistentVolume, present bool) {
 	if old, existed := swap(c.volumes, volume.Name, volume, present); existed {
 		c.freeByClass.set(old.Spec.StorageClassName, old, false)
+		c.indexHosts(old, false)
 	}
+	c.indexHosts(volume, present)
 	if present && volume.Status.Phase == corev1.VolumeAvailable {
 		c.freeByClass.set(volume.Spec.StorageClassName, volume, true)
+	}
+}
+
+// VolumesNaming returns the volumes whose node affinity asks for this value, under any key but a zone's or a region's.
+func (c *Cluster) VolumesNaming(host string) []*corev1.PersistentVolume {
+	return sorted(maps.Keys(c.volumesByHost[host]))
+}
+
+func (c *Cluster) indexHosts(volume *corev1.PersistentVolume, present bool) {
+	if volume.Spec.NodeAffinity == nil || volume.Spec.NodeAffinity.Required == nil {
+		return
+	}
+	for _, term := range volume.Spec.NodeAffinity.Required.NodeSelectorTerms {
+		for _, e := range slices.Concat(term.MatchExpressions, term.MatchFields) {
+			if e.Operator == corev1.NodeSelectorOpIn && !strings.HasSuffix(e.Key, "zone") && !strings.HasSuffix(e.Key, "region") {
+				for _, host := range e.Values {
+					c.volumesByHost.set(host, volume, present)
+				}
+			}
+		}
 	}
 }
 
