@@ -66,6 +66,15 @@ func (e *Evictor) Refused() (refused map[types.UID]string, soonest time.Duration
 	return refused, soonest
 }
 
+// Asked returns the pods that were refused so lately that asking again would tell nobody anything.
+func (e *Evictor) Asked() map[types.UID]bool {
+	asked := map[types.UID]bool{}
+	for uid, r := range e.refusals {
+		asked[uid] = r.words == "" && time.Since(r.retry) < maxDenialBackoff
+	}
+	return asked
+}
+
 // Evict asks for these very pods to be evicted. A refusal is remembered, and is no error.
 func (e *Evictor) Evict(ctx context.Context, pods []*corev1.Pod) error {
 	var group errgroup.Group
@@ -109,11 +118,11 @@ func (e *Evictor) record(pod *corev1.Pod, err error) error {
 		e.evicted[pod.UID] = true
 		delete(e.refusals, pod.UID)
 		return nil
+	case byAdmission(err), apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause), strings.Contains(err.Error(), "more than one PodDisruptionBudget"):
+		r.words, r.retry = err.Error(), time.Now().Add(min(time.Second<<min(r.count, 8), maxDenialBackoff))
 	case apierrors.HasStatusCause(err, policyv1.DisruptionBudgetCause), apierrors.IsConflict(err):
 		// Another drain has taken the room, and the cache is about to say so.
 		r.words, r.retry = "", time.Now().Add(min(50*time.Millisecond<<min(r.count, 8), 700*time.Millisecond))
-	case byAdmission(err), strings.Contains(err.Error(), "more than one PodDisruptionBudget"):
-		r.words, r.retry = err.Error(), time.Now().Add(min(time.Second<<min(r.count, 8), maxDenialBackoff))
 	default:
 		return fmt.Errorf("evict %s: %w", evict.Name(pod), err)
 	}
@@ -132,8 +141,8 @@ func byAdmission(err error) bool {
 	return strings.Contains(message, "denied the request") || strings.Contains(message, "denied request") || strings.Contains(message, "failed calling webhook")
 }
 
-// Delete removes pods that a person has forced. One that is terminating already is on a node that
-// does not answer, and goes without a grace period.
+// Delete removes pods that a person has forced. One that is terminating already is overdue, and
+// goes without a grace period.
 func (e *Evictor) Delete(ctx context.Context, pods []*corev1.Pod) error {
 	for _, pod := range pods {
 		options := metav1.NewPreconditionDeleteOptions(string(pod.UID))

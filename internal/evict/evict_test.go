@@ -126,6 +126,7 @@ func TestAPodThatToleratesTheCordonIsNotChased(t *testing.T) {
 
 	assert.True(t, evict.MustMove(node, b.Deployment("old", []string{"n"}, snaptest.Tolerates(""))[0]))
 	assert.False(t, evict.MustMove(node, b.Deployment("back", []string{"n"}, snaptest.Tolerates(""), late)[0]))
+	assert.False(t, evict.Returned(node, b.DaemonSet("agent", []string{"n"}, snaptest.Tolerates(""), late)[0]))
 	assert.True(t, evict.MustMove(node, b.Deployment("raced", []string{"n"}, late)[0]))
 }
 
@@ -143,4 +144,49 @@ func TestSettlingWaitsForItsOwnPodsAndNotForLaterDrains(t *testing.T) {
 	b.Cluster.Put(pods[0])
 	snaptest.Edit(b, pods[1], snaptest.Terminating)
 	assert.False(t, waits(), "another drain has taken the next pod")
+}
+
+func TestAPrimaryWaitsWhileItsOnlyPeerIsBeingMoved(t *testing.T) {
+	b := snaptest.New()
+	owned := snaptest.OwnedBy("postgresql.cnpg.io/v1", "Cluster", "pg")
+	primary := b.Pod("pg-1", "n", owned, snaptest.Labels("cnpg.io/cluster=pg,role=primary"))
+	b.PDB("pg", "role=primary", snaptest.MinAvailable("1"))
+	b.Pod("pg-2-join", "m", snaptest.Labels("cnpg.io/cluster=pg,cnpg.io/jobRole=join"))
+	assert.False(t, rules(b).Obstacle("n", primary).Wait, "a job is no peer")
+
+	b.Pod("pg-2", "m", owned, snaptest.Labels("cnpg.io/cluster=pg"))
+	b.Node("m", "a", snaptest.Cordoned)
+	wait := rules(b).Obstacle("n", primary)
+	require.Equal(t, status.PDBBlocked, reason(wait))
+	assert.True(t, wait.Wait)
+}
+
+func TestHandoverExcusesNeitherAPoolerNorAnInstanceWithTwoPDBs(t *testing.T) {
+	b := snaptest.New()
+	pods := b.StatefulSet("pg", []string{"n", "m"}, snaptest.Labels("cnpg.io/cluster=pg"))
+	b.PDB("one", "app=pg", snaptest.MaxUnavailable("1"))
+	b.PDB("two", "app=pg", snaptest.MaxUnavailable("1"))
+	pooler := b.Deployment("pooler", []string{"n"}, snaptest.Labels("cnpg.io/cluster=pg,cnpg.io/poolerName=rw"))[0]
+	b.PDB("pooler", "app=pooler", snaptest.MinAvailable("1"))
+
+	assert.Equal(t, status.PDBConflict, reason(rules(b).Obstacle("n", pods[0])))
+	assert.Equal(t, status.PDBBlocked, reason(rules(b).Obstacle("n", pooler)))
+}
+
+func TestLocalDataNeedsOneConsentWhetherOrNotItsPodRuns(t *testing.T) {
+	b := snaptest.New()
+	node := b.Node("n", "a")
+	pod := b.StatefulSet("db", []string{"n"}, b.Volumes(corev1.LabelHostname))[0]
+	r := rules(b)
+	assert.Nil(t, r.IdleData(node), "the pod asks already")
+	assert.Empty(t, evict.Serving(b.Cluster, []*corev1.Pod{pod}), "it cannot come back, so it is not waited for")
+	consent := r.Obstacle("n", pod).Consent
+
+	b.Cluster.Delete(pod)
+	require.Equal(t, status.ApprovalRequired, reason(r.IdleData(node)))
+	assert.Equal(t, []string{"persistentvolumeclaim/default/data-db-0"}, r.IdleData(node).Objects)
+	assert.Nil(t, r.IdleData(b.Node("m", "a")))
+
+	r.Rollout.Consents = []string{consent}
+	assert.Nil(t, r.IdleData(node))
 }

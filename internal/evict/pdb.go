@@ -2,6 +2,8 @@ package evict
 
 import (
 	"fmt"
+	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
@@ -78,7 +80,9 @@ func (r Rules) wanted(pdb *policyv1.PodDisruptionBudget) int {
 }
 
 func (r Rules) pdbObstacle(pod *corev1.Pod) *status.Blocker {
-	if pdbs := r.consulted(pod); len(pdbs) > 1 {
+	handover := r.Handover(pod)
+	// Other operators remove the pod themselves, but a former primary still has to be evicted.
+	if pdbs := r.consulted(pod); len(pdbs) > 1 && (!handover || postgres(pod)) {
 		b := &status.Blocker{Reason: status.PDBConflict, Objects: []string{PodObject(pod)}}
 		var names []string
 		for _, pdb := range pdbs {
@@ -89,19 +93,37 @@ func (r Rules) pdbObstacle(pod *corev1.Pod) *status.Blocker {
 		return b
 	}
 	pdb := r.PDB(pod)
-	if pdb == nil || pdb.Status.ExpectedPods == 0 || pdb.Status.DesiredHealthy < pdb.Status.ExpectedPods || r.Capacity(pdb) > 0 {
+	if handover || pdb == nil || pdb.Status.ExpectedPods == 0 || pdb.Status.DesiredHealthy < pdb.Status.ExpectedPods || r.Capacity(pdb) > 0 {
 		return nil
+	}
+	b := &status.Blocker{Reason: status.PDBBlocked, Objects: []string{PodObject(pod), PDBObject(pdb)}}
+	if peers := r.peers(pod); len(peers) > 0 {
+		b.Message = fmt.Sprintf("PDB %s allows no eviction of %s, and its operator has no ready peer on an open node to hand over to", Name(pdb), Name(pod))
+		b.Wait, b.Remedies = true, []status.Remedy{status.Fix("make a peer ready, on a node that is not cordoned")}
+		slices.SortFunc(peers, func(a, b *corev1.Pod) int { return strings.Compare(a.Name, b.Name) })
+		nameAiling(b, peers)
+		return b
 	}
 	has := fmt.Sprintf("there are only %d", pdb.Status.ExpectedPods)
 	if pdb.Status.ExpectedPods == 1 {
 		has = Name(pod) + " is the only one"
 	}
-	return &status.Blocker{
+	b.Message = fmt.Sprintf("PDB %s needs %s and %s, so it can never allow this eviction",
+		Name(pdb), text.Count(int(pdb.Status.DesiredHealthy), "healthy pod"), has)
+	b.Remedies = []status.Remedy{status.Fix("relax the PDB or add a replica")}
+	return b
+}
+
+// TooManyReturned describes a node to which more of a PDB's pods have come back than may end with it.
+func (r Rules) TooManyReturned(node string, pod *corev1.Pod, pdb *policyv1.PodDisruptionBudget, count int) status.Blocker {
+	b := status.Blocker{
 		Reason: status.PDBBlocked, Objects: []string{PodObject(pod), PDBObject(pdb)},
-		Message: fmt.Sprintf("PDB %s needs %s and %s, so it can never allow this eviction",
-			Name(pdb), text.Count(int(pdb.Status.DesiredHealthy), "healthy pod"), has),
-		Remedies: []status.Remedy{status.Fix("relax the PDB or add a replica")},
+		Message: fmt.Sprintf("%d pods that tolerate the drain have come back to the node, and PDB %s lets only %d be away at once",
+			count, Name(pdb), r.Capacity(pdb)),
+		Remedies: []status.Remedy{status.Fix("narrow their tolerations, or relax the PDB")},
 	}
+	r.addWaysOut(&b, node, pod)
+	return b
 }
 
 // NoRoom describes a pod's wait for its PDB, and names the pods that use the room up.
@@ -146,6 +168,17 @@ func (r Rules) Lingering(node *corev1.Node, pod *corev1.Pod) status.Blocker {
 		b.Message = fmt.Sprintf("%s was evicted and is held by the finalizer %s", Name(pod), text.List(pod.Finalizers, 3))
 		b.Remedies = []status.Remedy{status.Fix("mend the controller that removes the finalizer")}
 	}
-	r.addWaysOut(&b, node.Name, pod)
+	if r.Overdue(node, pod) {
+		r.addWaysOut(&b, node.Name, pod)
+	} else {
+		b.Node, b.Remedies = node.Name, append(b.Remedies, status.Skip(node.Name))
+	}
 	return b
+}
+
+// Overdue reports whether deleting a terminating pod at once would help, and cut no grace period
+// short that its node could still honour.
+func (r Rules) Overdue(node *corev1.Node, pod *corev1.Pod) bool {
+	grace := pod.DeletionGracePeriodSeconds
+	return pod.DeletionTimestamp != nil && (grace == nil || *grace > 0) && (!snapshot.NodeReady(node) || r.Now.After(pod.DeletionTimestamp.Time))
 }

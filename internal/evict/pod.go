@@ -15,7 +15,6 @@ import (
 	"github.com/tidegate/tidegate/internal/policy"
 	"github.com/tidegate/tidegate/internal/snapshot"
 	"github.com/tidegate/tidegate/internal/status"
-	"github.com/tidegate/tidegate/internal/text"
 )
 
 const safeToEvict = "cluster-autoscaler.kubernetes.io/safe-to-evict"
@@ -35,15 +34,18 @@ func Name(obj metav1.Object) string { return obj.GetNamespace() + "/" + obj.GetN
 func PodObject(pod *corev1.Pod) string { return "pod/" + Name(pod) }
 
 // MustMove reports whether a pod has to be gone before its node may be terminated.
-func MustMove(node *corev1.Node, pod *corev1.Pod) bool {
+func MustMove(node *corev1.Node, pod *corev1.Pod) bool { return !stays(pod) && !Returned(node, pod) }
+
+// stays reports whether a pod belongs to its node, or has ended.
+func stays(pod *corev1.Pod) bool {
 	_, mirror := pod.Annotations[corev1.MirrorPodAnnotationKey]
-	return !mirror && !snapshot.DaemonPod(pod) && !snapshot.Finished(pod) && !Returned(node, pod)
+	return mirror || snapshot.DaemonPod(pod) || snapshot.Finished(pod)
 }
 
 // Returned reports whether a pod that tolerates the drain has come to the node since the drain began.
 // Evicting it would only bring the next one.
 func Returned(node *corev1.Node, pod *corev1.Pod) bool {
-	if !placement.ToleratesCordon(pod) || metav1.GetControllerOf(pod) == nil {
+	if stays(pod) || !placement.ToleratesCordon(pod) || metav1.GetControllerOf(pod) == nil {
 		return false
 	}
 	h, held := mark.Held(node)
@@ -70,11 +72,13 @@ func Tied(c *snapshot.Cluster, pod *corev1.Pod, zone string) string {
 // Moving keeps the pods that must leave a node under this rollout. An evacuation leaves those that
 // are tied to the zone where they are.
 func (r Rules) Moving(node *corev1.Node, pods []*corev1.Pod) []*corev1.Pod {
-	zone := snapshot.Zone(node)
-	evacuating := r.Rollout.Fence.Zone != "" && r.Rollout.Fence.Zone == zone
 	return slices.DeleteFunc(slices.Clone(pods), func(pod *corev1.Pod) bool {
-		return !MustMove(node, pod) || evacuating && Tied(r.Cluster, pod, zone) != ""
+		return !MustMove(node, pod) || r.evacuates(node) && Tied(r.Cluster, pod, r.Rollout.Fence.Zone) != ""
 	})
+}
+
+func (r Rules) evacuates(node *corev1.Node) bool {
+	return r.Rollout.Fence.Zone != "" && r.Rollout.Fence.Zone == snapshot.Zone(node)
 }
 
 // Forced reports whether a person has told the rollout to delete the pod.
@@ -89,7 +93,7 @@ func (r Rules) Obstacle(node string, pod *corev1.Pod) *status.Blocker {
 	if b != nil || r.Forced(pod) {
 		return b
 	}
-	if b = r.doNotDisrupt(pod); b == nil && !r.Handover(pod) {
+	if b = r.doNotDisrupt(pod); b == nil {
 		b = r.pdbObstacle(pod)
 	}
 	if b != nil {
@@ -108,35 +112,6 @@ func (r Rules) addWaysOut(b *status.Blocker, node string, pod *corev1.Pod) {
 			Input: &status.Payload{Pod: Name(pod), Reason: "WHY"},
 		})
 	}
-}
-
-// Loss asks for consent where removing a pod from its node gives something up for good.
-func (r Rules) Loss(node string, pod *corev1.Pod) *status.Blocker {
-	b := &status.Blocker{
-		Reason: status.ApprovalRequired, Node: node, Objects: []string{PodObject(pod)},
-		Manual: true, Consent: "lose:" + string(pod.UID),
-	}
-	var claims []string
-	for _, claim := range placement.LocalVolumes(r.Cluster, pod) {
-		claims = append(claims, Name(claim))
-		b.Objects = append(b.Objects, "persistentvolumeclaim/"+Name(claim))
-	}
-	switch {
-	case len(claims) > 0:
-		// The consent is to lose these volumes, so it also covers a successor that mounts them.
-		b.Consent = "lose:" + node + ":" + text.List(claims, len(claims))
-		b.Message = fmt.Sprintf("the data in %s, used by %s, is local to the node and would be lost with it", text.List(claims, 5), Name(pod))
-		b.Remedies = []status.Remedy{status.Approve("give up that data"), status.Skip(node)}
-	case metav1.GetControllerOf(pod) == nil && !r.Forced(pod):
-		b.Message = Name(pod) + " has no controller, so nothing would recreate it"
-		b.Remedies = []status.Remedy{status.Approve("evict it for good"), status.Skip(node)}
-	default:
-		return nil
-	}
-	if r.Rollout.Approved(b.Consent) {
-		return nil
-	}
-	return b
 }
 
 func (r Rules) doNotDisrupt(pod *corev1.Pod) *status.Blocker {

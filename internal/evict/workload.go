@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/tidegate/tidegate/internal/placement"
 	"github.com/tidegate/tidegate/internal/snapshot"
 	"github.com/tidegate/tidegate/internal/status"
 	"github.com/tidegate/tidegate/internal/text"
@@ -51,12 +52,13 @@ func WorkloadOf(c *snapshot.Cluster, pod *corev1.Pod) (Workload, bool) {
 	return w, true
 }
 
-// Serving returns the workloads that have a ready pod among these.
+// Serving returns the workloads that have a ready pod among these, and can get it back. A pod whose
+// volume is local cannot come back while its claim exists.
 func Serving(c *snapshot.Cluster, pods []*corev1.Pod) []Workload {
 	var workloads []Workload
 	for _, pod := range pods {
 		w, ok := WorkloadOf(c, pod)
-		if ok && serving(pod) && !slices.Contains(workloads, w) {
+		if ok && serving(pod) && len(placement.LocalVolumes(c, pod)) == 0 && !slices.Contains(workloads, w) {
 			workloads = append(workloads, w)
 		}
 	}
@@ -97,6 +99,19 @@ func Deficits(c *snapshot.Cluster) map[types.UID]int {
 		}
 	}
 	return deficits
+}
+
+// Recovered returns deficits less what the workloads have made up for since. An excuse that outlived
+// its cause would let a drain take that many more pods at once.
+func Recovered(c *snapshot.Cluster, deficits map[types.UID]int) map[types.UID]int {
+	left := map[types.UID]int{}
+	for uid, was := range deficits {
+		desired, _ := c.Replicas(&metav1.OwnerReference{UID: uid})
+		if lack := min(was, desired-countServing(c.PodsOf(uid))); lack > 0 {
+			left[uid] = lack
+		}
+	}
+	return left
 }
 
 // Expected returns how many ready pods the rollout expects of a workload. After a person's consent

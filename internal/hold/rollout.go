@@ -63,7 +63,7 @@ type Rollout struct {
 	// Consents are what people have approved, and Forced the pods that they told us to delete.
 	Consents []string    `json:"consents,omitempty"`
 	Forced   []types.UID `json:"forced,omitempty"`
-	// Deficits is how many ready pods each workload lacked at the start. They are not waited for.
+	// Deficits is how many ready pods each workload has lacked since the start. They are not waited for.
 	Deficits map[types.UID]int `json:"deficits,omitempty"`
 
 	// Guards are the pools' hazards that we have switched off, or are about to.

@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/tidegate/tidegate/internal/budget"
+	"github.com/tidegate/tidegate/internal/evict"
 	"github.com/tidegate/tidegate/internal/hold"
 	"github.com/tidegate/tidegate/internal/mark"
 	"github.com/tidegate/tidegate/internal/pool"
@@ -54,6 +55,7 @@ func (f *Facts) Admit(r *hold.Rollout) Admission {
 	ad := &admitter{Facts: f, rollout: r}
 	targets := filter(slices.Collect(f.Cluster.NodesLabelled(mark.TargetKey(r.ID), "true")), func(n *corev1.Node) bool { return r.HoldOn(n.Name) == nil })
 	ad.Pending = len(targets)
+	r.Deficits = evict.Recovered(f.Cluster, r.Deficits)
 	queued := r.Queued
 	r.Queued = time.Time{}
 

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -95,8 +96,10 @@ func (t *trial) assess(node *corev1.Node, h *hold.Hold) *assessment {
 // obstacles returns what keeps the node's pods in place, less what a person has chosen to start on.
 func (t *trial) obstacles(a *assessment) []status.Blocker {
 	var blockers []status.Blocker
-	if b := t.rules.NodeObstacle(a.node); b != nil {
-		blockers = append(blockers, *b)
+	for _, b := range []*status.Blocker{t.rules.NodeObstacle(a.node), t.rules.IdleData(a.node)} {
+		if b != nil {
+			blockers = append(blockers, *b)
+		}
 	}
 	for _, pod := range a.pods {
 		b := t.rules.Loss(a.node.Name, pod)
@@ -107,10 +110,14 @@ func (t *trial) obstacles(a *assessment) []status.Blocker {
 			continue
 		}
 		if b.Consent == "" {
-			b.Consent = "start:" + b.Key()
+			// One pause, and one consent, stand for all the node's pods that the same PDBs hold.
+			b.Consent = "start:" + string(b.Reason) + ":" + b.Node + ":" + strings.Join(b.Objects[min(1, len(b.Objects)-1):], ",")
+			if b.Wait {
+				b.Consent = "start:" + b.Key() // Its other objects are the causes of the moment.
+			}
 			b.Remedies = append(b.Remedies, status.Approve("start on the node anyway; this pod is still not evicted"))
 		}
-		if !t.rollout.Approved(b.Consent) {
+		if !t.rollout.Approved(b.Consent) && !slices.ContainsFunc(blockers, func(o status.Blocker) bool { return o.Consent == b.Consent }) {
 			blockers = append(blockers, *b)
 		}
 	}

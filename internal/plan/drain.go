@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -26,6 +27,8 @@ type Drain struct {
 	Evicted map[types.UID]bool
 	// Refused are the pods that must not be tried again yet, with the webhook's words if one denied it.
 	Refused map[types.UID]string
+	// Asked are the pods whose PDB has refused them lately.
+	Asked map[types.UID]bool
 }
 
 // Batch is what a drain does now.
@@ -78,6 +81,9 @@ func (f *Facts) Next(d Drain) Batch {
 	}
 	lingering := len(b.Blockers)
 	b.Left += len(waiting)
+	if data := b.rules.IdleData(d.Node); data != nil {
+		b.Blockers, b.Left = append(b.Blockers, *data), b.Left+1
+	}
 
 	// A pod that tolerates the cordon may come straight back, so it goes last.
 	if ordinary := slices.DeleteFunc(slices.Clone(waiting), placement.ToleratesCordon); len(ordinary) > 0 && d.Hold.Route != hold.Refill {
@@ -97,7 +103,7 @@ func (b *batcher) linger(pod *corev1.Pod) {
 	if unreachable && b.Hold.Route == hold.Evacuate && b.Hold.Revoked == "" {
 		return // An evacuation ends no machine, so an accepted eviction is all that it needs.
 	}
-	if b.rules.Forced(pod) && unreachable && pod.DeletionTimestamp != nil {
+	if b.rules.Forced(pod) && b.rules.Overdue(b.Drain.Node, pod) {
 		b.Delete = append(b.Delete, pod)
 	}
 	b.Left++
@@ -145,9 +151,9 @@ func (b *batcher) noRoom(pod *corev1.Pod) *status.Blocker {
 	var wait status.Blocker
 	switch {
 	case refused && (words != "" || pdb == nil):
-		wait = b.rules.Denied(b.Drain.Node.Name, pod, words)
-	// A handover pod is tried regardless, since the refusal is what tells its operator to act.
-	case refused, pdb != nil && evict.Room(pdb) <= b.drawn[pdb] && !b.rules.Handover(pod):
+		wait = b.rules.Denied(b.Drain.Node.Name, pod, cmp.Or(words, "the pod or its PDB has just changed"))
+	// A handover pod is tried now and then regardless, since the refusal is what tells its operator to act.
+	case refused, pdb != nil && evict.Room(pdb) <= b.drawn[pdb] && (b.Asked[pod.UID] || !b.rules.Handover(pod)):
 		wait = b.rules.NoRoom(b.Drain.Node.Name, pod, pdb)
 	default:
 		return nil
@@ -180,7 +186,11 @@ func (b *batcher) strand(othersWait, othersLeave bool) {
 		return
 	}
 	for _, pod := range pods {
-		if wait := b.noRoom(pod); wait != nil {
+		wait := b.noRoom(pod)
+		if w, ok := b.takesTurns(pod); wait == nil && ok && w.Ordered(b.Cluster) {
+			wait = b.turn(pod) // Each had its turn alone, which says nothing of both together.
+		}
+		if wait != nil {
 			if b.Blockers = append(b.Blockers, *wait); !accepted {
 				b.Evict = nil
 				return

@@ -2,9 +2,12 @@ package plan
 
 import (
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/tidegate/tidegate/internal/snapshot/snaptest"
 	"github.com/tidegate/tidegate/internal/status"
@@ -105,4 +108,70 @@ func TestNodesThatNeedARefillAndShareAPDBGoOneAtATime(t *testing.T) {
 	assert.Empty(t, s.facts().Gate(r, r.Holds[0]).Blockers)
 	s.book.GrantSlot(r.Holds[0])
 	assert.Contains(t, requireOne(t, s.facts().Gate(r, r.Holds[1]).Blockers, status.PodsUnschedulable).Message, "share PDB default/web")
+}
+
+func TestAWorkloadThatHasRecoveredGetsItsFullCareBack(t *testing.T) {
+	s := newScene(t, 3)
+	pods := s.Deployment("web", []string{"n0", "n0"})
+	snaptest.Edit(s.Builder, pods[1], snaptest.Unready)
+	r := s.open("r", replaceSpec(""))
+	h := s.draining(r, "n0")
+
+	s.Cluster.Put(pods[1])
+	s.facts().Admit(r)
+
+	assert.Equal(t, []string{"web-0"}, podNames(s.next(r, h).Evict))
+}
+
+func TestFreeAndBoundPodsDoNotWaitForRefillsInTwoZonesAtOnce(t *testing.T) {
+	for _, order := range [][2]string{{"n0", "n1"}, {"n1", "n0"}} {
+		s := newScene(t, 2)
+		s.StatefulSet("db", []string{"n0"}, snaptest.Requests("cpu=3"), s.Volumes(corev1.LabelTopologyZone))
+		s.Deployment("web", []string{"n1"}, snaptest.Requests("cpu=3"))
+		r := s.open("r", replaceSpec("strategy: TerminateOnly\nbudget: {maxDisrupted: 2}"))
+		s.draining(r, order[0])
+		s.facts().Admit(r)
+
+		assert.Contains(t, requireOne(t, s.facts().Gate(r, r.HoldOn(order[1])).Blockers, status.PodsUnschedulable).Message, "refills in two zones")
+	}
+}
+
+func TestAHandoverPodIsNotAskedForOverAndOver(t *testing.T) {
+	s := newScene(t, 2)
+	s.setPolicy(`drain: {handover: ["app=db"]}`)
+	pod := s.Deployment("db", []string{"n0"})[0]
+	s.PDB("db", "app=db", snaptest.MaxUnavailable("0"))
+	r := s.open("r", replaceSpec(""))
+	d := Drain{Rollout: r, Hold: s.draining(r, "n0"), Node: s.Cluster.Node("n0")}
+	assert.Len(t, s.facts().Next(d).Evict, 1)
+
+	d.Asked = map[types.UID]bool{pod.UID: true}
+	assert.Empty(t, s.facts().Next(d).Evict)
+}
+
+func TestForceEndsATerminatingPodOnlyOnceItsGracePeriodIsOver(t *testing.T) {
+	for left, overdue := range map[time.Duration]bool{time.Minute: false, -time.Minute: true} {
+		s := newScene(t, 2)
+		s.setPolicy("allowForce: true")
+		pod := s.Deployment("web", []string{"n0"}, func(p *corev1.Pod) { p.DeletionTimestamp = new(metav1.NewTime(s.now.Add(left))) })[0]
+		r := s.open("r", replaceSpec(""))
+		r.Forced = append(r.Forced, pod.UID)
+
+		batch := s.next(r, s.draining(r, "n0"))
+
+		remedies := requireOne(t, batch.Blockers, status.PodsTerminating).Remedies
+		assert.Equal(t, overdue, len(batch.Delete) == 1)
+		assert.Equal(t, overdue, remedies[len(remedies)-1].Signal == status.SignalForce, "force is offered only where it acts")
+	}
+}
+
+func TestStartingOnANodeThatCannotFinishConsentsToNothingElse(t *testing.T) {
+	s := newScene(t, 1)
+	s.StatefulSet("db", []string{"n0", "n0"})
+	r := s.open("r", replaceSpec("strategy: TerminateOnly"))
+	r.Consents = []string{requireOne(t, s.facts().Admit(r).Blockers, status.PodsUnschedulable).Consent}
+	assert.False(t, AcceptsPending(r, "n0"))
+	assert.Empty(t, s.facts().Admit(r).Blockers)
+
+	assert.Empty(t, s.next(r, r.Holds[0]).Evict, "two members of an ordered set still do not go together")
 }

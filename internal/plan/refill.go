@@ -14,6 +14,7 @@ import (
 	"github.com/tidegate/tidegate/internal/pool"
 	"github.com/tidegate/tidegate/internal/snapshot"
 	"github.com/tidegate/tidegate/internal/status"
+	"github.com/tidegate/tidegate/internal/steer"
 	"github.com/tidegate/tidegate/internal/text"
 )
 
@@ -41,10 +42,13 @@ func (t *trial) fitRefill(a *assessment) []stranded {
 	pods := slices.Concat(filter(a.pods, tight), slices.DeleteFunc(slices.Clone(a.pods), tight))
 	a.needRoom = podsOf(t.moveAll(pods, placement.Preference{Avoid: mark.Targeted}, a.noteUnknown))
 
-	if a.member.Phase != pool.Off && !AcceptsPending(t.rollout, a.node.Name) {
+	if a.member.Phase != pool.Off {
 		for _, g := range t.groups(a.needRoom) {
-			if g.strict && len(g.pods) > g.capacity {
-				a.blockers = append(a.blockers, g.deadlock(a.node.Name))
+			if !g.strict || len(g.pods) <= g.capacity {
+				continue
+			}
+			if b := g.deadlock(a.node.Name); !t.rollout.Approved(b.Consent) {
+				a.blockers = append(a.blockers, b)
 			}
 		}
 	}
@@ -117,7 +121,7 @@ func (g *group) String() string {
 }
 
 func (g *group) deadlock(node string) status.Blocker {
-	b := status.Blocker{Reason: status.PodsUnschedulable, Node: node, Consent: unplaced(node)}
+	b := status.Blocker{Reason: status.PodsUnschedulable, Node: node, Consent: "start:" + node + ":" + g.String()}
 	names := make([]string, len(g.pods))
 	for i, pod := range g.pods {
 		names[i] = evict.Name(pod)
@@ -131,7 +135,7 @@ func (g *group) deadlock(node string) status.Blocker {
 	b.Remedies = []status.Remedy{
 		status.Fix("make room for them, or let more be away at once"),
 		status.Abort("end the rollout, and start one with strategy: ReplaceThenTerminate"),
-		status.Skip(node), status.Approve("start on the node anyway; PDBs still hold"),
+		status.Skip(node), status.Approve("start on the node anyway; that limit still holds"),
 	}
 	return b
 }
@@ -151,6 +155,9 @@ func (t *trial) crowded(a *assessment, self *hold.Hold) *status.Blocker {
 	if len(inFlight) == 0 {
 		return nil
 	}
+	if b := t.rivalRefill(a, self); b != nil {
+		return b
+	}
 	for _, g := range t.groups(a.needRoom) {
 		pods, expected := t.Cluster.PodsOf(g.workload.UID), t.rules.Expected(g.workload)
 		if g.pdb != nil {
@@ -161,6 +168,32 @@ func (t *trial) crowded(a *assessment, self *hold.Hold) *status.Blocker {
 		})
 		if away := expected - len(staying); away > 0 && away+len(g.pods) > g.capacity {
 			return awaitOthers(a.node.Name, fmt.Sprintf("its pods need a refill and share %s with another node in flight", g))
+		}
+	}
+	return nil
+}
+
+// rivalRefill returns a wait if this node and one in another zone would both have pods Pending, those
+// of one tied to its zone and those of the other free to take that zone's refill first.
+func (t *trial) rivalRefill(a *assessment, self *hold.Hold) *status.Blocker {
+	if a.member.state.OnDemand {
+		return nil // Such a pool launches again for whatever is left.
+	}
+	free := func(pod *corev1.Pod) bool { return !t.bound(pod) }
+	pending := t.Cluster.Unscheduled()
+	pending = pending[:min(len(pending), maxPending)]
+	for _, h := range t.Book.Holds {
+		if h == self || !h.HasSlot() || h.Revoked != "" || h.Route != hold.Refill || h.Zone == a.member.Zone {
+			continue
+		}
+		theirs := filter(pending, func(p *corev1.Pod) bool {
+			return free(p) || placement.BoundZones(t.Cluster, steer.Undo(p))[0] == h.Zone
+		})
+		if node := t.Held(h); node != nil {
+			theirs = append(theirs, filter(t.leaving(node), t.needsPlace)...)
+		}
+		if slices.ContainsFunc(a.needRoom, free) && slices.ContainsFunc(theirs, t.bound) || slices.ContainsFunc(a.needRoom, t.bound) && slices.ContainsFunc(theirs, free) {
+			return awaitOthers(a.node.Name, "its pods and those of "+h.Node+" need refills in two zones, and some of them could take the only room of the others")
 		}
 	}
 	return nil

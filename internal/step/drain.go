@@ -3,6 +3,7 @@ package step
 import (
 	"cmp"
 	"context"
+	"time"
 
 	"github.com/tidegate/tidegate/internal/evict"
 	"github.com/tidegate/tidegate/internal/hold"
@@ -44,10 +45,10 @@ func (t *task) drain(ctx context.Context, s subject) (verdict, error) {
 		return t.losses(s)
 	}
 
-	refused, soonest := t.evictor.Refused()
+	d, soonest := t.draining(s)
 	var batch plan.Batch
 	err := t.decide(func(f *plan.Facts) {
-		batch = f.Next(plan.Drain{Rollout: t.rollout, Hold: t.h, Node: s.node, Workloads: t.Workloads, Evicted: t.evictor.Evicted(), Refused: refused})
+		batch = f.Next(d)
 		t.noteWorkloads(f, batch.Evict)
 	})
 	if err != nil {
@@ -71,11 +72,23 @@ func (t *task) drain(ctx context.Context, s subject) (verdict, error) {
 	return v, err
 }
 
+// draining returns the drain as this task knows it, and how soon a refused pod may be tried again.
+func (t *task) draining(s subject) (plan.Drain, time.Duration) {
+	refused, soonest := t.evictor.Refused()
+	return plan.Drain{
+		Rollout: t.rollout, Hold: t.h, Node: s.node, Workloads: t.Workloads,
+		Evicted: t.evictor.Evicted(), Refused: refused, Asked: t.evictor.Asked(),
+	}, soonest
+}
+
 // losses is the drain of a machine that is off: its pods have stopped, but its disks still hold data.
 func (t *task) losses(s subject) (verdict, error) {
 	var blockers []status.Blocker
 	err := t.decide(func(f *plan.Facts) {
 		rules := f.Rules(t.rollout)
+		if b := rules.IdleData(s.node); b != nil {
+			blockers = append(blockers, *b)
+		}
 		for _, pod := range rules.Moving(s.node, f.Cluster.PodsOn(s.node.Name)) {
 			if b := rules.Loss(s.node.Name, pod); b != nil {
 				blockers = append(blockers, *b)
@@ -107,5 +120,11 @@ func (t *task) settle(context.Context) (verdict, error) {
 	})
 	v := verdict{done: len(blockers) == 0, blockers: blockers, progressed: len(blockers) < t.left}
 	t.left = len(blockers)
+	if err == nil && !v.done && s.node != nil {
+		// A volume that has not left the node is the likeliest reason why its pod does not start.
+		var volumes verdict
+		volumes, err = t.detach(s)
+		v.blockers = append(volumes.blockers, blockers...)
+	}
 	return v, err
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -129,36 +130,22 @@ func (t *task) empty(ctx context.Context, s subject) (verdict, error) {
 	return t.evictReturned(ctx, s, returned)
 }
 
-// evictReturned gives PDBs their say on the pods that tolerate the drain. It comes last and once,
-// because their successors may land on the node again.
+// evictReturned gives PDBs and annotations their say on the pods that tolerate the drain.
 func (t *task) evictReturned(ctx context.Context, s subject, pods []*corev1.Pod) (verdict, error) {
-	for _, pod := range pods {
-		var wait *status.Blocker
-		err := t.decide(func(f *plan.Facts) {
-			rules := f.Rules(t.rollout)
-			if pdb := rules.PDB(pod); pdb != nil {
-				wait = new(rules.NoRoom(s.node.Name, pod, pdb))
-			}
-		})
-		if err != nil {
-			return verdict{}, err
-		}
-		if wait == nil {
-			continue
-		}
-		if refused, _ := t.evictor.Refused(); len(refused) == 0 {
-			if err = t.confirm(ctx); err == nil {
-				err = t.evictor.Evict(ctx, []*corev1.Pod{pod})
-			}
-			if err != nil {
-				return verdict{}, err
-			}
-		}
-		if !t.evictor.Evicted()[pod.UID] {
-			return blocked(*wait), nil
-		}
+	if len(pods) == 0 {
+		return done, nil
 	}
-	return done, nil
+	d, _ := t.draining(s)
+	var batch plan.Batch
+	if err := t.decide(func(f *plan.Facts) { batch = f.Last(d, pods) }); err != nil || len(batch.Evict) == 0 {
+		return verdict{done: len(batch.Blockers) == 0, blockers: batch.Blockers}, err
+	}
+	if err := t.confirm(ctx); err != nil {
+		return verdict{}, err
+	}
+	err := t.evictor.Evict(ctx, batch.Evict)
+	refused := slices.ContainsFunc(batch.Evict, func(pod *corev1.Pod) bool { return !t.evictor.Evicted()[pod.UID] })
+	return verdict{done: !refused, acted: refused}, err
 }
 
 // end commits to a termination and makes the call. The commit fails unless the rollout is open and

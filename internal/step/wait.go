@@ -141,7 +141,7 @@ func show(v verdict, memo Memo) Result {
 	for _, b := range v.blockers {
 		// One pause stands for all the pods that the same PDB or grace period holds up.
 		cause := b.Key()
-		if b.Reason == status.PDBBlocked || b.Reason == status.PodsTerminating || b.Reason == status.NodeUnreachable {
+		if b.Reason == status.PDBBlocked || b.Reason == status.PDBConflict || b.Reason == status.PodsTerminating || b.Reason == status.NodeUnreachable {
 			cause = string(b.Reason) + b.Node + slices.Concat(b.Objects, []string{"", ""})[1]
 		}
 		if b.Wait && !overdue || seen[cause] {

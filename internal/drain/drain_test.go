@@ -1,0 +1,40 @@
+package drain
+
+import (
+	"net/http"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+func answer(reason metav1.StatusReason, code int32, message string, cause metav1.CauseType) error {
+	return &apierrors.StatusError{ErrStatus: metav1.Status{
+		Reason: reason, Code: code, Message: message, Details: &metav1.StatusDetails{Causes: []metav1.StatusCause{{Type: cause}}},
+	}}
+}
+
+func TestARefusalIsToldFromAnOutageWhateverItsStatusCode(t *testing.T) {
+	const denied = `admission webhook "guard" denied the request: not now`
+	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{UID: "uid"}}
+	for _, err := range []error{
+		answer("", http.StatusInternalServerError, denied, ""),
+		answer("", http.StatusTooManyRequests, denied, ""),
+		answer(metav1.StatusReasonConflict, http.StatusConflict, denied, ""),
+		answer(metav1.StatusReasonForbidden, http.StatusForbidden, "the namespace is being terminated", corev1.NamespaceTerminatingCause),
+	} {
+		e := New(nil)
+		require.NoError(t, e.record(pod, err))
+		refused, _ := e.Refused()
+		assert.Equal(t, err.Error(), refused[pod.UID])
+	}
+
+	e := New(nil)
+	require.Error(t, e.record(pod, answer(metav1.StatusReasonTooManyRequests, http.StatusTooManyRequests, "throttled", "")))
+	require.NoError(t, e.record(pod, answer(metav1.StatusReasonTooManyRequests, http.StatusTooManyRequests, "no room", policyv1.DisruptionBudgetCause)))
+	assert.True(t, e.Asked()[pod.UID])
+}
