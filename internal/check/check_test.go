@@ -7,9 +7,6 @@ import (
 	"log"
 	"net/http"
 	"net/http/httptest"
-	"os"
-	"os/exec"
-	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -18,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/tidegate/tidegate/internal/check"
+	"github.com/tidegate/tidegate/internal/lab/promtest"
 	"github.com/tidegate/tidegate/internal/policy"
 )
 
@@ -35,23 +33,11 @@ func serve(t *testing.T, handler http.HandlerFunc) string {
 // startPrometheus returns the URL of a real Prometheus, once it has scraped one gauge.
 func startPrometheus(t *testing.T) string {
 	t.Helper()
-	target := serve(t, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "under_replicated 2") })
-	dir := t.TempDir()
-	config := fmt.Sprintf("scrape_configs: [{job_name: kafka, scrape_interval: 1s, static_configs: [{targets: [%q]}]}]", strings.TrimPrefix(target, "http://"))
-	require.NoError(t, os.WriteFile(filepath.Join(dir, "config.yaml"), []byte(config), 0o600))
-
-	free := httptest.NewServer(nil)
-	free.Close()
-	server := exec.CommandContext(t.Context(), "../../.tools/bin/prometheus", "--log.level=error",
-		"--config.file="+filepath.Join(dir, "config.yaml"), "--storage.tsdb.path="+dir, "--web.listen-address="+free.Listener.Addr().String())
-	server.Stderr = t.Output()
-	require.NoError(t, server.Start(), "run make tools")
-	t.Cleanup(func() { _ = server.Wait() }) // It is killed when the test's context ends.
-
+	url := promtest.Start(t, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "under_replicated 2") })
 	require.EventuallyWithT(t, func(c *assert.CollectT) {
-		assert.NoError(c, run(t.Context(), free.URL, "under_replicated"))
+		assert.NoError(c, run(t.Context(), url, "under_replicated"))
 	}, 2*time.Minute, 100*time.Millisecond)
-	return free.URL
+	return url
 }
 
 func TestACheckPassesWhenPrometheusReturnsASample(t *testing.T) {

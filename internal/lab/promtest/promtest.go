@@ -1,0 +1,42 @@
+// Package promtest gives a test a real Prometheus.
+package promtest
+
+import (
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/tidegate/tidegate/internal/lab/proc"
+)
+
+// Start runs a Prometheus that scrapes a handler every second, and returns its URL. The first
+// scrape comes some seconds later.
+func Start(t *testing.T, metrics http.HandlerFunc) string {
+	t.Helper()
+	tools, err := proc.FindTools(".")
+	require.NoError(t, err)
+	target := httptest.NewServer(metrics)
+	t.Cleanup(target.Close)
+	dir := t.TempDir()
+	config := filepath.Join(dir, "config.yaml")
+	scrape := fmt.Appendf(nil, "scrape_configs: [{job_name: kafka, scrape_interval: 1s, static_configs: [{targets: [%q]}]}]", target.Listener.Addr())
+	require.NoError(t, os.WriteFile(config, scrape, 0o600))
+
+	var ports proc.Ports
+	var port proc.Port
+	require.NoError(t, ports.Reserve(&port))
+	t.Cleanup(ports.Release)
+	url := "http://" + port.Address()
+	server, err := proc.Start(t.Context(), proc.Spec{
+		Path: filepath.Join(tools, "prometheus"), Log: filepath.Join(dir, "log"), Ready: proc.Answers(http.DefaultClient, url+"/-/ready"),
+		Args: []string{"--config.file=" + config, "--storage.tsdb.path=" + dir, "--web.listen-address=" + port.Address()},
+	})
+	require.NoError(t, err)
+	t.Cleanup(server.Kill)
+	return url
+}
