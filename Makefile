@@ -8,7 +8,7 @@ CONDA ?= $(firstword $(foreach program,micromamba mamba conda,$(shell command -v
 MISSING = $(strip $(foreach package,$(PACKAGES), \
 	$(if $(wildcard $(TOOLS)/conda-meta/$(subst =,-,$(package))-*.json),,$(package))))
 
-.PHONY: build demo tools test test-long lint
+.PHONY: build chaos demo tools test test-long lint
 
 build:
 	go build -o bin/tidegate .
@@ -34,6 +34,11 @@ test: tools build
 
 test-long: tools engines build
 	go test -count=1 -parallel=8 -timeout=3h -tags=long ./...
+
+# SEED=N repeats one seed. With SEEDS as well, it is the first of that many.
+SEEDS ?= $(if $(SEED),1,50)
+chaos: tools build
+	go test -count=1 -parallel=8 -timeout=0 -v -run='^TestChaos$$' ./test -seed=$(or $(SEED),1) -seeds=$(SEEDS)
 
 lint: tools
 	"$(TOOLS)/bin/golangci-lint" run ./...
