@@ -82,6 +82,8 @@ type spread [3]int
 
 func (sp spread) String() string { return fmt.Sprintf("%d/%d/%d", sp[0], sp[1], sp[2]) }
 
+func (sp spread) total() int { return sp[0] + sp[1] + sp[2] }
+
 // readyPods counts each app's ready pods by zone.
 func (s *session) readyPods() map[string]spread {
 	zoneOf, apps := s.nodeZones(), map[string]spread{}

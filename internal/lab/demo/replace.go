@@ -36,7 +36,8 @@ func replace(s *session) {
 	s.say("The plan has found two things that would stop the rollout. We start it anyway, to see them.")
 	s.start(spec...)
 	s.paused(id, status.SurgeLimit)
-	s.handOver("tidegate budget", "tidegate resume "+id+" --max-surge 2", "tidegate status "+id+" --watch", "kubectl scale deployment billing --replicas 2")
+	s.handOver("tidegate budget", "tidegate resume "+id+" --max-surge 2", "tidegate wait "+id+" --for paused",
+		"kubectl scale deployment billing --replicas 2", "tidegate status "+id+" --watch")
 
 	s.say("A signal raises the surge limit. Five nodes are then replaced, two at a time.")
 	s.Lab.Referee.Limit(referee.Limits{MaxDisrupted: 2, MaxSurge: 2})

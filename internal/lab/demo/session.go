@@ -127,6 +127,8 @@ func (s *session) handOver(commands ...string) {
 	if s.err != nil || !s.Pause {
 		return
 	}
+	// The user may now change the budget, which the referee cannot follow.
+	s.Lab.Referee.Limit(referee.Limits{MaxDisrupted: referee.Unlimited, MaxSurge: referee.Unlimited})
 	s.say("The demo stops here, and the lab is yours until Ctrl-C. All its workflows are at\n%s\nIn another shell:", s.Lab.UI())
 	for _, command := range slices.Concat(
 		[]string{". " + text.Shell(s.EnvFile), "tidegate list"}, commands,

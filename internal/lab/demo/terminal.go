@@ -85,6 +85,15 @@ func (s *session) start(spec ...string) {
 	s.print(plain, all[len(all)-1])
 }
 
+// file writes a spec where the commands run, and shows it.
+func (s *session) file(name, content string) {
+	s.do(func(context.Context) error {
+		return os.WriteFile(filepath.Join(s.Config.Dir, name), []byte(content+"\n"), 0o600)
+	})
+	s.print(typed, "$ cat "+name)
+	s.print(plain, content)
+}
+
 // plan types tidegate plan, which must end with this code.
 func (s *session) plan(code int, spec ...string) {
 	s.exits(code, append([]string{"tidegate", "plan"}, spec...)...)
