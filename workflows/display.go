@@ -3,6 +3,7 @@ package workflows
 import (
 	"encoding/json"
 	"fmt"
+	"regexp"
 	"strings"
 
 	"go.temporal.io/sdk/temporal"
@@ -100,10 +101,10 @@ func details(s status.Status, node bool) string {
 		fmt.Fprintf(&b, ": %d of %d done, %d in flight, %d skipped, %d failed", p.Done, p.Total, p.Active, p.Skipped, p.Failed)
 	}
 	if s.Message != "" {
-		b.WriteString("\n\n" + text.Markdown(s.Message))
+		b.WriteString("\n\n" + prose(s.Message))
 	}
 	for _, p := range s.Pauses[:min(len(s.Pauses), maxDetailed)] {
-		fmt.Fprintf(&b, "\n\n### %s (pause %s)\n\n%s\n", text.Markdown(headline(p)), p.ID, text.Markdown(p.Message))
+		fmt.Fprintf(&b, "\n\n### %s (pause %s)\n\n%s\n", prose(headline(p)), p.ID, prose(p.Message))
 		for _, remedy := range p.Remedies {
 			b.WriteString("\n- " + remedyDetails(remedy))
 		}
@@ -114,19 +115,48 @@ func details(s status.Status, node bool) string {
 	if s.Phase == status.Fenced {
 		b.WriteString("\n\nTo open the zone again, send the signal `restore`.")
 	}
+	if s.Phase == status.Fenced || len(s.Pauses) > 0 {
+		b.WriteString("\n\n*To send a signal: More Actions, Send a Signal, Custom. Type its name, and paste any JSON as its Data.*")
+	}
 	section(&b, "In flight", s.Nodes, func(n status.Node) string { return text.Code(n.Name) + ": " + string(n.Step) })
-	section(&b, "Staying in the zone", s.Staying, func(p status.Staying) string { return text.Code(p.Pod) + ": " + text.Markdown(p.Reason) })
+	section(&b, "Staying in the zone", s.Staying, func(p status.Staying) string { return text.Code(p.Pod) + ": " + prose(p.Reason) })
 	section(&b, "Signals", s.Signals[max(0, len(s.Signals)-maxDetailed):], func(r status.SignalRecord) string {
 		if r.Accepted {
 			return text.Code(string(r.Name)) + " accepted"
 		}
-		return text.Code(string(r.Name)) + " rejected: " + text.Markdown(r.Cause)
+		return text.Code(string(r.Name)) + " rejected: " + prose(r.Cause)
 	})
 	return b.String() + "\n"
 }
 
+var (
+	clauseEnd = regexp.MustCompile(`[:;] `)
+	// retyped is what the UI's renderer changes in spite of text.Markdown. It curls quotes, joins dashes
+	// and dots, makes signs, fractions and mail links, and shows the backslash before an @ or an =.
+	retyped = regexp.MustCompile(`["@]|^\s*=|\B'|'\B|--|\. ?\.|(?i:\((c|r|tm)\)|mailto:)|(^|[^/\w])\d+/\d+($|[^/\d])`)
+)
+
+// prose returns Markdown that the UI shows as s. A clause that it would retype is set as code, so
+// that a command in a remedy can be pasted.
+func prose(s string) string {
+	var b strings.Builder
+	for s = text.Terminal(s); s != ""; {
+		clause, end := s, ""
+		if at := clauseEnd.FindStringIndex(s); at != nil { //workflowcheck:ignore Matching is deterministic.
+			clause, end = s[:at[0]], s[at[0]:at[1]]
+		}
+		s = s[len(clause)+len(end):]
+		if retyped.MatchString(clause) { //workflowcheck:ignore Matching is deterministic.
+			b.WriteString(text.Code(clause) + end)
+		} else {
+			b.WriteString(text.Markdown(clause) + end)
+		}
+	}
+	return b.String()
+}
+
 func remedyDetails(r status.Remedy) string {
-	line := text.Markdown(r.Text)
+	line := prose(r.Text)
 	if r.Signal != "" {
 		line += ": send the signal " + text.Code(string(r.Signal))
 	}
