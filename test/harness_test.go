@@ -43,7 +43,11 @@ func newCluster(t *testing.T, options labtest.Options) *cluster {
 	options.Workers = max(1, options.Workers)
 	options.Boot = cmp.Or(options.Boot, 300*time.Millisecond)
 	options.WorkerEnv = append([]string{"TIDEGATE_POLL_INTERVAL=1s"}, options.WorkerEnv...)
-	return &cluster{labtest.New(t, options), t}
+	c := &cluster{labtest.New(t, options), t}
+	if *recordTo != "" {
+		t.Cleanup(c.record)
+	}
+	return c
 }
 
 // limit has the referee hold tidegate to a budget.

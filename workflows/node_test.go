@@ -1,0 +1,79 @@
+package workflows
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/mock"
+	"github.com/stretchr/testify/require"
+	"go.temporal.io/sdk/activity"
+	"go.temporal.io/sdk/converter"
+	"go.temporal.io/sdk/log"
+	"go.temporal.io/sdk/testsuite"
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/tidegate/tidegate/internal/call"
+	"github.com/tidegate/tidegate/internal/evict"
+	"github.com/tidegate/tidegate/internal/hold"
+	"github.com/tidegate/tidegate/internal/status"
+	"github.com/tidegate/tidegate/internal/step"
+)
+
+// runNode runs a node's workflow on steps that answer as the test says, and returns those it took.
+func runNode(in call.NodeInput, carried *nodeState, answer func(*testsuite.TestWorkflowEnvironment, string, step.NodeRequest) step.NodeResult) (taken []string, err error) {
+	var suite testsuite.WorkflowTestSuite
+	suite.SetLogger(log.NewStructuredLogger(slog.New(slog.DiscardHandler)))
+	env := suite.NewTestWorkflowEnvironment()
+	env.RegisterWorkflowWithOptions(nodeWorkflow, workflow.RegisterOptions{Name: call.NodeWorkflow})
+	for _, s := range []stage{launch, usable, cordon, drain, settle, detach, terminate, refill, release, undo} {
+		env.RegisterActivityWithOptions(func(_ context.Context, in call.Input[step.NodeRequest]) (step.NodeResult, error) {
+			taken = append(taken, s.activity.Name)
+			return answer(env, s.activity.Name, in.Request), nil
+		}, activity.RegisterOptions{Name: s.activity.Name})
+	}
+	env.OnSignalExternalWorkflow(mock.Anything, mock.Anything, mock.Anything, mock.Anything, mock.Anything).Return(nil)
+	env.ExecuteWorkflow(call.NodeWorkflow, in, carried)
+	return taken, env.GetWorkflowError()
+}
+
+var finished = step.NodeResult{Result: step.Result{Done: true}}
+
+func TestARevokedHoldTakesNoFurtherStepButTheUndo(t *testing.T) {
+	in := call.NodeInput{Task: step.Task{Route: hold.Replace, Spare: true}}
+	taken, err := runNode(in, nil, func(_ *testsuite.TestWorkflowEnvironment, name string, _ step.NodeRequest) step.NodeResult {
+		return step.NodeResult{Result: finished.Result, Revoked: name == "Drain"}
+	})
+	require.NoError(t, err)
+	assert.Equal(t, []string{"Launch", "AwaitUsable", "Cordon", "Drain", "Undo"}, taken)
+}
+
+func TestANodeUnderAFlappingPDBContinuesAsNewWhereItWas(t *testing.T) {
+	in := call.NodeInput{Task: step.Task{Hold: 7, Route: hold.Refill, Spare: true}}
+	workloads := []evict.Workload{{Name: "db"}}
+	flaps := 0
+	_, err := runNode(in, nil, func(env *testsuite.TestWorkflowEnvironment, name string, _ step.NodeRequest) step.NodeResult {
+		if name == "Cordon" {
+			return step.NodeResult{Result: finished.Result, Workloads: workloads}
+		}
+		flaps++
+		env.SetContinueAsNewSuggested(flaps == 5)
+		return step.NodeResult{Result: step.Result{Blockers: make([]status.Blocker, flaps%2)}}
+	})
+	continued, ok := errors.AsType[*workflow.ContinueAsNewError](err)
+	require.True(t, ok, "%v", err)
+	var carried *nodeState
+	require.NoError(t, converter.GetDefaultDataConverter().FromPayloads(continued.Input, &in, &carried))
+	assert.Equal(t, "n7p3", carried.Pauses.Open[0].ID, "a pause that comes back has a new ID")
+
+	taken, err := runNode(in, carried, func(_ *testsuite.TestWorkflowEnvironment, name string, req step.NodeRequest) step.NodeResult {
+		if name == "Settle" {
+			assert.Equal(t, workloads, req.Workloads)
+		}
+		return finished
+	})
+	require.NoError(t, err)
+	assert.Equal(t, []string{"Drain", "Detach", "Terminate", "AwaitRefill", "Settle", "Release"}, taken)
+}
