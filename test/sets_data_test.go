@@ -49,8 +49,14 @@ func (c *cluster) runSearch(kind policy.Engine, engine engines.Engine) *search {
 		following.Wait()
 		engine.Close()
 	})
-	c.setPolicy(fmt.Sprintf("dataServices: [{name: logs, type: %s, url: %q}]", kind, engine.URL()))
-	return &search{Engine: engine, c: c, service: policy.DataService{Type: kind, URL: engine.URL()}}
+	s := &search{Engine: engine, c: c, service: policy.DataService{Type: kind, URL: engine.URL()}}
+	s.enterInPolicy()
+	return s
+}
+
+func (s *search) enterInPolicy() {
+	s.c.t.Helper()
+	s.c.setPolicy(fmt.Sprintf("dataServices: [{name: logs, type: %s, url: %q}]", s.service.Type, s.service.URL))
 }
 
 func (c *cluster) runStandIn(masters engines.Masters) (*search, *engines.StandIn) {
@@ -194,6 +200,16 @@ func TestHoweverAStalledMigrationEndsOnlyOurExclusionsAreCleared(t *testing.T) {
 		func(r *rollout) {
 			r.send(status.SignalAbort, "")
 			assert.Equal(t, status.Progress{Total: 2, Done: 1}, r.ends(status.Aborted).Progress)
+		},
+		func(r *rollout) {
+			c.setPolicy("")
+			r.paused(status.Misconfigured)
+			r.send(status.SignalAbort, "")
+			r.approve(r.until("an offer to give up", func(s status.Status) bool { return len(pauseOf(s, status.Misconfigured).Remedies) == 2 }).Pauses[0])
+			r.ends(status.Aborted)
+			require.Equal(t, "theirs,data-2", s.excluded(), "what a person has chosen to leave")
+			s.exclude("theirs")
+			s.enterInPolicy()
 		},
 		func(r *rollout) { require.NoError(t, c.Temporal.TerminateWorkflow(c.Context(), r.id, "", "test")) },
 		func(r *rollout) {

@@ -6,11 +6,14 @@ import (
 	"fmt"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/dynamic"
 
 	"github.com/tidegate/tidegate/internal/hold"
 	"github.com/tidegate/tidegate/internal/owner"
 	"github.com/tidegate/tidegate/internal/plan"
+	"github.com/tidegate/tidegate/internal/policy"
 	"github.com/tidegate/tidegate/internal/resize"
 	"github.com/tidegate/tidegate/internal/spec"
 	"github.com/tidegate/tidegate/internal/webhook"
@@ -28,11 +31,8 @@ func (w *World) Owners(namespace string) (owner.Client, error) {
 // ResolveSets checks that what a ScaleStatefulSets spec names exists, and returns the record that
 // its rollout would start with.
 func (w *World) ResolveSets(ctx context.Context, s spec.Spec) (*hold.Rollout, error) {
-	// A policy that cannot be read is no fault of the spec, and stops the rollout later.
-	if p, err := w.Policy(); err == nil && s.DataService != "" {
-		if _, err := p.DataService(s.DataService); err != nil {
-			return nil, BadSpec(fmt.Errorf("dataService: %w", err))
-		}
+	if err := w.resolveDataService(ctx, s.DataService); err != nil {
+		return nil, err
 	}
 	owners, err := w.Owners(s.Namespace)
 	if err != nil {
@@ -46,6 +46,26 @@ func (w *World) ResolveSets(ctx context.Context, s spec.Spec) (*hold.Rollout, er
 		return nil, err
 	}
 	return &hold.Rollout{Spec: s, Opened: time.Now().UTC(), Stage: hold.Active, Resize: hold.Resize{Sets: sets}}, BadSpec(resize.Validate(sets))
+}
+
+// resolveDataService asks the API server, since the cache may trail an edit made just before the start.
+func (w *World) resolveDataService(ctx context.Context, name string) error {
+	if name == "" {
+		return nil
+	}
+	source, err := w.Kube.CoreV1().ConfigMaps(w.Namespace).Get(ctx, policy.ConfigMapName, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		source = nil
+	} else if err != nil {
+		return fmt.Errorf("read the policy: %w", err)
+	}
+	// A policy that cannot be parsed is no fault of the spec, and stops the rollout later.
+	if p, err := parsePolicy(source); err == nil {
+		if _, err := p.DataService(name); err != nil {
+			return BadSpec(fmt.Errorf("dataService: %w", err))
+		}
+	}
+	return nil
 }
 
 // SetSight is a Sight for a rollout of StatefulSets.

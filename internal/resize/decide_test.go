@@ -16,6 +16,7 @@ import (
 	"github.com/tidegate/tidegate/internal/hold"
 	"github.com/tidegate/tidegate/internal/plan"
 	"github.com/tidegate/tidegate/internal/policy"
+	"github.com/tidegate/tidegate/internal/snapshot"
 	"github.com/tidegate/tidegate/internal/snapshot/snaptest"
 	"github.com/tidegate/tidegate/internal/spec"
 	"github.com/tidegate/tidegate/internal/status"
@@ -190,6 +191,14 @@ func TestANewMemberCountsOnceItHasJoinedAndThenTakesTheData(t *testing.T) {
 	}
 	assert.Equal(t, []string{"old-0", "new-0", "new-1"}, survivors("new-0"))
 	assert.Equal(t, []string{"new-0", "new-1"}, survivors("new-1"))
+}
+
+func TestTheDataServiceIsToldACachedMembersAddress(t *testing.T) {
+	s := newScene()
+	s.set("db", "abc", 2)
+	s.Cluster.Put(snapshot.Trim(snaptest.Edit(s.b, s.Cluster.Pod("default", "db-2"), func(pod *corev1.Pod) { pod.Status.PodIP = "127.0.0.2" })))
+	s.r.Spec.DataService, s.r.Resize.Leaving = "logs", &hold.Departure{Ordinal: 2}
+	assert.Equal(t, data.Member{Namespace: "default", Pod: "db-2", IP: "127.0.0.2", Ready: true}, s.next().Drain.Member)
 }
 
 func TestAnImpairedZoneNeitherLosesMembersNorLendsThemToTheBudget(t *testing.T) {

@@ -16,7 +16,7 @@ func trimPod(pod *corev1.Pod) *corev1.Pod {
 		Spec:       trimPodSpec(&pod.Spec),
 		Status: corev1.PodStatus{
 			Phase: status.Phase, Reason: status.Reason, Message: status.Message,
-			StartTime: status.StartTime, NominatedNodeName: status.NominatedNodeName,
+			StartTime: status.StartTime, NominatedNodeName: status.NominatedNodeName, PodIP: status.PodIP,
 			// A decoder leaves spare capacity behind a slice.
 			Conditions:            slices.Clone(status.Conditions),
 			ContainerStatuses:     trimStatuses(status.ContainerStatuses, pod.Spec.Containers),
