@@ -287,6 +287,8 @@ func TestKarpenterClaimsThatCannotLaunchAreDeletedSoon(t *testing.T) {
 	c.requireCurrent(1, old)
 }
 
+const eagerConsolidation = `{"disruption":{"consolidateAfter":"0s","budgets":[{"nodes":"100%"},{"nodes":"0","reasons":["Drifted"]}]}}`
+
 func TestKarpenterConsolidationTakesNeitherTheOldNodeNorTheSpare(t *testing.T) {
 	c := newNodePoolCluster(t, karpenter.Pool{Nodes: 3})
 	old := c.NodeNames()
@@ -305,7 +307,7 @@ func TestKarpenterConsolidationTakesNeitherTheOldNodeNorTheSpare(t *testing.T) {
 	require.Len(t, c.NodeNames(), 4)
 	kept := slices.DeleteFunc(c.NodeNames(), func(name string) bool { return name == old[2] })
 
-	c.patchNodePool(`{"disruption":{"consolidateAfter":"0s","budgets":[{"nodes":"100%"},{"nodes":"0","reasons":["Drifted"]}]}}`)
+	c.patchNodePool(eagerConsolidation)
 	blocked := time.Now()
 	c.WaitNodes(3) // Consolidation is at work: it takes the one empty node that has no shield.
 	for time.Since(blocked) < 90*time.Second {
@@ -319,9 +321,34 @@ func TestKarpenterConsolidationTakesNeitherTheOldNodeNorTheSpare(t *testing.T) {
 	c.requireUnmarked()
 }
 
+func TestKarpenterConsolidationDoesNotMovePodsToASpareBeforeTheCordon(t *testing.T) {
+	c := newNodePoolCluster(t, karpenter.Pool{Nodes: 2})
+	old := c.NodeNames()
+	c.DeployOn(old[0], workload.Deployment("web", 1, workload.CPU("1")))
+	c.Create(workload.DaemonSet("agent", workload.Annotate(kubelet.Ready, "false")))
+	c.WaitPods("agent", 2, func(*corev1.Pod) bool { return true })
+	c.Drift()
+
+	r := c.rollNodePool("pauseAfter: 1s\nnodes: [" + old[0] + "]")
+	r.paused(status.ReplacementNotReady)
+	c.WaitNodes(3)
+	c.patchNodePool(eagerConsolidation)
+	c.WaitNodes(2)
+	c.Eventually(func(t *assert.CollectT) {
+		events := c.Kubectl("get", "events", "--field-selector=reason=DisruptionBlocked,involvedObject.name="+old[0])
+		assert.Contains(t, events.Stdout, mark.DoNotDisrupt)
+	})
+	assert.False(t, cordoned(c.Node(old[0])))
+	assert.Equal(t, old[0], c.Pods("web")[0].Spec.NodeName)
+
+	r.send(status.SignalAbort, "")
+	r.ends(status.Aborted)
+	c.WaitNodes(1)
+	c.requireUnmarked()
+}
+
 func TestKarpenterStaticPoolRollsOnlyUnderTerminateOnly(t *testing.T) {
 	c := newNodePoolCluster(t, karpenter.Pool{Nodes: 2, Static: true})
-	c.fill(2)
 	old := c.NodeNames()
 	c.limit(1, 0)
 	c.Drift()
@@ -334,6 +361,7 @@ func TestKarpenterStaticPoolRollsOnlyUnderTerminateOnly(t *testing.T) {
 	}
 	c.requireCounts(0, 0)
 
+	c.fill(2)
 	c.rollNodePool("strategy: TerminateOnly").ends(status.Completed)
 	c.requireCounts(0, 2)
 	c.requireCurrent(2, old)

@@ -80,6 +80,7 @@ func Exclude(node *corev1.Node, owner Owner, now time.Time) {
 // Uncordon reverses Claim, Cordon and Exclude. A cordon that was there before stays.
 func Uncordon(node *corev1.Node, owner Owner) {
 	delete(node.Annotations, touchKey)
+	stopAwaiting(node, TargetKey(owner.Rollout))
 	h, ok := Held(node)
 	if !ok || h.Owner != owner {
 		return

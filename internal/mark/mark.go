@@ -42,6 +42,7 @@ func untarget(node *corev1.Node, key string) {
 	delete(node.Labels, key)
 	delete(node.Annotations, key)
 	removeTaint(node, key)
+	stopAwaiting(node, key)
 }
 
 // Targeted reports whether any rollout means to empty the node.

@@ -24,7 +24,8 @@ type shield struct {
 func reshield(node *corev1.Node) {
 	_, held := node.Annotations[holdKey]
 	_, spare := node.Annotations[spareKey]
-	needed := held || spare || FencedBy(node) != ""
+	_, awaiting := node.Annotations[awaitingKey]
+	needed := held || spare || awaiting || FencedBy(node) != ""
 	prior, raised := read[shield](node, shieldKey)
 	switch {
 	case needed && !raised:

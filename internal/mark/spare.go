@@ -2,7 +2,10 @@ package mark
 
 import corev1 "k8s.io/api/core/v1"
 
-const spareKey = Prefix + "spare-for"
+const (
+	spareKey    = Prefix + "spare-for"
+	awaitingKey = Prefix + "awaiting-spare"
+)
 
 // Spare is the mark on a node that a rollout has launched and still answers for.
 type Spare struct {
@@ -24,6 +27,23 @@ func AsSpare(node *corev1.Node, spare Spare) {
 func Adopt(node *corev1.Node, rollout string) {
 	if s, ok := SpareOf(node); ok && s.Rollout == rollout {
 		delete(node.Annotations, spareKey)
+		reshield(node)
+	}
+}
+
+// AwaitSpare shields a target of Karpenter's while its replacement starts. The empty replacement has
+// room for its pods, so consolidation would drain it past our budget. Uncordon and Untarget both
+// reverse it, and it does nothing after Untarget, so a late attempt leaves nothing behind.
+func AwaitSpare(node *corev1.Node, rollout string) {
+	if karpenters(node) && node.Annotations[TargetKey(rollout)] == rollout {
+		node.Annotations[awaitingKey] = rollout
+		reshield(node)
+	}
+}
+
+func stopAwaiting(node *corev1.Node, targetKey string) {
+	if rollout, ok := node.Annotations[awaitingKey]; ok && TargetKey(rollout) == targetKey {
+		delete(node.Annotations, awaitingKey)
 		reshield(node)
 	}
 }

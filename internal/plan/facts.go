@@ -151,7 +151,7 @@ func (f *Facts) Contested(r *hold.Rollout, ref pool.Ref, zone string) *status.Bl
 	if state := f.Pools[ref]; state != nil && len(state.Rivals) > 0 {
 		return &status.Blocker{
 			Reason: status.CompetingController, Objects: []string{string(ref)},
-			Message: state.Rivals[0].Message, Remedies: []status.Remedy{status.Fix(state.Rivals[0].Remedy)},
+			Message: state.Rivals[0].Message, Remedies: []status.Remedy{status.FixBy(state.Rivals[0].Remedy)},
 		}
 	}
 	return nil

@@ -57,6 +57,9 @@ func (f *Facts) Unsafe(state *pool.State, zone string) *status.Blocker {
 // refusal returns why a site can give no node now, or nil.
 func (t *trial) refusal(s site) *status.Blocker {
 	if b := t.Unsafe(s.pool, s.zone); b != nil {
+		if b.Reason == status.Misconfigured && evacuating(t.rollout) {
+			b.Remedies = []status.Remedy{status.Fix("add nodes outside the zone")} // An evacuation has no other strategy.
+		}
 		return b
 	}
 	// Our own replacements give their room back, so only a ceiling that is reached without them blocks.
@@ -89,7 +92,7 @@ func (f *Facts) headroom(state *pool.State) (room, lent int) {
 func ceiling(r *hold.Rollout, state *pool.State, message string) *status.Blocker {
 	b := &status.Blocker{
 		Reason: status.SurgeLimit, Objects: []string{string(state.Ref)}, Message: message,
-		Remedies: []status.Remedy{status.Fix(state.Ceiling.Remedy)},
+		Remedies: []status.Remedy{status.FixBy(state.Ceiling.Remedy)},
 	}
 	if !evacuating(r) {
 		b.Remedies = append(b.Remedies, status.Abort("end the rollout, and start one with strategy: TerminateOnly, which needs no extra node"))
@@ -126,12 +129,12 @@ func (t *trial) floor(a *assessment, self *hold.Hold) *status.Blocker {
 	return &status.Blocker{
 		Reason: status.Misconfigured, Objects: []string{string(state.Ref)},
 		Message:  fmt.Sprintf("%s would fall below its minimum (%s), which tidegate does not change", state.Ref, state.Floor.Limit),
-		Remedies: []status.Remedy{status.Fix(state.Floor.Remedy), status.Abort("stop at this size")},
+		Remedies: []status.Remedy{status.FixBy(state.Floor.Remedy), status.Abort("stop at this size")},
 	}
 }
 
 // sitesFor returns where an evacuation may add a node, the emptiest zone first: the node's own pool
-// or, if that has no open zone, any other.
+// or, if that has no open zone or takes no orders, any other.
 func (t *trial) sitesFor(own *pool.State) []site {
 	count := map[string]int{}
 	var ownSites, others []site
@@ -160,8 +163,8 @@ func (t *trial) sitesFor(own *pool.State) []site {
 		}
 	}
 	sites := ownSites
-	if len(sites) == 0 {
-		sites = others
+	if len(sites) == 0 || own.NoLaunch != "" {
+		sites = append(sites, others...)
 	}
 	slices.SortStableFunc(sites, func(a, b site) int { return cmp.Compare(count[a.zone]+t.added[a.zone], count[b.zone]+t.added[b.zone]) })
 	return sites

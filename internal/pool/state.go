@@ -43,7 +43,7 @@ type Bound struct {
 	Room int
 	// Limit names it with its numbers, as in "maximum size 9, desired capacity 9".
 	Limit string
-	// Remedy says how to move it, with a command that is safe to paste.
+	// Remedy says how to move it, and after a colon gives a command that is safe to paste.
 	Remedy string
 }
 

@@ -70,6 +70,16 @@ func Fix(text string) Remedy {
 	return Remedy{Text: text + "; the rollout goes on by itself"}
 }
 
+// FixBy is Fix for a text that may end in a colon and a command. The command stays last, so that it
+// can be pasted.
+func FixBy(text string) Remedy {
+	action, command, found := strings.Cut(text, ": ")
+	if !found {
+		return Fix(text)
+	}
+	return Remedy{Text: action + ", and the rollout goes on by itself: " + command}
+}
+
 // Approve is the remedy for a blocker with a Consent.
 func Approve(text string) Remedy { return Remedy{Text: text, Signal: SignalApprove} }
 

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/tidegate/tidegate/internal/hold"
 	"github.com/tidegate/tidegate/internal/mark"
 	"github.com/tidegate/tidegate/internal/plan"
@@ -85,6 +87,12 @@ func (t *task) order(ctx context.Context, state *pool.State, order *pool.Order) 
 		return err
 	}
 	need.Spare = t.spareMark()
+	if state.OnDemand {
+		_, err := t.editNode(ctx, t.h.Node, t.h.UID, infallible(func(node *corev1.Node) { mark.AwaitSpare(node, t.Rollout.ID) }))
+		if err != nil {
+			return err
+		}
+	}
 
 	callCtx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()

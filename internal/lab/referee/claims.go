@@ -148,9 +148,16 @@ func (r *Referee) claimDeleted(event auditEvent, request *claimRequest) {
 	case n == nil || r.terms.terminable.match(n.Name):
 	case len(request.objections) > 0:
 		r.breach(UnsafeTermination, "the claim of %s was deleted while %s", n.Name, strings.Join(request.objections, ", and "))
-	case event.User.Username == r.config.Karpenter && (n.Annotations[holdAnnotation] != "" || n.Annotations[spareAnnotation] != ""):
+	case event.User.Username == r.config.Karpenter && (n.Annotations[holdAnnotation] != "" || n.Annotations[spareAnnotation] != "" || r.awaited(n.Name)):
 		r.breach(CloudChoseVictim, "Karpenter took %s, which a rollout was working with", n.Name)
 	}
+}
+
+// awaited reports whether tidegate has a live claim that replaces a node.
+func (r *Referee) awaited(node string) bool {
+	return slices.ContainsFunc(slices.Collect(maps.Values(r.claims)), func(c *claim) bool {
+		return c.requested && c.replaces == node && c.ended.at.IsZero()
+	})
 }
 
 // claimLeftovers lists tidegate's marks on claims that stay.
