@@ -242,6 +242,26 @@ func TestKarpenterClaimsAreSizedForTheirPods(t *testing.T) {
 	assert.Equal(t, map[string]string{"1600m": karpenter.Small, "3100m": karpenter.Large}, got)
 }
 
+func TestKarpenterClaimThatTurnsOutTooSmallIsSwappedForALargerOne(t *testing.T) {
+	c := newNodePoolCluster(t, karpenter.Pool{Nodes: 1, MaxSize: 4})
+	old := c.NodeNames()
+	c.Deploy(workload.Deployment("web", 1, workload.CPU("1500m")))
+	c.Create(workload.DaemonSet("agent", workload.Annotate(kubelet.Ready, "false")))
+	c.patchNodePool(`{"template":{"spec":{"requirements":[]}}}`)
+	c.limit(1, 1)
+	c.Drift()
+
+	r := c.rollNodePool("")
+	c.WaitPods("agent", 2, func(*corev1.Pod) bool { return true })
+	c.Deploy(workload.Deployment("newcomer", 1, workload.CPU("1")))
+	require.NotEqual(t, old[0], c.Pods("newcomer")[0].Spec.NodeName, "it takes the replacement's room")
+	c.Kubectl("delete", "daemonset", "agent").OK()
+
+	r.ends(status.Completed)
+	c.requireCounts(2, 2)
+	c.requireCurrent(1, old)
+}
+
 func TestKarpenterLimitsPauseTheRolloutUntilTheyAreRaised(t *testing.T) {
 	c := newNodePoolCluster(t, karpenter.Pool{Nodes: 2, MaxSize: 2})
 	c.fill(2)

@@ -19,6 +19,7 @@ var (
 
 func markFully(node *corev1.Node) {
 	mark.Target(node, owner.Rollout)
+	mark.AwaitSpare(node, owner.Rollout)
 	mark.Fence(node, owner.Rollout)
 	mark.AsSpare(node, mark.Spare{Rollout: owner.Rollout, Node: "old"})
 	mark.Cordon(node, owner, snaptest.Epoch)
@@ -81,4 +82,18 @@ func TestTheStoredFormOfMarks(t *testing.T) {
 		{Key: "tidegate.dev/fence", Effect: corev1.TaintEffectNoSchedule},
 		{Key: "tidegate.dev/draining", Effect: corev1.TaintEffectNoSchedule},
 	}, node.Spec.Taints)
+}
+
+func TestOnlyATargetIsShieldedWhileItsReplacementStarts(t *testing.T) {
+	node := snaptest.New().Node("n", "a", karpenter).DeepCopy()
+	mark.AwaitSpare(node, owner.Rollout)
+	assert.Empty(t, node.Annotations, "an attempt that comes after the rollout's end")
+
+	mark.Target(node, owner.Rollout)
+	target := node.DeepCopy()
+	mark.AwaitSpare(node, owner.Rollout)
+	mark.Untarget(node, "other")
+	assert.Equal(t, "true", node.Annotations[mark.DoNotDisrupt])
+	mark.Uncordon(node, owner)
+	assert.Equal(t, target, node)
 }

@@ -180,14 +180,19 @@ func (t *trial) playOthers(self *hold.Hold, upcoming bool) (played int) {
 		}
 	}
 	for _, h := range others {
-		node := t.Held(h)
+		node, unborn := t.Held(h), ""
 		var prefer placement.Preference
 		if spare := t.Node(h.Spare); spare != nil && snapshot.NodeReady(spare) {
 			prefer.First = []string{spare.Name}
 		} else if h.Surges() {
-			prefer.First = []string{t.add(node, h.SpareZone)}
+			unborn = t.add(node, h.SpareZone)
+			prefer.First = []string{unborn}
 		}
 		t.moveAll(t.leaving(node), prefer, nil)
+		// A replacement that is sized for its own pods may have no room for any others.
+		if state := t.Pools[h.Spare.Pool]; unborn != "" && state != nil && state.OnDemand {
+			t.sim.Close(unborn)
+		}
 	}
 	return len(others) + t.placePending()
 }

@@ -25,8 +25,29 @@ func (ad *admitter) requeueBlocked() {
 		kept := h.Route == hold.Evacuate && ad.Unusable(ad.Node(h.Spare)) == ""
 		if ad.idle(h) && (h.State == hold.Reserved || kept) && ad.blocked(r, h, h) {
 			h.Revoke(hold.Requeued)
+		} else if ad.outgrown(h) {
+			// It counts as a failure, so that the tries are bounded.
+			r.Fail(h.Spare.ID + " in " + h.SpareZone + ", was too small for the pods of " + h.Node + " by the time that they could move")
+			h.Revoke(hold.Requeued)
 		}
 	}
+}
+
+// outgrown reports whether a hold's replacement was sized for less than its pods need by now, because
+// room that they counted on has gone to others. A new one would be sized afresh.
+func (ad *admitter) outgrown(h *hold.Hold) bool {
+	spare := ad.Node(h.Spare)
+	if h.Route != hold.Replace || !ad.idle(h) || spare == nil || !ad.Pools[h.Spare.Pool].OnDemand || ad.Unusable(spare) != "" {
+		return false
+	}
+	has, had := spare.Status.Allocatable, ad.Held(h).Status.Allocatable
+	smaller := has.Cpu().Cmp(*had.Cpu()) < 0 || has.Memory().Cmp(*had.Memory()) < 0 || has.Pods().Cmp(*had.Pods()) < 0
+	return smaller && ad.blocked(ad.rollout, h, h) && !ad.blocked(ad.rollout, h, unlaunched(h))
+}
+
+// unlaunched returns a hold like h whose replacement is yet to come.
+func unlaunched(h *hold.Hold) *hold.Hold {
+	return &hold.Hold{Spare: hold.Member{Pool: h.Spare.Pool}, SpareZone: h.Zone, Route: h.Route}
 }
 
 // leaveZones makes way for a disrupted node that maxZones shuts out, if it uses the slots that the
@@ -67,7 +88,7 @@ func (ad *admitter) takeSpare(a *assessment) bool {
 			return true
 		}
 		// A hold that only its own spare lets down would be admitted again, and launch for ever.
-		if unlaunched := (&hold.Hold{Spare: hold.Member{Pool: h.Spare.Pool}, SpareZone: h.Zone, Route: h.Route}); starved || ad.blocked(r, h, unlaunched) {
+		if starved || ad.blocked(r, h, unlaunched(h)) {
 			h.Revoke(hold.Requeued)
 			return true
 		}
