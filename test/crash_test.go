@@ -59,3 +59,14 @@ func TestTerminateLeavesNothingAtAnyStepThoughAnOldAttemptRunsOn(t *testing.T) {
 		}
 	}
 }
+
+func TestAWriteThatLandsLateIsNotLeftBehind(t *testing.T) {
+	t.Parallel()
+	for name, f := range map[string]fault{
+		"a size, after its repeat has been used":          {write: proxy.Resize, nth: 3, blow: landLate, upset: nothingElse},
+		"a suspension, after its rollout has been undone": {write: proxy.Suspend, nth: 1, blow: outliveKill, upset: terminateRollout},
+		"a mark, after its rollout has been recovered":    {write: proxy.Mark, nth: 1, blow: outliveKill, upset: terminateRollout},
+	} {
+		t.Run(name, func(t *testing.T) { playAll(t, f) })
+	}
+}

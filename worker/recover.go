@@ -16,6 +16,8 @@ import (
 	"github.com/tidegate/tidegate/internal/call"
 	"github.com/tidegate/tidegate/internal/hold"
 	"github.com/tidegate/tidegate/internal/ledger"
+	"github.com/tidegate/tidegate/internal/mark"
+	"github.com/tidegate/tidegate/internal/snapshot"
 	"github.com/tidegate/tidegate/internal/step"
 	"github.com/tidegate/tidegate/internal/text"
 )
@@ -39,7 +41,35 @@ func (p *process) recoverForever(ctx context.Context) {
 				p.log.Warn("cannot check for closed workflows", zap.String("rollout", rollout.ID), zap.Error(err))
 			}
 		}
+		if err := p.sweep(ctx, book); err != nil && ctx.Err() == nil {
+			p.log.Warn("cannot clear the marks of closed workflows", zap.Error(err))
+		}
 	}, min(2*p.settings.PollInterval, 20*time.Second))
+}
+
+// sweep clears marks that landed after their rollout had been undone, from a worker that has died since.
+// A rollout that this task queue did not run may be in another ledger, so its marks stay.
+func (p *process) sweep(ctx context.Context, book *hold.Book) error {
+	strays := map[string][]string{}
+	p.runner.Cache.Read(func(c *snapshot.Cluster) {
+		for _, node := range c.Nodes() {
+			for _, id := range mark.Rollouts(node) {
+				if book.Rollout(id) == nil {
+					strays[id] = append(strays[id], node.Name)
+				}
+			}
+		}
+	})
+	for id, nodes := range strays {
+		info, err := p.describe(ctx, id)
+		if err == nil && !isOpen(info) && info.GetTaskQueue() == p.settings.TaskQueue {
+			err = p.runner.Sweep(ctx, id, nodes)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (p *process) recoverRollout(ctx context.Context, rollout *hold.Rollout) error {

@@ -35,6 +35,9 @@ type Book struct {
 	NodeVersion string `json:"nodeVersion,omitempty"`
 	// PoolChanges counts our changes to each pool, so that every worker knows to read it again.
 	PoolChanges map[pool.Ref]int `json:"poolChanges,omitempty"`
+	// Guarding is until when a call that switches a hazard off may be under way. None is switched on
+	// again before then, as that call would land afterwards and stay for good.
+	Guarding time.Time `json:"guarding,omitzero"`
 }
 
 // Note says who asked for something, when and why.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -46,6 +47,9 @@ func (r *Runner) Close(ctx context.Context, req Request) (Result, error) {
 
 		if err := r.unmark(ctx, key.ID); err != nil {
 			return verdict{}, err
+		}
+		if len(rollout.Guards) > 0 && time.Now().Before(book.Guarding) {
+			return verdict{}, nil
 		}
 		if err := r.unguard(ctx, rollout.Guards); err != nil {
 			return verdict{}, err
@@ -91,4 +95,22 @@ func (r *Runner) unmark(ctx context.Context, id string) error {
 	nodes = slices.DeleteFunc(nodes, func(node *corev1.Node) bool { return !slices.Contains(mark.Rollouts(node), id) })
 	_, err = r.editNodes(ctx, names(nodes), func(node *corev1.Node) { mark.Clear(node, id) })
 	return err
+}
+
+// Sweep clears from nodes the marks of a rollout that the ledger no longer has.
+func (r *Runner) Sweep(ctx context.Context, id string, nodes []string) error {
+	for _, name := range nodes {
+		// The ledger is read after the node, so the marks of a new rollout of this ID are safe.
+		_, err := r.editNode(ctx, name, "", func(node *corev1.Node) error {
+			book, err := r.Ledger.Read(ctx)
+			if err == nil && book.Rollout(id) == nil {
+				mark.Clear(node, id)
+			}
+			return err
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }

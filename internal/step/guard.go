@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/tidegate/tidegate/internal/hold"
 	"github.com/tidegate/tidegate/internal/observe"
@@ -57,6 +58,9 @@ func (r *Runner) guardOne(ctx context.Context, key hold.Key, guard hold.Guard) e
 	if err != nil {
 		return err
 	}
+	callCtx, cancel := context.WithTimeout(context.WithoutCancel(ctx), callTimeout)
+	defer cancel()
+	var earlier, lease time.Time
 	_, err = r.Ledger.Update(ctx, func(book *hold.Book) error {
 		rollout := book.Find(key)
 		// A rollout that is closing would switch it on again after we have switched it off.
@@ -67,20 +71,25 @@ func (r *Runner) guardOne(ctx context.Context, key hold.Key, guard hold.Guard) e
 		}
 		rollout.Guard(guard)
 		book.PoolChanged(guard.Pool)
+		earlier, lease = book.Guarding, time.Now().UTC().Add(callLease)
+		book.Guarding = lease
 		return nil
 	})
 	if err != nil {
 		return err
 	}
-	ctx, cancel := finishing(ctx)
-	defer cancel()
-	if err := provider.Guard(ctx, guard.Pool.Name(), guard.Hazard); err != nil {
+	err = provider.Guard(callCtx, guard.Pool.Name(), guard.Hazard)
+	if err != nil && !errors.Is(err, pool.ErrRefused) {
 		return err
 	}
-	// An attempt that Temporal has given up on may get here after the rollout has closed.
-	book, err := r.Ledger.Read(ctx)
-	if err == nil && !slices.ContainsFunc(book.Rollouts, func(o *hold.Rollout) bool { return o.Stage != hold.Closing && slices.Contains(o.Guards, guard) }) {
-		return r.unguard(ctx, []hold.Guard{guard})
-	}
-	return err
+	// This call has been answered. One that an earlier attempt made keeps its lease.
+	ctx, cancel = finishing(ctx)
+	defer cancel()
+	_, recordErr := r.Ledger.Update(ctx, func(book *hold.Book) error {
+		if book.Guarding.Equal(lease) {
+			book.Guarding = earlier
+		}
+		return nil
+	})
+	return errors.Join(err, recordErr)
 }

@@ -60,7 +60,7 @@ type task struct {
 
 	// left is how many pods the last try waited for.
 	left int
-	// callErr is why the last terminate call failed.
+	// callErr is why the last launch or terminate call failed.
 	callErr error
 	// grace is when the spare last had an excuse: it was usable, or the rollout stood still.
 	grace time.Time

@@ -67,12 +67,20 @@ func (t *task) launch(ctx context.Context) (verdict, error) {
 		}
 		token := "tidegate-" + digest([]string{t.Rollout.ID, t.Rollout.Run}) + fmt.Sprintf("-%d", h.ID)
 		order = &pool.Order{Token: token, Zone: h.SpareZone, Blind: state.Blind, Size: state.Size, Placed: time.Now().UTC()}
+	} else if t.sizeOnItsWay() {
+		return pending, t.callErr
 	} else if order.Blind && time.Since(order.Placed) > t.rollout.Spec.ReadyTimeout.Std() {
 		return acted, t.record(ctx, func() { t.decline(pool.Launch{Declined: "its size was raised, and it launched nothing"}) })
 	} else if order.Blind && time.Since(t.polled) < t.Interval {
 		return t.waiting(status.LaunchFailed, string(state.Ref)+" has been asked for a node and has not launched it yet", "wait for it"), nil
 	}
 	return acted, t.order(ctx, state, order)
+}
+
+// sizeOnItsWay reports whether an earlier call may yet set the pool's size. A token makes a late launch
+// harmless, but a size that lands after its repeat overwrites whatever has happened since.
+func (t *task) sizeOnItsWay() bool {
+	return t.h.Order != nil && t.h.Order.Blind && time.Now().Before(t.h.Calling)
 }
 
 // order places an order, or repeats it.
@@ -98,6 +106,9 @@ func (t *task) order(ctx context.Context, state *pool.State, order *pool.Order) 
 	defer cancel()
 	lease := time.Now().UTC().Add(callLease)
 	err = t.update(ctx, func() bool {
+		if t.sizeOnItsWay() {
+			return false
+		}
 		if t.h.Order == nil {
 			t.h.State, t.h.Order = hold.Launched, order
 			if t.h.Saw(newest); order.Blind {
@@ -114,7 +125,7 @@ func (t *task) order(ctx context.Context, state *pool.State, order *pool.Order) 
 	}
 
 	launch, err := provider.Launch(callCtx, state.Ref.Name(), *t.h.Order, need)
-	if err != nil {
+	if t.callErr = err; err != nil {
 		return err
 	}
 	t.polled = time.Now()
