@@ -94,8 +94,9 @@ func sortError(ctx context.Context, err error) error {
 	if _, bad := errors.AsType[observe.SpecError](err); bad {
 		return temporal.NewNonRetryableApplicationError(err.Error(), call.InvalidSpec, nil)
 	}
-	if err != nil && errors.Is(context.Cause(ctx), errStopping) {
-		return temporal.NewApplicationErrorWithOptions(errStopping.Error(), "WorkerStopping",
+	// A wait that is cut short is routine, and is kept out of the error logs and metrics.
+	if err != nil && ctx.Err() != nil {
+		return temporal.NewApplicationErrorWithOptions(context.Cause(ctx).Error(), "Interrupted",
 			temporal.ApplicationErrorOptions{Category: temporal.ApplicationErrorCategoryBenign})
 	}
 	return err

@@ -2,6 +2,7 @@ package evict
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -110,6 +111,9 @@ func Recovered(c *snapshot.Cluster, deficits map[types.UID]int) map[types.UID]in
 		if lack := min(was, desired-countServing(c.PodsOf(uid))); lack > 0 {
 			left[uid] = lack
 		}
+	}
+	if maps.Equal(left, deficits) {
+		return deficits // Nil must stay nil, or the ledger would seem to have changed.
 	}
 	return left
 }

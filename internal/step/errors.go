@@ -2,6 +2,7 @@ package step
 
 import (
 	"errors"
+	"strings"
 	"time"
 
 	"go.uber.org/zap"
@@ -29,7 +30,7 @@ func explain(err error) status.Blocker {
 	if failure, ok := errors.AsType[serviceError](err); ok {
 		return failure.blocker
 	}
-	b := status.Blocker{Reason: status.Misconfigured, Message: text.Clip(err.Error(), 600)}
+	b := status.Blocker{Reason: status.Misconfigured, Message: text.Clip(strings.ReplaceAll(err.Error(), "\n", "; "), 600)}
 	fix := ""
 	switch {
 	case errors.Is(err, observe.ErrPolicy):
