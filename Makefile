@@ -8,7 +8,11 @@ CONDA ?= $(firstword $(foreach program,micromamba mamba conda,$(shell command -v
 MISSING = $(strip $(foreach package,$(PACKAGES), \
 	$(if $(wildcard $(TOOLS)/conda-meta/$(subst =,-,$(package))-*.json),,$(package))))
 
-.PHONY: build chaos demo tools test test-long lint
+# Every target builds as a release does, so they all share one build cache.
+export CGO_ENABLED := 0
+export GOFLAGS := -trimpath $(filter-out -trimpath,$(GOFLAGS))
+
+.PHONY: api build chaos demo tools test test-long lint
 
 build:
 	go build -o bin/tidegate .
@@ -40,9 +44,15 @@ SEEDS ?= $(if $(SEED),1,50)
 chaos: tools build
 	go test -count=1 -parallel=8 -timeout=0 -v -run='^TestChaos$$' ./test -seed=$(or $(SEED),1) -seeds=$(SEEDS)
 
-lint: tools
+lint: tools api
 	"$(TOOLS)/bin/golangci-lint" run ./...
 	go vet -tags=long ./...
 	go tool workflowcheck ./workflows/...
+
+# api.txt lists the exported Go declarations. Each is kept for good, so lines are only ever added.
+api:
+	@for package in $$(go list -f '{{if ne .Name "main"}}{{.ImportPath}}{{end}}' ./... | grep -Ev '/(internal/|test$$)'); do \
+		go doc -all $$package | sed -En "s/^(func|type|var|const) .*/$${package##*/}: &/p"; \
+	done | diff api.txt - || { echo "the exported Go API differs from api.txt: '<' lines are broken promises, and '>' lines must be added" >&2; exit 1; }
 
 include engines.mk
