@@ -8,6 +8,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/tidegate/tidegate/internal/observe"
+	"github.com/tidegate/tidegate/internal/webhook"
 )
 
 // Wiring makes the pool providers and the zone reader. It must not touch the network.
@@ -31,7 +32,7 @@ func World(kube *rest.Config, settings Settings, wire Wiring) (*observe.World, e
 		return nil, err
 	}
 	return observe.NewWorld(observe.Config{
-		Clouds: clouds, REST: kube, Kube: client,
+		Clouds: clouds, REST: kube, Kube: client, Probe: webhook.Probe,
 		Namespace: settings.Namespace, Shifts: settings.ClusterARN != "", Interval: settings.PollInterval,
 	}), nil
 }

@@ -12,7 +12,6 @@ import (
 	"github.com/tidegate/tidegate/internal/check"
 	"github.com/tidegate/tidegate/internal/policy"
 	"github.com/tidegate/tidegate/internal/text"
-	"github.com/tidegate/tidegate/internal/webhook"
 )
 
 // ErrPolicy is wrapped when there is a policy and it cannot be understood.
@@ -95,7 +94,7 @@ func (w *World) Webhook(ctx context.Context, namespace string) error {
 	p := w.probes[namespace]
 	if p == nil {
 		p = &polled[struct{}]{renewed: w.polls.fire}
-		p.read = func(ctx context.Context) (struct{}, error) { return struct{}{}, webhook.Probe(ctx, w.Kube, namespace) }
+		p.read = func(ctx context.Context) (struct{}, error) { return struct{}{}, w.Probe(ctx, w.Kube, namespace) }
 		w.probes[namespace] = p
 	}
 	w.mu.Unlock()

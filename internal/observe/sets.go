@@ -16,7 +16,6 @@ import (
 	"github.com/tidegate/tidegate/internal/policy"
 	"github.com/tidegate/tidegate/internal/resize"
 	"github.com/tidegate/tidegate/internal/spec"
-	"github.com/tidegate/tidegate/internal/webhook"
 )
 
 // Owners returns the client that resizes the sets of a namespace.
@@ -85,7 +84,7 @@ func (w *World) LookAtSets(ctx context.Context, r *hold.Rollout, fresh bool) (*S
 	}
 	if r.Spec.Rebalance && r.Working() {
 		if sight.facts.WebhookErr = w.Webhook(ctx, r.Spec.Namespace); fresh {
-			sight.facts.WebhookErr = webhook.Probe(ctx, w.Kube, r.Spec.Namespace)
+			sight.facts.WebhookErr = w.Probe(ctx, w.Kube, r.Spec.Namespace)
 		}
 	}
 	owners, err := w.Owners(r.Spec.Namespace)

@@ -35,6 +35,8 @@ type Config struct {
 	Clouds
 	REST *rest.Config
 	Kube kubernetes.Interface
+	// Probe says why the API server does not reach our webhook for a namespace.
+	Probe func(ctx context.Context, kube kubernetes.Interface, namespace string) error
 	// Namespace holds the ledger and the policy.
 	Namespace string
 	// Shifts turns on the polling of zonal shifts.
