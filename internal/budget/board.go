@@ -132,7 +132,7 @@ func zoneDenial(r *hold.Rollout, zone string) *Denial {
 	}
 	var zones []string
 	for _, h := range r.Holds {
-		if !slices.Contains(zones, h.Zone) {
+		if !h.Inert() && !slices.Contains(zones, h.Zone) {
 			zones = append(zones, h.Zone)
 		}
 	}

@@ -45,8 +45,7 @@ func census(f Facts) []*unit {
 	held := map[string]*unit{}
 	var units []*unit
 	for r, h := range f.Book.Holds {
-		// A skipped node has a hold that never did anything, perhaps beside another rollout's.
-		if h.Revoked == "" || h.HasSlot() || h.Surges() {
+		if !h.Inert() {
 			u := &unit{name: h.Node, pool: h.Member.Pool, zone: h.Zone, rollout: r, hold: h}
 			if h.Revoked == "" {
 				u.trouble = "gone" // Until its Node is found below.

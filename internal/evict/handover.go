@@ -23,7 +23,7 @@ func (r Rules) Handover(pod *corev1.Pod) bool {
 	return slices.ContainsFunc(r.peers(pod), func(peer *corev1.Pod) bool {
 		// A primary is not handed to a peer that is itself being drained, and that peer waits for no such primary.
 		node := r.Cluster.Node(peer.Spec.NodeName)
-		return serving(peer) && (!postgres(pod) || node == nil || !node.Spec.Unschedulable)
+		return Serves(peer) && (!postgres(pod) || node == nil || !node.Spec.Unschedulable)
 	})
 }
 
@@ -51,4 +51,5 @@ func postgres(pod *corev1.Pod) bool {
 }
 
 // serving reports whether a pod is ready and not on its way out.
-func serving(pod *corev1.Pod) bool { return snapshot.PodReady(pod) && pod.DeletionTimestamp == nil }
+// Serves reports whether a pod is ready and not on its way out.
+func Serves(pod *corev1.Pod) bool { return snapshot.PodReady(pod) && pod.DeletionTimestamp == nil }

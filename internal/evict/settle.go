@@ -45,7 +45,7 @@ func (s *Settling) settled(r Rules, w Workload, unplaced bool) bool {
 	ready := map[types.UID]bool{}
 	var unready []types.UID
 	for _, pod := range pods {
-		if ready[pod.UID] = serving(pod); !ready[pod.UID] {
+		if ready[pod.UID] = Serves(pod); !ready[pod.UID] {
 			unready = append(unready, pod.UID)
 		}
 	}

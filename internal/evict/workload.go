@@ -59,7 +59,7 @@ func Serving(c *snapshot.Cluster, pods []*corev1.Pod) []Workload {
 	var workloads []Workload
 	for _, pod := range pods {
 		w, ok := WorkloadOf(c, pod)
-		if ok && serving(pod) && len(placement.LocalVolumes(c, pod)) == 0 && !slices.Contains(workloads, w) {
+		if ok && Serves(pod) && len(placement.LocalVolumes(c, pod)) == 0 && !slices.Contains(workloads, w) {
 			workloads = append(workloads, w)
 		}
 	}
@@ -160,7 +160,7 @@ func schedulerVerdict(pod *corev1.Pod) *corev1.PodCondition {
 func nameAiling(b *status.Blocker, pods []*corev1.Pod) bool {
 	var causes []string
 	for _, pod := range pods {
-		if serving(pod) || snapshot.Finished(pod) {
+		if Serves(pod) || snapshot.Finished(pod) {
 			continue
 		}
 		if causes = append(causes, Name(pod)+" "+Ailment(pod)); len(causes) <= 3 && !slices.Contains(b.Objects, PodObject(pod)) {
@@ -192,7 +192,7 @@ func Ailment(pod *corev1.Pod) string {
 func countServing(pods []*corev1.Pod) int {
 	n := 0
 	for _, pod := range pods {
-		if serving(pod) {
+		if Serves(pod) {
 			n++
 		}
 	}

@@ -100,6 +100,10 @@ func (h *Hold) Surges() bool { return h.Spare.Pool != "" && h.Route != Refill }
 // HasSlot reports whether the hold counts as a disruption.
 func (h *Hold) HasSlot() bool { return h.Slot != 0 }
 
+// Inert reports whether the hold was given up before it did anything. A skipped node has such a hold,
+// perhaps beside another rollout's.
+func (h *Hold) Inert() bool { return h.Revoked != "" && !h.HasSlot() && !h.Surges() }
+
 // Draining reports whether the hold's pods are on their way off its node.
 func (h *Hold) Draining() bool { return h.State == Cordoned && h.Revoked == "" }
 

@@ -73,7 +73,8 @@ func (w *World) Look(ctx context.Context, book *hold.Book, scope Scope) (*Sight,
 			return c.RequiredFor.IsZero() && !slices.Contains(scope.Spec.Checks, c.Name)
 		}), scope.FreshChecks)
 	}
-	if scope.Spec.Respread && !scope.Undoing {
+	respreads := func(r *hold.Rollout) bool { return r.Fencing() && r.Spec.Respread }
+	if !scope.Undoing && (scope.Spec.Respread || slices.ContainsFunc(book.Rollouts, respreads)) {
 		f.WebhookErr = w.Webhook(ctx, "")
 	}
 	return s, ctx.Err()

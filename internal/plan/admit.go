@@ -69,6 +69,7 @@ func (f *Facts) Admit(r *hold.Rollout) Admission {
 		return ad.Admission
 	}
 	ad.requeueBlocked()
+	ad.requeueSurplus()
 	if room := ad.room(targets); room > 0 {
 		r.Queued = queued
 		ad.fill(targets, room)
@@ -78,6 +79,10 @@ func (f *Facts) Admit(r *hold.Rollout) Admission {
 	if r.Fence.Zone != "" {
 		r.Tally.Total = r.Tally.Done + r.Tally.Skipped + open
 	} else if open == 0 {
+		// Unless the pool has replaced them, and so is still too large.
+		if surplus, known := ad.surplus(); known {
+			r.Tally.Skipped = max(r.Tally.Skipped, min(surplus, r.Tally.Total-r.Tally.Done))
+		}
 		r.Tally.Done = max(r.Tally.Done, r.Tally.Total-r.Tally.Skipped)
 	}
 	return ad.Admission
@@ -89,13 +94,22 @@ func (ad *admitter) room(targets []*corev1.Node) int {
 	if len(targets) == 0 {
 		return 0
 	}
-	if b := cmp.Or(TooManyFailures(r), ad.overShrinking(targets)); b != nil {
-		ad.Blockers = append(ad.Blockers, *b)
-		return 0
-	}
 	room := maxHolds
 	for range ad.Book.Holds {
 		room--
+	}
+	if r.Stage == hold.Restoring {
+		return room // The canary and the failures were about leaving the zone.
+	}
+	if surplus, known := ad.surplus(); known {
+		room = min(room, ad.keepSize(surplus, targets))
+	}
+	if room <= 0 {
+		return 0
+	}
+	if b := cmp.Or(TooManyFailures(r), ad.overShrinking(targets)); b != nil {
+		ad.Blockers = append(ad.Blockers, *b)
+		return 0
 	}
 	canary := r.Spec.Canary
 	switch {
@@ -209,12 +223,18 @@ func (ad *admitter) judge(node *corev1.Node) *assessment {
 		return nil
 	}
 	t := ad.newTrial(r)
+	others := 0
 	if m := ad.memberOf(node); evacuating(r) || m.state.OnDemand && routeOf(r) == hold.Replace {
-		t.playOthers(nil, true) // Whether it needs a new node depends on the room that others will take.
+		others = t.playOthers(nil, true) // Whether it needs a new node depends on the room that others will take.
 	}
 	a := t.assess(node, nil)
 	if len(a.blockers) > 0 {
 		ad.stuck = append(ad.stuck, a.blockers...)
+		return nil
+	}
+	// Its room is on a node that is yet to start. A hold would only be given up again until then.
+	if others > 0 && len(a.sites) == 0 && len(ad.newTrial(r).assess(node, &hold.Hold{Route: a.route}).blockers) > 0 {
+		ad.waiting = true
 		return nil
 	}
 	return a
@@ -228,7 +248,7 @@ func (ad *admitter) unavailable(node *corev1.Node) *status.Blocker {
 		b.Reason, b.Message = status.CompetingController, "another rollout holds the node"
 	case evacuating(ad.rollout):
 		return nil
-	case m.state == nil || m.Phase == pool.Terminating:
+	case !m.alive():
 		b.Reason, b.Message = status.TerminationStalled, "the node's machine is leaving its pool, or has left it, and its Node is still there"
 	default:
 		return nil

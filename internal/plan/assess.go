@@ -107,6 +107,9 @@ func (t *trial) obstacles(a *assessment) []status.Blocker {
 			b = t.rules.Obstacle(a.node.Name, pod)
 		}
 		if b == nil {
+			if b = t.leansOnShifted(a.node.Name, pod); b != nil {
+				return append(blockers, *b)
+			}
 			continue
 		}
 		if b.Consent == "" {
@@ -157,7 +160,7 @@ func (t *trial) fitSpare(a *assessment, h *hold.Hold) []stranded {
 
 // fitElsewhere finds room outside a fenced zone, adding as few nodes as it can.
 func (t *trial) fitElsewhere(a *assessment) []stranded {
-	left := t.moveAll(a.pods, placement.Preference{}, a.noteUnknown)
+	left := t.moveAll(slices.Concat(a.pods, t.displaced(a.pods)), placement.Preference{}, a.noteUnknown)
 	a.needRoom = podsOf(left)
 	var refused *status.Blocker
 	for progress := true; progress && len(left) > 0; {
@@ -185,7 +188,8 @@ func (t *trial) fitElsewhere(a *assessment) []stranded {
 	if len(left) > 0 {
 		a.block(refused)
 	}
-	return left
+	// Pods that are Pending already lose nothing by the drain, so they do not hold it up.
+	return filter(left, func(s stranded) bool { return !unscheduled(s.pod) })
 }
 
 // template returns a node that shows what a pool launches, or nil if it has none.

@@ -72,7 +72,8 @@ func (f *Facts) Next(d Drain) Batch {
 	}
 
 	var waiting []*corev1.Pod
-	for _, pod := range b.leaving(d.Node) {
+	leaving := b.leaving(d.Node)
+	for _, pod := range leaving {
 		if pod.DeletionTimestamp == nil && !d.Evicted[pod.UID] {
 			waiting = append(waiting, pod)
 		} else {
@@ -95,6 +96,11 @@ func (f *Facts) Next(d Drain) Batch {
 	if len(b.stranded) > 0 {
 		b.strand(len(b.Blockers) > lingering, lingering > 0)
 	}
+	for _, pod := range b.unsteered(leaving) {
+		if _, refused := d.Refused[pod.UID]; !refused && !d.Evicted[pod.UID] {
+			b.Evict = append(b.Evict, pod)
+		}
+	}
 	return b.Batch
 }
 
@@ -111,7 +117,7 @@ func (b *batcher) linger(pod *corev1.Pod) {
 }
 
 func (b *batcher) consider(pod *corev1.Pod) {
-	if obstacle := b.rules.Obstacle(b.Drain.Node.Name, pod); obstacle != nil {
+	if obstacle := cmp.Or(b.rules.Obstacle(b.Drain.Node.Name, pod), b.leansOnShifted(b.Drain.Node.Name, pod)); obstacle != nil {
 		b.Blockers = append(b.Blockers, *obstacle)
 		return
 	}
@@ -153,12 +159,21 @@ func (b *batcher) noRoom(pod *corev1.Pod) *status.Blocker {
 	case refused && (words != "" || pdb == nil):
 		wait = b.rules.Denied(b.Drain.Node.Name, pod, cmp.Or(words, "the pod or its PDB has just changed"))
 	// A handover pod is tried now and then regardless, since the refusal is what tells its operator to act.
-	case refused, pdb != nil && evict.Room(pdb) <= b.drawn[pdb] && (b.Asked[pod.UID] || !b.rules.Handover(pod)):
+	case refused, pdb != nil && b.room(pdb) <= b.drawn[pdb] && (b.Asked[pod.UID] || !b.rules.Handover(pod)):
 		wait = b.rules.NoRoom(b.Drain.Node.Name, pod, pdb)
 	default:
 		return nil
 	}
 	return &wait
+}
+
+// room is what a PDB allows, less the health that it owes to pods in an impaired zone.
+func (b *batcher) room(pdb *policyv1.PodDisruptionBudget) int {
+	if len(b.Impaired) == 0 {
+		return evict.Room(pdb)
+	}
+	shifted, _ := b.shifted(b.Cluster.PodsUnder(pdb))
+	return evict.Room(pdb) - shifted
 }
 
 func (b *batcher) take(pod *corev1.Pod) {

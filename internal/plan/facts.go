@@ -38,6 +38,8 @@ type member struct {
 	state *pool.State
 }
 
+func (m member) alive() bool { return m.state != nil && m.Phase != pool.Terminating }
+
 // memberOf finds a node's machine. A node of no known pool has a nil state.
 func (f *Facts) memberOf(node *corev1.Node) member {
 	if f.members == nil {
@@ -93,7 +95,7 @@ func (f *Facts) Halt(r *hold.Rollout) *status.Blocker {
 			Reason: status.Requested, Message: "the rollout was paused" + attribution(r.Paused), Manual: true,
 			Remedies: []status.Remedy{status.Resume("go on")},
 		}
-	case evacuating(r) && r.Stage != hold.Aborting:
+	case evacuating(r):
 		return nil
 	case f.ZonesErr != nil:
 		return &status.Blocker{
@@ -148,7 +150,8 @@ func (f *Facts) Contested(r *hold.Rollout, ref pool.Ref, zone string) *status.Bl
 	if b := f.Closed(zone); b != nil {
 		return b
 	}
-	if state := f.Pools[ref]; state != nil && len(state.Rivals) > 0 {
+	// A restore removes only nodes that it has launched and shielded, which an OnDemand pool leaves alone.
+	if state := f.Pools[ref]; state != nil && len(state.Rivals) > 0 && (r.Spec.Kind != spec.EvacuateZone || !state.OnDemand) {
 		return &status.Blocker{
 			Reason: status.CompetingController, Objects: []string{string(ref)},
 			Message: state.Rivals[0].Message, Remedies: []status.Remedy{status.FixBy(state.Rivals[0].Remedy)},

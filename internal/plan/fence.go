@@ -138,7 +138,7 @@ func (f *Facts) evacuationTargets(r *hold.Rollout) ([]*corev1.Node, error) {
 		return nil, fmt.Errorf("zone: the cluster has no node in %q; its zones are %s", zone, text.List(zones, 10))
 	}
 	for _, o := range f.Book.Rollouts {
-		if o.Key != r.Key && o.Fence.Zone == zone {
+		if o.Key != r.Key && o.Fence.Zone == zone && (o.Stage == hold.Opening || o.Stage == hold.Active) {
 			return nil, fmt.Errorf("zone: %s is already being evacuated by %s", zone, o.ID)
 		}
 	}

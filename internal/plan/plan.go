@@ -127,7 +127,7 @@ func (b *builder) start(targets []*corev1.Node) {
 	}
 	if r.Fence.Zone != "" {
 		b.block(cmp.Or(b.fenceRefusal(r), b.fenceTrouble(r, 0)))
-		r.Fence.Raised = b.Now
+		r.Fence.Raised, b.WebhookErr = b.Now, nil // The rest is played as it would go once those are mended.
 		for node := range b.Cluster.NodesLabelled(corev1.LabelTopologyZone, r.Fence.Zone) {
 			b.sim.Taint(node.Name, mark.FenceTaint())
 		}

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/tidegate/tidegate/internal/hold"
 	"github.com/tidegate/tidegate/internal/snapshot/snaptest"
 	"github.com/tidegate/tidegate/internal/status"
 )
@@ -116,4 +117,33 @@ func BenchmarkBuild(b *testing.B) {
 			}
 		})
 	}
+}
+
+func TestAScaleDownDoesNotEndBelowItsGoalWhenOthersRemoveNodes(t *testing.T) {
+	s := newScene(t, 6)
+	r := s.open("r", shrinkSpec(4)+"\nbudget: {maxDisrupted: 2}")
+	s.facts().Admit(r)
+	require.Equal(t, []string{"n0", "n1"}, heldNodes(r))
+
+	s.leave("n5")
+	s.facts().Admit(r)
+	assert.Equal(t, []hold.Outcome{hold.Done, hold.Requeued}, []hold.Outcome{r.Holds[0].Outcome(), r.Holds[1].Outcome()})
+
+	r.Release(r.Holds[1], s.now)
+	s.facts().Admit(r)
+	assert.Equal(t, []string{"n0"}, heldNodes(r))
+
+	s.leave("n0")
+	r.Release(r.Holds[0], s.now)
+	assert.Equal(t, []Marking{{Node: "n1"}}, s.facts().Admit(r).Marks)
+}
+
+func TestAScaleDownWhoseTargetThePoolReplacesEndsPartial(t *testing.T) {
+	s := newScene(t, 3)
+	r := s.open("r", shrinkSpec(2))
+	s.leave("n0")
+	s.join("substitute", "a", "")
+
+	assert.Zero(t, s.facts().Admit(r).Pending)
+	assert.Equal(t, hold.Tally{Total: 1, Skipped: 1}, r.Tally)
 }

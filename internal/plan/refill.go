@@ -12,7 +12,6 @@ import (
 	"github.com/tidegate/tidegate/internal/mark"
 	"github.com/tidegate/tidegate/internal/placement"
 	"github.com/tidegate/tidegate/internal/pool"
-	"github.com/tidegate/tidegate/internal/snapshot"
 	"github.com/tidegate/tidegate/internal/status"
 	"github.com/tidegate/tidegate/internal/steer"
 	"github.com/tidegate/tidegate/internal/text"
@@ -23,9 +22,12 @@ import (
 func (t *trial) fitRefill(a *assessment) []stranded {
 	state := a.member.state
 	zone := refillZone(a.member)
-	if b := t.Closed(zone); b != nil {
-		a.block(b)
-		return nil
+	for _, possible := range refillZones(a.member) {
+		if b := t.Closed(possible); b != nil {
+			b.Message += fmt.Sprintf("; %s may refill there", state.Ref)
+			a.block(b)
+			return nil
+		}
 	}
 	if provisions(state) {
 		t.add(a.node, zone)
@@ -67,14 +69,20 @@ func (t *trial) refill(node *corev1.Node, zone string, pods []*corev1.Pod) []str
 	return t.moveAll(pods, placement.Preference{First: []string{fresh}}, nil)
 }
 
-// refillZone returns where a pool will launch once it has lost this member.
-func refillZone(m member) string {
-	if m.state.OnDemand {
-		return m.Zone
+// refillZone returns where a pool is likeliest to launch once it has lost this member.
+func refillZone(m member) string { return nearest(m.Zone, refillZones(m)) }
+
+// refillZones returns where it may.
+func refillZones(m member) []string {
+	switch {
+	case m.state.OnDemand:
+		return []string{m.Zone}
+	case m.state.Unbalanced:
+		return m.state.Zones
 	}
 	after := *m.state
 	after.Members = slices.DeleteFunc(slices.Clone(after.Members), func(o pool.Member) bool { return o.ID == m.ID })
-	return nearest(m.Zone, after.EmptiestZones())
+	return after.EmptiestZones()
 }
 
 // group is some pods of which only so many may be away at once: a PDB's, or a workload's.
@@ -164,7 +172,7 @@ func (t *trial) crowded(a *assessment, self *hold.Hold) *status.Blocker {
 			pods, expected = t.Cluster.PodsUnder(g.pdb), g.capacity+int(g.pdb.Status.DesiredHealthy)
 		}
 		staying := filter(pods, func(p *corev1.Pod) bool {
-			return snapshot.PodReady(p) && p.DeletionTimestamp == nil && !inFlight[p.Spec.NodeName]
+			return evict.Serves(p) && !inFlight[p.Spec.NodeName]
 		})
 		if away := expected - len(staying); away > 0 && away+len(g.pods) > g.capacity {
 			return awaitOthers(a.node.Name, fmt.Sprintf("its pods need a refill and share %s with another node in flight", g))

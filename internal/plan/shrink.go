@@ -12,6 +12,7 @@ import (
 	"github.com/tidegate/tidegate/internal/hold"
 	"github.com/tidegate/tidegate/internal/mark"
 	"github.com/tidegate/tidegate/internal/placement"
+	"github.com/tidegate/tidegate/internal/pool"
 	"github.com/tidegate/tidegate/internal/snapshot"
 	"github.com/tidegate/tidegate/internal/spec"
 	"github.com/tidegate/tidegate/internal/status"
@@ -87,6 +88,55 @@ func (t *trial) byCost(nodes []*corev1.Node) []*corev1.Node {
 		costs[node] = t.cost(node)
 	}
 	return slices.SortedStableFunc(slices.Values(nodes), func(a, b *corev1.Node) int { return costs[a].compare(costs[b]) })
+}
+
+// surplus returns by how many members a scale-down's pools exceed its goal, once the holds in flight
+// are done. Others may have removed nodes since the targets were chosen.
+func (ad *admitter) surplus() (surplus int, known bool) {
+	r := ad.rollout
+	if r.Spec.Kind != spec.ScaleDownNodes || r.Spec.To == nil {
+		return 0, false
+	}
+	passing := map[hold.Member]bool{}
+	for _, h := range ad.Book.Holds {
+		switch {
+		case h.Route == hold.Remove && h.Outcome() == hold.Done, h.Route == hold.Replace && h.State == hold.Committed:
+			passing[h.Member] = true
+		case h.Route == hold.Replace:
+			passing[h.Spare] = true
+		}
+	}
+	for _, ref := range r.Pools {
+		surplus += ad.Pools[ref].Unfilled
+		for _, m := range ad.Pools[ref].Members {
+			if m.Phase != pool.Terminating && !passing[hold.Member{Pool: ref, ID: m.ID}] {
+				surplus++
+			}
+		}
+	}
+	return surplus - *r.Spec.To, true
+}
+
+// requeueSurplus gives up the latest holds of a scale-down that would now end below its goal.
+func (ad *admitter) requeueSurplus() {
+	surplus, _ := ad.surplus()
+	for _, h := range slices.Backward(ad.rollout.Holds) {
+		// A machine that has gone already is not one that can be kept.
+		if node := ad.Held(h); surplus < 0 && h.Revoked == "" && h.State != hold.Committed && node != nil && ad.memberOf(node).alive() {
+			h.Revoke(hold.Requeued)
+			surplus++
+		}
+	}
+}
+
+// keepSize returns how many more nodes may go. With none, and none in flight, the targets are let off.
+func (ad *admitter) keepSize(surplus int, targets []*corev1.Node) int {
+	if surplus <= 0 && len(ad.rollout.Holds) == 0 {
+		for _, node := range targets {
+			ad.Marks = append(ad.Marks, Marking{Node: node.Name})
+		}
+	}
+	return surplus
 }
 
 // overShrinking blocks a scale-down, before it evicts anything, if its pods would not all fit in the end.

@@ -140,6 +140,9 @@ func (t *trial) sitesFor(own *pool.State) []site {
 	var ownSites, others []site
 	for _, ref := range t.rollout.Pools {
 		state := t.Pools[ref]
+		if state == nil {
+			continue // Another rollout is asking, and has read only the pools that have holds.
+		}
 		for _, m := range state.Members {
 			if m.Phase != pool.Terminating {
 				count[m.Zone]++

@@ -77,7 +77,7 @@ func (f *Facts) poolNodes(refs []pool.Ref) []*corev1.Node {
 	}
 	return filter(f.Cluster.Nodes(), func(n *corev1.Node) bool {
 		m := f.memberOf(n)
-		return m.state != nil && slices.Contains(refs, m.state.Ref) && m.Phase != pool.Terminating && !spares[hold.Member{Pool: m.state.Ref, ID: m.ID}]
+		return m.alive() && slices.Contains(refs, m.state.Ref) && !spares[hold.Member{Pool: m.state.Ref, ID: m.ID}]
 	})
 }
 

@@ -102,7 +102,7 @@ func (t *trial) successor(pod *corev1.Pod) *corev1.Pod {
 	respread := false
 	for _, r := range t.Book.Rollouts {
 		if r.Fencing() {
-			fenced, respread = append(fenced, r.Fence.Zone), respread || r.Spec.Respread
+			fenced, respread = append(fenced, r.Fence.Zone), respread || r.Spec.Respread && t.WebhookErr == nil
 		}
 	}
 	if pod = steer.Undo(pod); !respread || !slices.ContainsFunc(pod.Spec.TopologySpreadConstraints, steer.HardZoneSpread) {
@@ -162,7 +162,7 @@ func (t *trial) shut(node string) {
 func (t *trial) placePending() (placed int) {
 	pending := t.Cluster.Unscheduled()
 	for _, pod := range pending[:min(len(pending), maxPending)] {
-		if pod.DeletionTimestamp == nil && !snapshot.DaemonPod(pod) && t.sim.Place(pod, placement.Preference{}).Outcome == placement.Fits {
+		if pod.DeletionTimestamp == nil && !snapshot.DaemonPod(pod) && t.sim.NodeOf(pod) == "" && t.sim.Place(pod, placement.Preference{}).Outcome == placement.Fits {
 			placed++
 		}
 	}
@@ -188,7 +188,11 @@ func (t *trial) playOthers(self *hold.Hold, upcoming bool) (played int) {
 			unborn = t.add(node, h.SpareZone)
 			prefer.First = []string{unborn}
 		}
-		t.moveAll(t.leaving(node), prefer, nil)
+		pods := t.leaving(node)
+		if h.Route == hold.Evacuate {
+			pods = append(pods, t.displaced(pods)...)
+		}
+		t.moveAll(pods, prefer, nil)
 		// A replacement that is sized for its own pods may have no room for any others.
 		if state := t.Pools[h.Spare.Pool]; unborn != "" && state != nil && state.OnDemand {
 			t.sim.Close(unborn)

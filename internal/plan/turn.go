@@ -49,7 +49,7 @@ func (b *batcher) turn(pod *corev1.Pod) *status.Blocker {
 
 	expected, staying, below := b.rules.Expected(w), 0, 0
 	for _, sibling := range b.Cluster.PodsOf(w.UID) {
-		if !snapshot.PodReady(sibling) || sibling.DeletionTimestamp != nil || b.going[sibling.UID] {
+		if !evict.Serves(sibling) || b.going[sibling.UID] {
 			continue
 		}
 		if ordinal(sibling) < ordinal(pod) {

@@ -24,6 +24,8 @@ type State struct {
 	Blind bool
 	// OnDemand pools have no fixed size. They launch when pods need room, and do not refill.
 	OnDemand bool
+	// Unbalanced pools refill in any of their zones, where others choose the emptiest.
+	Unbalanced bool
 	// NoLaunch, when set, says why this pool cannot safely take an Order at all.
 	NoLaunch string
 

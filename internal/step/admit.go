@@ -147,7 +147,8 @@ func (r *Runner) admit(ctx context.Context, book *hold.Book, rollout *hold.Rollo
 	if err := decide(rehearsal); err != nil {
 		return verdict{}, nil, err
 	}
-	if len(queue.Holds) > 0 && !admission.Halted || queue.Fenced {
+	// The fence goes up first, so that trouble with a pool cannot keep the zone open.
+	if len(admission.Marks) == 0 && (len(queue.Holds) > 0 && !admission.Halted || queue.Fenced) {
 		if safe, err := r.guard(ctx, book, rollout, sight); !safe {
 			return pending, nil, err
 		}

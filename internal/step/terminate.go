@@ -59,7 +59,7 @@ func (t *task) retire(ctx context.Context, m hold.Member, shrink bool) (verdict,
 		if v, err := t.empty(ctx, s); !v.done || err != nil {
 			return v, err
 		}
-	} else if b, err := t.halted(s.Pool, s.member.Zone); b != nil || err != nil {
+	} else if b, err := t.halted(s.Pool, s.member.Zone); b != nil && !t.stillborn(s) || err != nil {
 		return stop(b, err)
 	}
 	if shrink && (s.state.Blind || t.locked(m.Pool)) {
@@ -68,6 +68,12 @@ func (t *task) retire(ctx context.Context, m hold.Member, shrink bool) (verdict,
 		}
 	}
 	return acted, t.end(ctx, s, shrink)
+}
+
+// stillborn reports whether a spare is only a request that its pool has declined. Taking that back ends
+// no machine, and leaving it stalls all of Karpenter's provisioning, so no pause holds it up.
+func (t *task) stillborn(s subject) bool {
+	return t.undoing && t.h.Revoked != "" && s.member.Declined != "" && s.member.ProviderID == ""
 }
 
 // ended deals with a machine that is going or gone, though no termination of ours is on record.
@@ -164,7 +170,7 @@ func (t *task) end(ctx context.Context, s subject, shrink bool) error {
 	before := t.h.State
 	err = t.update(ctx, func() bool {
 		h := t.h
-		if !t.mayAct() || shrink && t.locked(s.Pool) || h.Terminated == s.ID || time.Now().Before(h.Calling) || s.Member != h.Member && s.Member != h.Spare {
+		if !t.mayAct() && !t.stillborn(s) || shrink && t.locked(s.Pool) || h.Terminated == s.ID || time.Now().Before(h.Calling) || s.Member != h.Member && s.Member != h.Spare {
 			return false
 		}
 		if before = h.State; s.Member == h.Member {

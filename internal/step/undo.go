@@ -81,10 +81,13 @@ func (t *task) putBack(ctx context.Context) error {
 
 // keepsSpare reports whether an evacuation has use for the spare of a hold that it gives up.
 func (t *task) keepsSpare() (keep bool, err error) {
-	if t.h.Route != hold.Evacuate || !t.rollout.Working() {
+	if t.h.Route != hold.Evacuate {
 		return false, nil
 	}
-	err = t.decide(func(f *plan.Facts) { keep = f.Unusable(f.Node(t.h.Spare)) == "" })
+	err = t.decide(func(f *plan.Facts) {
+		// Not even an abort takes capacity away while a zone is impaired.
+		keep = (t.rollout.Working() || len(f.Impaired) > 0 || f.ZonesErr != nil) && f.Unusable(f.Node(t.h.Spare)) == ""
+	})
 	return keep, err
 }
 

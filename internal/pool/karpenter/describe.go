@@ -60,6 +60,7 @@ func describe(np *nodePool, claims []*nodeClaim, now time.Time) *pool.State {
 	state.Ceiling, state.Floor = usage.ceiling(), pool.Bound{Room: state.Size}
 	if np.static() {
 		state.Size, state.Unfilled = *np.Spec.Replicas, max(0, *np.Spec.Replicas-state.Size)
+		state.Unbalanced = true
 		state.Floor = pool.Bound{
 			Limit:  fmt.Sprintf("%s: %s", text.Count(state.Size, "replica"), cannotShrink),
 			Remedy: "leave the choice and the drain to Karpenter: kubectl scale nodepool " + text.Shell(np.Name) + " --replicas=N",
