@@ -30,14 +30,15 @@ func (w *World) Policy() (*policy.Policy, error) {
 	defer w.mu.Unlock()
 	if source != w.policy.source || w.policy == (parsedPolicy{}) {
 		w.policy = parsedPolicy{source: source}
-		if w.policy.policy, w.policy.err = parsePolicy(source); w.policy.err != nil {
+		if w.policy.policy, w.policy.err = ParsePolicy(source); w.policy.err != nil {
 			w.policy.err = fmt.Errorf("the policy (ConfigMap %s/%s) %w: %w", w.Namespace, policy.ConfigMapName, ErrPolicy, w.policy.err)
 		}
 	}
 	return w.policy.policy, w.policy.err
 }
 
-func parsePolicy(source *corev1.ConfigMap) (*policy.Policy, error) {
+// ParsePolicy reads the policy in a ConfigMap, which may be nil.
+func ParsePolicy(source *corev1.ConfigMap) (*policy.Policy, error) {
 	if source == nil {
 		return policy.Parse(nil)
 	}

@@ -59,7 +59,7 @@ func (w *World) resolveDataService(ctx context.Context, name string) error {
 		return fmt.Errorf("read the policy: %w", err)
 	}
 	// A policy that cannot be parsed is no fault of the spec, and stops the rollout later.
-	if p, err := parsePolicy(source); err == nil {
+	if p, err := ParsePolicy(source); err == nil {
 		if _, err := p.DataService(name); err != nil {
 			return BadSpec(fmt.Errorf("dataService: %w", err))
 		}

@@ -40,6 +40,8 @@ type Runner struct {
 // Memo carries a wait from one call of a step to the next.
 type Memo struct {
 	PauseAfter time.Duration `json:"pauseAfter"`
+	// Began is when a node's step was first called, for its duration in the metrics.
+	Began time.Time `json:"began,omitzero"`
 	// Stalled is when the step last made progress.
 	Stalled time.Time `json:"stalled,omitzero"`
 	// Shown and Worded are digests of what the step last reported, without and with its wording.
