@@ -66,6 +66,10 @@ type Hold struct {
 	Slot int `json:"slot,omitempty"`
 	// Queued is since when it has lacked nothing but a slot.
 	Queued time.Time `json:"queued,omitzero"`
+	// Tied and Loose say whether, when it got its slot, its node had pods that are bound to the zone and
+	// pods that are not. Between a pod's end and its successor, nothing in the cluster shows that.
+	Tied  bool `json:"tied,omitempty"`
+	Loose bool `json:"loose,omitempty"`
 	// Outside lists the policy's selectors that did not match the node. Once the node is gone, the
 	// hold counts against every other budget.
 	Outside []string `json:"outside,omitempty"`

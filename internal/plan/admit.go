@@ -183,7 +183,8 @@ func (ad *admitter) report() {
 	if ad.denial != nil && !ad.denial.Own {
 		ad.Blockers = append(ad.Blockers, ad.denial.Blocker())
 	}
-	idle := len(ad.rollout.Holds) == 0
+	// A budget that stops the nodes that can move explains the standstill by itself.
+	idle := len(ad.rollout.Holds) == 0 && len(ad.Blockers) == 0
 	for _, b := range ad.stuck {
 		if idle || !ad.waiting && !b.Wait {
 			ad.Blockers = append(ad.Blockers, b)
@@ -234,7 +235,7 @@ func (ad *admitter) judge(node *corev1.Node) *assessment {
 	}
 	// Its room is on a node that is yet to start. A hold would only be given up again until then.
 	if others > 0 && len(a.sites) == 0 && len(ad.newTrial(r).assess(node, &hold.Hold{Route: a.route}).blockers) > 0 {
-		ad.waiting = true
+		ad.waiting, ad.stuck = true, append(ad.stuck, *awaitOthers(node.Name, "the room for its pods is on a node that is yet to start"))
 		return nil
 	}
 	return a

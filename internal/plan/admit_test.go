@@ -66,6 +66,15 @@ func TestANodeWhosePDBIsUsedUpGoesAfterTheOthers(t *testing.T) {
 	assert.Equal(t, []string{"n1"}, heldNodes(r))
 }
 
+func TestANodeThatCannotMoveIsNotShownWhileABudgetStopsTheOthers(t *testing.T) {
+	for _, node := range []string{"n0", "n2"} {
+		s := newScene(t, 3)
+		s.Deployment("pg", []string{node})
+		s.PDB("pg", "app=pg", snaptest.MinAvailable("1"))
+		requireOne(t, s.facts().Admit(s.open("r", replaceSpec("budget: {maxSurge: 0}"))).Blockers, status.SurgeLimit)
+	}
+}
+
 func TestApproveStartsOnABlockedNodeAndOnNoOther(t *testing.T) {
 	s := newScene(t, 2)
 	s.Deployment("job", []string{"n0", "n1"}, snaptest.Annotations("karpenter.sh/do-not-disrupt=true"))

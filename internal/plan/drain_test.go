@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -66,13 +67,20 @@ func TestFreePodsWaitWhileTheyCouldTakeTheRoomOfBoundOnes(t *testing.T) {
 		s := newScene(t, 2)
 		s.join("spare-a", "a", "")
 		s.join("spare-b", "b", "")
-		s.StatefulSet("db", []string{"n0"}, snaptest.Requests("cpu=3"), s.Volumes(corev1.LabelTopologyZone))
+		db := s.StatefulSet("db", []string{"n0"}, snaptest.Requests("cpu=3"), s.Volumes(corev1.LabelTopologyZone))
+		snaptest.Edit(s.Builder, s.Cluster.StatefulSet("default", "db"), func(set *appsv1.StatefulSet) {
+			set.Spec.Template.Spec.Volumes = nil
+			set.Spec.VolumeClaimTemplates = []corev1.PersistentVolumeClaim{{ObjectMeta: metav1.ObjectMeta{Name: "data"}}}
+		})
 		s.Deployment("web", []string{"n1"}, snaptest.Requests(cpu))
 		r := s.open("r", replaceSpec(""))
 		free, bound := s.draining(r, "n1"), s.draining(r, "n0")
 
 		assert.Equal(t, evicted, podNames(s.next(r, free).Evict), cpu)
 		assert.Equal(t, []string{"db-0"}, podNames(s.next(r, bound).Evict))
+
+		s.Cluster.Delete(db[0])
+		assert.Equal(t, evicted, podNames(s.next(r, free).Evict), "%s, before the member is created again", cpu)
 	}
 }
 
@@ -133,6 +141,9 @@ func TestFreeAndBoundPodsDoNotWaitForRefillsInTwoZonesAtOnce(t *testing.T) {
 		s.facts().Admit(r)
 
 		assert.Contains(t, requireOne(t, s.facts().Gate(r, r.HoldOn(order[1])).Blockers, status.PodsUnschedulable).Message, "refills in two zones")
+
+		s.Cluster.Delete(s.Cluster.PodsOn(order[0])[0])
+		assert.NotEmpty(t, s.facts().Gate(r, r.HoldOn(order[1])).Blockers, "before the evicted pod's successor exists")
 	}
 }
 

@@ -51,6 +51,15 @@ func (f *Facts) contention(r *hold.Rollout, h *hold.Hold, node *corev1.Node) *st
 	return awaitOthers(node.Name, "the room that its pods need may go to pods that are already moving")
 }
 
+// Grant gives a hold the slot that Gate has allowed it.
+func (f *Facts) Grant(r *hold.Rollout, h *hold.Hold) {
+	t := f.newTrial(r)
+	for _, pod := range filter(t.leaving(f.Held(h)), t.needsPlace) {
+		h.Tied, h.Loose = h.Tied || t.bound(pod), h.Loose || !t.bound(pod)
+	}
+	f.Book.GrantSlot(h)
+}
+
 func awaitOthers(node, why string) *status.Blocker {
 	return &status.Blocker{
 		Reason: status.PodsUnschedulable, Node: node, Message: "the node waits because " + why, Wait: true,

@@ -197,10 +197,8 @@ func (t *trial) rivalRefill(a *assessment, self *hold.Hold) *status.Blocker {
 		theirs := filter(pending, func(p *corev1.Pod) bool {
 			return free(p) || placement.BoundZones(t.Cluster, steer.Undo(p))[0] == h.Zone
 		})
-		if node := t.Held(h); node != nil {
-			theirs = append(theirs, filter(t.leaving(node), t.needsPlace)...)
-		}
-		if slices.ContainsFunc(a.needRoom, free) && slices.ContainsFunc(theirs, t.bound) || slices.ContainsFunc(a.needRoom, t.bound) && slices.ContainsFunc(theirs, free) {
+		tied, loose := h.Tied || slices.ContainsFunc(theirs, t.bound), h.Loose || slices.ContainsFunc(theirs, free)
+		if tied && slices.ContainsFunc(a.needRoom, free) || loose && slices.ContainsFunc(a.needRoom, t.bound) {
 			return awaitOthers(a.node.Name, "its pods and those of "+h.Node+" need refills in two zones, and some of them could take the only room of the others")
 		}
 	}

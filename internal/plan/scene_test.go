@@ -102,7 +102,7 @@ func (s *scene) open(id, text string) *hold.Rollout {
 func (s *scene) draining(r *hold.Rollout, node string) *hold.Hold {
 	h := s.facts().NewHold(r, s.Cluster.Node(node))
 	r.Add(h)
-	s.book.GrantSlot(h)
+	s.facts().Grant(r, h)
 	s.edit(node, func(n *corev1.Node) { mark.Cordon(n, mark.Owner{Rollout: r.ID, Hold: h.ID}, s.now) })
 	return h
 }

@@ -5,7 +5,9 @@ import (
 	"strconv"
 	"strings"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/tidegate/tidegate/internal/evict"
 	"github.com/tidegate/tidegate/internal/hold"
@@ -60,7 +62,7 @@ func (b *batcher) turn(pod *corev1.Pod) *status.Blocker {
 		}
 	}
 	// An ordered set recreates a member only once all below it are ready, whatever we are used to.
-	gap := w.Ordered(b.Cluster) && expected > 0 && below < ordinal(pod)-b.firstOrdinal(w)
+	gap := w.Ordered(b.Cluster) && expected > 0 && below < ordinal(pod)-firstOrdinal(b.Cluster.StatefulSet(w.Namespace, w.Name))
 	if expected-staying < b.allowance(w) && !gap {
 		return nil
 	}
@@ -79,8 +81,8 @@ func ordinal(pod *corev1.Pod) int {
 	return n
 }
 
-func (t *trial) firstOrdinal(w evict.Workload) int {
-	if ordinals := t.Cluster.StatefulSet(w.Namespace, w.Name).Spec.Ordinals; ordinals != nil {
+func firstOrdinal(set *appsv1.StatefulSet) int {
+	if ordinals := set.Spec.Ordinals; ordinals != nil {
 		return int(ordinals.Start)
 	}
 	return 0
@@ -126,6 +128,9 @@ func (t *trial) inFlight() (bound, free []*corev1.Pod) {
 			pods = append(pods, filter(t.Cluster.PodsOn(h.Node), t.aboutToGo)...)
 		}
 	}
+	if slices.ContainsFunc(holds, func(h *hold.Hold) bool { return h.Tied }) {
+		pods = append(pods, t.uncreated()...)
+	}
 	if bound = filter(pods, t.bound); len(bound) == 0 {
 		return nil, nil
 	}
@@ -139,4 +144,31 @@ func (t *trial) inFlight() (bound, free []*corev1.Pod) {
 		}
 	}
 	return bound, slices.DeleteFunc(pods, t.bound)
+}
+
+// uncreated returns, for each StatefulSet that lacks a member with volumes, the pod that it makes next.
+func (t *trial) uncreated() []*corev1.Pod {
+	var pods []*corev1.Pod
+	for _, set := range t.Cluster.StatefulSets() {
+		if len(set.Spec.VolumeClaimTemplates) == 0 || set.Spec.Replicas == nil {
+			continue
+		}
+		for i := range int(*set.Spec.Replicas) {
+			name := set.Name + "-" + strconv.Itoa(firstOrdinal(set)+i)
+			if t.Cluster.Pod(set.Namespace, name) != nil {
+				continue
+			}
+			pod := &corev1.Pod{ObjectMeta: set.Spec.Template.ObjectMeta, Spec: set.Spec.Template.Spec}
+			pod.Namespace, pod.Name, pod.Spec.Volumes = set.Namespace, name, slices.Clone(pod.Spec.Volumes)
+			pod.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(set, appsv1.SchemeGroupVersion.WithKind("StatefulSet"))}
+			for _, claim := range set.Spec.VolumeClaimTemplates {
+				source := &corev1.PersistentVolumeClaimVolumeSource{ClaimName: claim.Name + "-" + name}
+				pod.Spec.Volumes = append(pod.Spec.Volumes, corev1.Volume{Name: claim.Name, VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: source}})
+			}
+			if pods = append(pods, pod); set.Spec.PodManagementPolicy != appsv1.ParallelPodManagement {
+				break
+			}
+		}
+	}
+	return filter(pods, t.bound)
 }

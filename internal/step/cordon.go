@@ -82,11 +82,11 @@ func (t *task) awaitSlot(ctx context.Context) (verdict, error) {
 		if !t.mayAct() || t.h.HasSlot() {
 			return false
 		}
-		if t.decide(func(f *plan.Facts) { gate = f.Gate(t.rollout, t.h) }) != nil || len(gate.Blockers) > 0 {
-			return false
-		}
-		t.book.GrantSlot(t.h)
-		return true
+		return t.decide(func(f *plan.Facts) {
+			if len(f.Gate(t.rollout, t.h).Blockers) == 0 {
+				f.Grant(t.rollout, t.h)
+			}
+		}) == nil && t.h.HasSlot()
 	})
 }
 
