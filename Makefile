@@ -12,7 +12,7 @@ MISSING = $(strip $(foreach package,$(PACKAGES), \
 export CGO_ENABLED := 0
 export GOFLAGS := -trimpath $(filter-out -trimpath,$(GOFLAGS))
 
-.PHONY: api build chaos demo tools test test-long lint
+.PHONY: api build chaos demo race tools test test-long lint
 
 build:
 	go build -o bin/tidegate .
@@ -43,6 +43,10 @@ test-long: tools engines build
 SEEDS ?= $(if $(SEED),1,50)
 chaos: tools build
 	go test -count=1 -parallel=8 -timeout=0 -v -run='^TestChaos$$' ./test -seed=$(or $(SEED),1) -seeds=$(SEEDS)
+
+# The race detector needs cgo, so this builds every dependency once more.
+race: tools build
+	CGO_ENABLED=1 go test -race -count=1 -timeout=1h $$(go list ./... | grep -Ev '/(test|lab)$$|/internal/lab')
 
 lint: tools api
 	"$(TOOLS)/bin/golangci-lint" run ./...

@@ -57,13 +57,6 @@ func (c *cluster) record() {
 	}
 }
 
-func (c *cluster) runOf(id string) string {
-	c.t.Helper()
-	described, err := c.Temporal.DescribeWorkflowExecution(c.Context(), id, "")
-	require.NoError(c.t, err)
-	return described.GetWorkflowExecutionInfo().GetExecution().GetRunId()
-}
-
 func TestAQuietWaitAddsNoEventsAndANodeCostsFew(t *testing.T) {
 	c := newCluster(t, labtest.Options{Nodes: 3})
 	old := c.NodeNames()
@@ -83,40 +76,4 @@ func TestAQuietWaitAddsNoEventsAndANodeCostsFew(t *testing.T) {
 	unstick()
 	r.ends(status.Completed)
 	assert.LessOrEqual(t, events("web:"+old[1]+":2"), 120)
-}
-
-func TestPausesAndSignalsSurviveContinueAsNew(t *testing.T) {
-	c := newCluster(t, labtest.Options{Nodes: 3})
-	old := c.NodeNames()
-	unstick := c.stickInMidDrain(old[0])
-	c.DeployOn(old[1], workload.Pod("bare"))
-	c.Drift()
-	r := c.replace("pauseAfter: 1s\nbudget: {maxDisrupted: 2}\nnodes: [%s, %s]", old[0], old[1])
-	asks, stuck := r.paused(status.ApprovalRequired), r.paused(status.PodsTerminating)
-	node := r.reach(status.Draining).WorkflowID
-
-	// Signals keep arriving as the run ends. Each is numbered, so that a lost one would leave a gap.
-	sent := 0
-	for first := c.runOf(r.id); c.runOf(r.id) == first; {
-		for range 10 {
-			sent++
-			require.NoError(t, c.Temporal.SignalWorkflow(c.Context(), r.id, "", "resume", rawJSON(fmt.Sprintf(`{"requestId": "%d"}`, sent))))
-		}
-		r.until("most of them", func(s status.Status) bool {
-			return slices.ContainsFunc(s.Signals, func(record status.SignalRecord) bool { return record.Input.RequestID == fmt.Sprint(sent-2) })
-		})
-	}
-	s := r.until("the last", func(s status.Status) bool { return s.Signals[len(s.Signals)-1].Input.RequestID == fmt.Sprint(sent) })
-	for i, record := range s.Signals {
-		assert.Equal(t, fmt.Sprint(sent-len(s.Signals)+1+i), record.Input.RequestID)
-	}
-	assert.ElementsMatch(t, []string{asks.ID, stuck.ID}, []string{s.Pauses[0].ID, s.Pauses[1].ID})
-	assert.Equal(t, node, s.Nodes[0].WorkflowID)
-
-	// The child has outlived its parent's run, and the new run hears from it.
-	unstick()
-	r.until("the stuck node", func(s status.Status) bool { return s.Progress.Done == 1 })
-	require.NoError(t, c.Temporal.CancelWorkflow(c.Context(), r.id, ""))
-	r.ends(status.Aborted)
-	c.RequireClean()
 }

@@ -3,7 +3,6 @@ package workflows
 import (
 	"context"
 	"errors"
-	"log/slog"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -11,7 +10,6 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.temporal.io/sdk/activity"
 	"go.temporal.io/sdk/converter"
-	"go.temporal.io/sdk/log"
 	"go.temporal.io/sdk/testsuite"
 	"go.temporal.io/sdk/workflow"
 
@@ -24,9 +22,7 @@ import (
 
 // runNode runs a node's workflow on steps that answer as the test says, and returns those it took.
 func runNode(in call.NodeInput, carried *nodeState, answer func(*testsuite.TestWorkflowEnvironment, string, step.NodeRequest) step.NodeResult) (taken []string, err error) {
-	var suite testsuite.WorkflowTestSuite
-	suite.SetLogger(log.NewStructuredLogger(slog.New(slog.DiscardHandler)))
-	env := suite.NewTestWorkflowEnvironment()
+	env := newEnvironment()
 	env.RegisterWorkflowWithOptions(nodeWorkflow, workflow.RegisterOptions{Name: call.NodeWorkflow})
 	for _, s := range []stage{launch, usable, cordon, drain, settle, detach, terminate, refill, release, undo} {
 		env.RegisterActivityWithOptions(func(_ context.Context, in call.Input[step.NodeRequest]) (step.NodeResult, error) {
