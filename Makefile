@@ -1,8 +1,9 @@
 # The programs that the lab and the linter run, all from conda-forge.
 PACKAGES := temporalio-cli=1.7.0 kubernetes-server=1.34.3 kubernetes-client=1.34.3 etcd=3.4.16 \
-	golangci-lint=2.12.2 kubernetes-helm=4.2.0 prometheus=2.34.0
+	golangci-lint=2.12.2 kubernetes-helm=4.2.0 prometheus=2.34.0 actionlint=1.7.12 docker-compose=5.5.1
 TOOLS := $(CURDIR)/.tools
-CONDA ?= $(firstword $(foreach program,micromamba mamba conda,$(shell command -v $(program))))
+# Only the command line overrides this: GitHub's runners have a variable CONDA that names a directory.
+CONDA := $(firstword $(foreach program,micromamba mamba conda,$(shell command -v $(program))))
 
 # An environment keeps one record for each installed package, named after its version.
 MISSING = $(strip $(foreach package,$(PACKAGES), \
@@ -48,7 +49,7 @@ chaos: tools build
 race: tools build
 	CGO_ENABLED=1 go test -race -count=1 -timeout=1h $$(go list ./... | grep -Ev '/(test|lab)$$|/internal/lab')
 
-lint: tools api
+lint: tools api lint-deploy
 	"$(TOOLS)/bin/golangci-lint" run ./...
 	go vet -tags=long ./...
 	go tool workflowcheck ./workflows/...
@@ -59,4 +60,4 @@ api:
 		go doc -all $$package | sed -En "s/^(func|type|var|const) .*/$${package##*/}: &/p"; \
 	done | diff api.txt - || { echo "the exported Go API differs from api.txt: '<' lines are broken promises, and '>' lines must be added" >&2; exit 1; }
 
-include engines.mk
+include dist.mk engines.mk

@@ -1,4 +1,5 @@
-# Everything that a tidegate worker may do in a cluster. The lab's workers hold exactly this.
+# Made from helm/tidegate/templates/rbac.yaml by make manifests. Do not edit.
+# Everything that a tidegate worker may do in a cluster.
 apiVersion: v1
 kind: Namespace
 metadata:
@@ -8,7 +9,7 @@ apiVersion: v1
 kind: ServiceAccount
 metadata:
   name: tidegate
-  namespace: tidegate
+  namespace: "tidegate"
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -84,13 +85,15 @@ metadata:
   name: tidegate
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: tidegate}
 subjects:
-  - {kind: ServiceAccount, name: tidegate, namespace: tidegate}
+  - kind: ServiceAccount
+    name: tidegate
+    namespace: "tidegate"
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
   name: tidegate
-  namespace: tidegate
+  namespace: "tidegate"
 rules:
   # The ledger and the policy.
   - apiGroups: [""]
@@ -110,7 +113,9 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
   name: tidegate
-  namespace: tidegate
+  namespace: "tidegate"
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: tidegate}
 subjects:
-  - {kind: ServiceAccount, name: tidegate, namespace: tidegate}
+  - kind: ServiceAccount
+    name: tidegate
+    namespace: "tidegate"

@@ -1,10 +1,10 @@
-# The optional webhook behind zone order, rebalance and respread. Workers serve it when TIDEGATE_WEBHOOK_ADDRESS is
-# :9443. They issue its certificate and fill in each caBundle.
+# Made from helm/tidegate/templates/webhook.yaml by make manifests. Do not edit.
+# The optional webhook, which workers serve when TIDEGATE_WEBHOOK_ADDRESS is :9443.
 apiVersion: v1
 kind: Service
 metadata:
   name: tidegate-webhook
-  namespace: tidegate
+  namespace: "tidegate"
 spec:
   selector:
     app.kubernetes.io/name: tidegate
@@ -15,15 +15,16 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
   name: tidegate
+# The workers fill in each caBundle. An upgrade leaves it alone as long as it is not named here, not even as empty.
 webhooks:
   - name: pods.tidegate.dev
     clientConfig:
-      service: {namespace: tidegate, name: tidegate-webhook}
+      service: {namespace: "tidegate", name: tidegate-webhook}
     rules:
       - {operations: [CREATE], apiGroups: [""], apiVersions: [v1], resources: [pods], scope: Namespaced}
     namespaceSelector:
       matchExpressions:
-        - {key: kubernetes.io/metadata.name, operator: NotIn, values: [tidegate]}
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["tidegate"]}
     # No other pod ever waits for a worker.
     matchConditions:
       - name: may-need-steering
@@ -40,11 +41,12 @@ webhooks:
   # need no right to create pods. Fail makes the API server say what is wrong.
   - name: probe.tidegate.dev
     clientConfig:
-      service: {namespace: tidegate, name: tidegate-webhook}
+      service: {namespace: "tidegate", name: tidegate-webhook}
     rules:
       - {operations: [CREATE], apiGroups: [""], apiVersions: [v1], resources: [configmaps], scope: Namespaced}
     namespaceSelector:
-      matchLabels: {kubernetes.io/metadata.name: tidegate}
+      matchLabels:
+        kubernetes.io/metadata.name: "tidegate"
     objectSelector:
       matchLabels: {tidegate.dev/probe: "true"}
     failurePolicy: Fail

@@ -1,6 +1,7 @@
 package starter
 
 import (
+	"cmp"
 	"runtime"
 	"runtime/debug"
 
@@ -29,6 +30,9 @@ variables and files.`,
 	}
 }
 
+// version is set by the linker in a release. Other builds have the one that Go gives them.
+var version string
+
 // build says which tidegate this is.
 type build struct {
 	Version  string `json:"version"`
@@ -47,6 +51,7 @@ func (c *cli) versionCommand() *cobra.Command {
 			if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
 				b.Version = info.Main.Version
 			}
+			b.Version = cmp.Or(version, b.Version)
 			return c.show(b, render.Line("tidegate %s (%s, %s)", b.Version, b.Go, b.Platform))
 		},
 	})

@@ -1,0 +1,123 @@
+{{- /* After a change here, run make manifests. */}}
+{{- $annotations := deepCopy (.Values.serviceAccountAnnotations | default dict) }}
+{{- with .Values.aws.roleArn }}
+{{- $_ := set $annotations "eks.amazonaws.com/role-arn" . }}
+{{- end -}}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: tidegate
+  namespace: {{ .Release.Namespace | quote }}
+  {{- with $annotations }}
+  annotations:
+    {{- toYaml . | nindent 4 }}
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: tidegate
+rules:
+  - apiGroups: [""]
+    resources: [namespaces, nodes, persistentvolumeclaims, persistentvolumes, pods]
+    verbs: [get, list, watch]
+  - apiGroups: [apps]
+    resources: [daemonsets, replicasets, statefulsets]
+    verbs: [get, list, watch]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [get, list, watch]
+  - apiGroups: [storage.k8s.io]
+    resources: [storageclasses, volumeattachments]
+    verbs: [get, list, watch]
+  # Cordons, taints and ownership marks.
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [patch, update]
+  - apiGroups: [""]
+    resources: [pods/eviction]
+    verbs: [create]
+  # The force signal, and pods left on an instance that is off.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [delete]
+  - apiGroups: ["", events.k8s.io]
+    resources: [events]
+    verbs: [create, patch]
+  # Karpenter's pools. Rules for kinds that a cluster lacks do no harm.
+  - apiGroups: [karpenter.sh]
+    resources: [nodepools]
+    verbs: [get, list]
+  - apiGroups: [karpenter.sh]
+    resources: [nodeclaims]
+    verbs: [get, list, watch, create, patch, delete]
+  # Only an event says why Karpenter gave up on a NodeClaim.
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list]
+  # ScaleStatefulSets: the size of a set or of its owner, and whether an autoscaler sets it too.
+  - apiGroups: ["*"]
+    resources: ["*/scale"]
+    verbs: [get, patch]
+  - apiGroups: [solr.apache.org]
+    resources: [solrclouds]
+    verbs: [get]
+  - apiGroups: [elasticsearch.k8s.elastic.co]
+    resources: [elasticsearches]
+    verbs: [get, patch]
+  - apiGroups: [autoscaling]
+    resources: [horizontalpodautoscalers]
+    verbs: [list]
+  # rebalance retains a member's volume, and then deletes its claim.
+  - apiGroups: [""]
+    resources: [persistentvolumes]
+    verbs: [patch]
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims]
+    verbs: [delete]
+  # The webhook's caBundle.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations]
+    resourceNames: [tidegate]
+    verbs: [get, list, watch, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: tidegate
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: tidegate}
+subjects:
+  - kind: ServiceAccount
+    name: tidegate
+    namespace: {{ .Release.Namespace | quote }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: tidegate
+  namespace: {{ .Release.Namespace | quote }}
+rules:
+  # The ledger and the policy.
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [get, list, watch, create, update]
+  # The webhook's certificates. RBAC cannot limit create to a name.
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [tidegate-webhook]
+    verbs: [get, list, watch, update]
+  # get is for the credentials of data services.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get, create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: tidegate
+  namespace: {{ .Release.Namespace | quote }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: tidegate}
+subjects:
+  - kind: ServiceAccount
+    name: tidegate
+    namespace: {{ .Release.Namespace | quote }}
