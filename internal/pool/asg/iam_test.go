@@ -1,10 +1,11 @@
 package asg
 
 import (
+	"cmp"
 	"encoding/json"
 	"maps"
 	"os"
-	"path/filepath"
+	"os/exec"
 	"regexp"
 	"slices"
 	"strings"
@@ -15,31 +16,38 @@ import (
 )
 
 var (
-	serviceImport = regexp.MustCompile(`"github.com/aws/aws-sdk-go-v2/service/(\w+)"`)
+	serviceImport = regexp.MustCompile(`(\w*) ?"github.com/aws/aws-sdk-go-v2/service/(\w+)"`)
 	// No SDK call can be made without naming its input type.
 	callInput = regexp.MustCompile(`\b(\w+)\.(\w+)Input\b`)
 )
 
-func TestTheIAMPolicyAllowsOurCallsAndNoOthers(t *testing.T) {
-	// AWS demands this one of whoever calls LaunchInstances.
-	needed := map[string]bool{"ec2:CreateFleet": true}
-	for _, pattern := range []string{"*.go", "awscall/*.go", "../../zone/*.go"} {
-		files, err := filepath.Glob(pattern)
+// awsCalls returns the IAM action of each AWS call in any package that tidegate is built from.
+func awsCalls(t *testing.T) map[string]bool {
+	t.Helper()
+	const sources = `{{if and .Module .Module.Main}}{{range .GoFiles}}{{$.Dir}}/{{.}}{{"\n"}}{{end}}{{end}}`
+	files, err := exec.CommandContext(t.Context(), "go", "list", "-deps", "-f", sources, "../../..").Output()
+	require.NoError(t, err)
+	calls := map[string]bool{}
+	for file := range strings.Lines(string(files)) {
+		source, err := os.ReadFile(strings.TrimSuffix(file, "\n"))
 		require.NoError(t, err)
-		for _, file := range slices.DeleteFunc(files, func(name string) bool { return strings.HasSuffix(name, "_test.go") }) {
-			source, err := os.ReadFile(file)
-			require.NoError(t, err)
-			services := map[string]string{}
-			for _, match := range serviceImport.FindAllStringSubmatch(string(source), -1) {
-				services[match[1]] = strings.Replace(match[1], "arczonalshift", "arc-zonal-shift", 1)
-			}
-			for _, match := range callInput.FindAllStringSubmatch(string(source), -1) {
-				if service, ok := services[match[1]]; ok {
-					needed[service+":"+match[2]] = true
-				}
+		services := map[string]string{}
+		for _, match := range serviceImport.FindAllStringSubmatch(string(source), -1) {
+			services[cmp.Or(match[1], match[2])] = strings.Replace(match[2], "arczonalshift", "arc-zonal-shift", 1)
+		}
+		for _, match := range callInput.FindAllStringSubmatch(string(source), -1) {
+			if service, ok := services[match[1]]; ok {
+				calls[service+":"+match[2]] = true
 			}
 		}
 	}
+	return calls
+}
+
+func TestTheIAMPolicyAllowsOurCallsAndNoOthers(t *testing.T) {
+	needed := awsCalls(t)
+	// AWS demands this one of whoever calls LaunchInstances.
+	needed["ec2:CreateFleet"] = true
 
 	document, err := os.ReadFile("../../../deploy/iam-policy.json")
 	require.NoError(t, err)
