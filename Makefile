@@ -13,7 +13,7 @@ MISSING = $(strip $(foreach package,$(PACKAGES), \
 export CGO_ENABLED := 0
 export GOFLAGS := -trimpath $(filter-out -trimpath,$(GOFLAGS))
 
-.PHONY: api build chaos demo race tools test test-long lint
+.PHONY: api build chaos demo fuzz race tools test test-long lint
 
 build:
 	go build -o bin/tidegate .
@@ -48,6 +48,15 @@ chaos: tools build
 # The race detector needs cgo, so this builds every dependency once more.
 race: tools build
 	CGO_ENABLED=1 go test -race -count=1 -timeout=1h $$(go list ./... | grep -Ev '/(test|lab)$$|/internal/lab')
+
+# Go fuzzes one target at a time. An input that fails is saved under the package's testdata/fuzz.
+FUZZTIME ?= 20s
+FUZZ_TARGETS := input/FuzzDecode spec/FuzzDecode spec/FuzzDecodeSignal policy/FuzzParse hold/FuzzDecode
+fuzz:
+	@set -e; for target in $(FUZZ_TARGETS); do \
+		echo "$$target"; \
+		go test -run='^$$' -fuzz="^$${target#*/}\$$" -fuzztime=$(FUZZTIME) -fuzzminimizetime=1s $(FUZZFLAGS) ./internal/$${target%/*}; \
+	done
 
 lint: tools api lint-deploy
 	"$(TOOLS)/bin/golangci-lint" run ./...

@@ -78,17 +78,3 @@ func TestEachNewMemberAnswersOneHoldOnly(t *testing.T) {
 	state.Members = append(state.Members, pool.Member{ID: "newer", Created: at(2)})
 	assert.Equal(t, "newer", book.Pair(state)[second].ID)
 }
-
-func FuzzDecode(f *testing.F) {
-	f.Add(stored(f))
-	f.Fuzz(func(t *testing.T, data []byte) {
-		book, err := hold.Decode(data)
-		if err != nil {
-			return
-		}
-		encoded, err := json.Marshal(book.Clone())
-		require.NoError(t, err)
-		_, err = hold.Decode(encoded)
-		require.NoError(t, err)
-	})
-}

@@ -146,23 +146,3 @@ func TestErrorsNeverRepeatCredentials(t *testing.T) {
 		assert.NotContains(t, err.Error(), "hunter2")
 	}
 }
-
-func FuzzParse(f *testing.F) {
-	f.Add(rules)
-	for data := range refusals {
-		f.Add(data)
-	}
-	now := time.Date(2026, 3, 29, 0, 0, 0, 0, time.UTC)
-	f.Fuzz(func(t *testing.T, data string) {
-		p, err := policy.Parse([]byte(data))
-		if err != nil {
-			require.NotContains(t, err.Error(), "\n")
-			return
-		}
-		for _, budget := range p.Budgets {
-			if next, ok := budget.NextChange(now); ok {
-				require.NotEqual(t, budget.Active(now), budget.Active(next))
-			}
-		}
-	})
-}

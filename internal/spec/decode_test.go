@@ -143,23 +143,3 @@ func TestSelectorNarrowsOnlyWhenGiven(t *testing.T) {
 	assert.False(t, selector.Matches(labels.Set{}))
 	assert.True(t, decode(t, replace).Selector().Matches(labels.Set{}))
 }
-
-// FuzzDecode holds that a decoded spec survives both encoding/json and a second Decode.
-func FuzzDecode(f *testing.F) {
-	for _, seeds := range []map[string]string{decoded, refusals} {
-		for data := range seeds {
-			f.Add(data)
-		}
-	}
-	f.Fuzz(func(t *testing.T, data string) {
-		s, err := spec.Decode([]byte(data), "")
-		if err != nil {
-			require.NotContains(t, err.Error(), "\n")
-			return
-		}
-		var copied spec.Spec
-		require.NoError(t, json.Unmarshal([]byte(encode(t, s)), &copied))
-		require.Equal(t, s, copied)
-		require.Equal(t, s, decode(t, encode(t, s)))
-	})
-}

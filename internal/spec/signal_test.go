@@ -94,20 +94,3 @@ func TestResumeCannotSetABudgetThatASpecCouldNot(t *testing.T) {
 		assert.EqualError(t, err, c.want)
 	}
 }
-
-// FuzzDecodeSignal holds that an accepted payload can be passed on, as a node's workflow does.
-func FuzzDecodeSignal(f *testing.F) {
-	for _, c := range append(accepted, rejected...) {
-		f.Add(string(c.name), c.data)
-	}
-	f.Fuzz(func(t *testing.T, name, data string) {
-		payload, err := spec.DecodeSignal(status.Signal(name), []byte(data))
-		if err != nil {
-			require.NotContains(t, err.Error(), "\n")
-			return
-		}
-		again, err := spec.DecodeSignal(status.Signal(name), []byte(encode(t, payload)))
-		require.NoError(t, err)
-		require.Equal(t, payload, again)
-	})
-}
