@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/tidegate/tidegate/internal/mark"
+	"github.com/tidegate/tidegate/internal/placement"
 	"github.com/tidegate/tidegate/internal/snapshot"
 	"github.com/tidegate/tidegate/internal/steer"
 )
@@ -98,7 +99,7 @@ func member(cluster *snapshot.Cluster, set *appsv1.StatefulSet, ordinal int) Mem
 			continue
 		}
 		if volume := cluster.Volume(claim.Spec.VolumeName); volume != nil {
-			if zones, _ := VolumeZones(cluster, volume); len(zones) == 1 {
+			if zones, _ := placement.VolumeZones(cluster, volume); len(zones) == 1 {
 				return Member{Zone: zones[0], Tied: true}
 			}
 		}

@@ -11,7 +11,6 @@ import (
 
 	"github.com/tidegate/tidegate/internal/mark"
 	"github.com/tidegate/tidegate/internal/snapshot"
-	"github.com/tidegate/tidegate/internal/steer"
 )
 
 // passingTaints start the keys of taints that tell a node's state and not its purpose.
@@ -34,39 +33,6 @@ func domains(cluster *snapshot.Cluster, pod *corev1.Pod, constraint corev1.Topol
 	anyTaints := constraint.NodeTaintsPolicy == nil || *constraint.NodeTaintsPolicy == corev1.NodeInclusionPolicyIgnore
 	return zonesWith(cluster, func(node *corev1.Node) bool {
 		return (anyLabels || selected(node)) && (anyTaints || tolerates(pod, node))
-	})
-}
-
-// VolumeZones reports whether only some nodes can mount a volume, and returns their zones, sorted. A volume may be tied
-// and have no zone, as when it is on the disk of a node that has gone.
-func VolumeZones(cluster *snapshot.Cluster, volume *corev1.PersistentVolume) (zones []string, tied bool) {
-	if volume.Spec.NodeAffinity == nil || volume.Spec.NodeAffinity.Required == nil {
-		// Volumes from before CSI name their zones in a label.
-		for _, key := range []string{corev1.LabelTopologyZone, corev1.LabelFailureDomainBetaZone} {
-			if names := volume.Labels[key]; names != "" {
-				return slices.Sorted(strings.SplitSeq(names, "__")), true
-			}
-		}
-		return nil, false
-	}
-	for _, term := range volume.Spec.NodeAffinity.Required.NodeSelectorTerms {
-		zones = append(zones, termZones(cluster, term)...)
-	}
-	slices.Sort(zones)
-	return slices.Compact(zones), true
-}
-
-// termZones asks the nodes only if it must, because a zone that has no node at present still holds its volumes.
-func termZones(cluster *snapshot.Cluster, term corev1.NodeSelectorTerm) []string {
-	for _, r := range term.MatchExpressions {
-		if r.Operator == corev1.NodeSelectorOpIn && steer.ZoneNameLabel(r.Key) {
-			return r.Values
-		}
-	}
-	selector := nodeaffinity.NewLazyErrorNodeSelector(&corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{term}})
-	return zonesWith(cluster, func(node *corev1.Node) bool {
-		matches, _ := selector.Match(node) // As in the scheduler, a term that does not parse matches nothing.
-		return matches
 	})
 }
 

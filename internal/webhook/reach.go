@@ -11,7 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	storage "k8s.io/component-helpers/storage/volume"
 
-	"github.com/tidegate/tidegate/internal/layout"
+	"github.com/tidegate/tidegate/internal/placement"
 	"github.com/tidegate/tidegate/internal/snapshot"
 )
 
@@ -66,7 +66,7 @@ func (h *handler) bound(ctx context.Context, name string) (r reach, err error) {
 			return reach{}, fmt.Errorf("read PersistentVolume %s: %w", name, err)
 		}
 	}
-	h.Read(func(cluster *snapshot.Cluster) { r.zones, r.limited = layout.VolumeZones(cluster, volume) })
+	h.Read(func(cluster *snapshot.Cluster) { r.zones, r.limited = placement.VolumeZones(cluster, volume) })
 	return r, nil
 }
 
