@@ -3,20 +3,17 @@ package check
 
 import (
 	"context"
-	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"net/url"
-	"regexp"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/tidegate/tidegate/internal/policy"
+	"github.com/tidegate/tidegate/internal/scrub"
 	"github.com/tidegate/tidegate/internal/text"
 )
 
@@ -91,41 +88,11 @@ func ask(ctx context.Context, prometheus policy.Prometheus) error {
 	return nil
 }
 
-// unreachable says why a request failed in our own words, as the library's include the address.
-func unreachable(err error) error {
-	var (
-		lookup      *net.DNSError
-		certificate *tls.CertificateVerificationError
-		errno       syscall.Errno
-		network     net.Error
-		cause       = errors.New("the connection failed")
-	)
-	switch {
-	case errors.Is(err, context.Canceled):
-		cause = context.Canceled
-	case errors.As(err, &lookup):
-		cause = errors.New("its host name does not resolve")
-	case errors.As(err, &network) && network.Timeout():
-		cause = errors.New("no answer in time")
-	case errors.As(err, &certificate):
-		cause = errors.New("its certificate is not trusted, has expired or is for another name")
-	case errors.Is(err, http.ErrSchemeMismatch):
-		cause = errors.New("it speaks HTTP, but the URL says https")
-	case errors.As(err, &errno):
-		cause = errno
-	}
-	return fmt.Errorf("cannot reach Prometheus: %w", cause)
-}
+func unreachable(err error) error { return fmt.Errorf("cannot reach Prometheus: %w", scrub.Cause(err)) }
 
 // withoutAddress makes other people's words fit for a history. A proxy's error may repeat the
 // address that we called, or name its own backends.
 func withoutAddress(words string, address *url.URL) string {
-	const ip = `\b\d{1,3}(\.\d{1,3}){3}|\[[0-9a-f]*:[0-9a-f]*:[0-9a-f:]*\]`
-	host := regexp.QuoteMeta(strings.ToValidUTF8(address.Hostname(), ""))
-	anyAddress := regexp.MustCompile(`(?i)\S+://\S+|(` + ip + `|\b` + host + `\b)(:\d+)?`)
-	if password, _ := address.User.Password(); password != "" {
-		words = strings.ReplaceAll(words, password, "…")
-	}
-	words = anyAddress.ReplaceAllString(words, "…")
-	return text.Clip(text.Terminal(words), maxWords)
+	password, _ := address.User.Password()
+	return scrub.Private{Secrets: []string{password}, Names: []string{address.Hostname()}}.Words(words, maxWords)
 }

@@ -13,8 +13,10 @@ import (
 type Member struct {
 	Namespace string
 	Pod       string
-	// IP finds the node of an engine that does not name its nodes after their pods.
+	// IP finds the node of an engine that does not name its nodes after their pods, and rules out a namesake.
 	IP string
+	// Subdomain is its headless service.
+	Subdomain string
 	// Ready makes absence from the engine suspect, so that such a member never counts as empty.
 	Ready bool
 }
@@ -24,7 +26,7 @@ func MemberOf(pod *corev1.Pod) Member {
 	ready := slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
 		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
 	})
-	return Member{Namespace: pod.Namespace, Pod: pod.Name, IP: pod.Status.PodIP, Ready: ready}
+	return Member{Namespace: pod.Namespace, Pod: pod.Name, IP: pod.Status.PodIP, Subdomain: pod.Spec.Subdomain, Ready: ready}
 }
 
 // Node is how an engine knows one of its nodes.
@@ -60,6 +62,16 @@ func (m Member) Find(nodes []Node) (Node, error) {
 
 // likeness ranks the evidence that node is the member; 0 is none.
 func (m Member) likeness(node Node) int {
+	if m.elsewhere(node) {
+		return 0
+	}
+	if m.sharesAddress(node) {
+		return max(1, m.nameLikeness(node))
+	}
+	return m.nameLikeness(node)
+}
+
+func (m Member) nameLikeness(node Node) int {
 	name := strings.ToLower(node.Name)
 	domain, named := strings.CutPrefix(name+".", m.Pod+".")
 	switch {
@@ -71,16 +83,54 @@ func (m Member) likeness(node Node) int {
 	case named:
 		return 2
 	}
-	ours, err := netip.ParseAddr(m.IP)
-	if theirs, _ := netip.ParseAddr(node.IP); err == nil && ours == theirs {
-		return 1
-	}
 	return 0
 }
 
-// Doubt says why the member's absence from nodes does not show that it is down, or returns "".
+// elsewhere reports whether a node is certainly another pod, whatever it is called.
+func (m Member) elsewhere(node Node) bool {
+	// A dual-stack pod has an address of the other family too, which we do not know.
+	if ours, theirs := address(m.IP), address(node.IP); ours.IsValid() && ours.BitLen() == theirs.BitLen() {
+		return ours != theirs
+	}
+	labels := strings.Split(strings.ToLower(node.Name), ".")
+	if svc := slices.Index(labels, "svc"); svc > 1 {
+		return labels[svc-1] != m.Namespace
+	}
+	return len(labels) == 3 && labels[1] == m.Subdomain && labels[2] != m.Namespace
+}
+
+func (m Member) sharesAddress(node Node) bool {
+	return address(m.IP).IsValid() && address(m.IP) == address(node.IP)
+}
+
+// address returns the zero Addr for anything but an IP address.
+func address(ip string) netip.Addr {
+	parsed, _ := netip.ParseAddr(ip)
+	return parsed.Unmap().WithZone("")
+}
+
+// impersonated reports whether the only nodes that have the member's name are other pods.
+func (m Member) impersonated(nodes []Node) bool {
+	return slices.ContainsFunc(nodes, func(node Node) bool { return m.nameLikeness(node) > 0 && m.elsewhere(node) }) &&
+		!slices.ContainsFunc(nodes, func(node Node) bool { return m.likeness(node) > 0 })
+}
+
+// Doubt says why nodes cannot be trusted to show the member, or that it is down, or returns "".
 // The service may be another cluster, or name its nodes in a way that Find does not know.
 func (m Move) Doubt(nodes []Node) string {
+	node, _ := m.Member.Find(nodes)
+	if m.Member.sharesAddress(node) {
+		return ""
+	}
+	// A member that is down has no address to tell it from a namesake, so the others speak for it.
+	for _, member := range append([]Member{m.Member}, m.Survivors...) {
+		if member.impersonated(nodes) {
+			return fmt.Sprintf("the node that is named after pod %s has another address or namespace, so the service may be another cluster", member.Pod)
+		}
+	}
+	if node.ID != "" {
+		return ""
+	}
 	if m.Member.Ready {
 		return fmt.Sprintf("pod %s is ready but is not a node of the service", m.Member.Pod)
 	}

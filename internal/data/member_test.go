@@ -57,3 +57,35 @@ func TestMemberOfReadsThePod(t *testing.T) {
 	pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}
 	assert.True(t, data.MemberOf(pod).Ready)
 }
+
+func TestANamesakeIsNeitherTheMemberNorProofThatItIsDown(t *testing.T) {
+	ours := data.Member{Namespace: "search", Pod: "data-1", IP: "192.0.2.1", Subdomain: "headless"}
+	stays := data.Member{Namespace: "search", Pod: "data-0"}
+	for node, same := range map[data.Node]bool{
+		{Name: "data-1", IP: "192.0.2.1"}:                    true,
+		{Name: "data-1", IP: "::ffff:192.0.2.1"}:             true,
+		{Name: "data-1", IP: "2001:db8::1"}:                  true,
+		{Name: "data-1.headless.search"}:                     true,
+		{Name: "data-1.headless.example.com"}:                true,
+		{Name: "data-1.headless.search.svc.cluster.local"}:   true,
+		{Name: "data-1", IP: "192.0.2.2"}:                    false,
+		{Name: "data-1.headless.search", IP: "192.0.2.2"}:    false,
+		{Name: "search-data-1.example.com", IP: "192.0.2.2"}: false,
+		{Name: "data-1.headless.staging"}:                    false,
+		{Name: "data-1.staging.svc.cluster.local"}:           false,
+	} {
+		node.ID = "it"
+		nodes := []data.Node{node, {ID: "stays", Name: "data-0"}}
+		found, err := ours.Find(nodes)
+		require.NoError(t, err)
+		assert.Equal(t, same, found == node, "%+v", node)
+		assert.Equal(t, same, data.Move{Member: ours, Survivors: []data.Member{stays}}.Doubt(nodes) == "", "%+v", node)
+	}
+}
+
+func TestTheOthersSpeakForAMemberThatHasNoAddress(t *testing.T) {
+	move := data.Move{Member: data.Member{Namespace: "search", Pod: "data-2"}, Survivors: []data.Member{member}}
+	assert.Empty(t, move.Doubt([]data.Node{{ID: "a", Name: "data-2"}, {ID: "b", Name: "data-1", IP: member.IP}}))
+	assert.Equal(t, "the node that is named after pod data-1 has another address or namespace, so the service may be another cluster",
+		move.Doubt([]data.Node{{ID: "a", Name: "data-2"}, {ID: "b", Name: "data-1", IP: "192.0.2.2"}}))
+}

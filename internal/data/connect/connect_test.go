@@ -1,6 +1,7 @@
 package connect_test
 
 import (
+	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
@@ -118,7 +119,7 @@ func TestErrorsAreOneLineWithoutAddressOrCredentials(t *testing.T) {
 		{401, `{"error": {"reason": "keeper"}}`, "misconfigured: it answered 401 Unauthorized; check the credentials in the Secret and their permissions"},
 		{502, `<html>upstream</html>`, "unreachable: it answered 502 Bad Gateway"},
 		{500, `{"error": {"msg": "keeper:hunter2 a2VlcGVyOmh1bnRlcjI=\nat http://a/b, 192.0.2.1:9300, [2001:db8::1] or d-0.svc.ns:8983_solr"}}`,
-			"it answered 500 Internal Server Error: …:… … at … …, […] or …_solr"},
+			"it answered 500 Internal Server Error: …:… … at … …, … or …_solr"},
 		{400, `{"error": {"reason": "` + strings.Repeat("x", 5000) + `"}}`, "it answered 400 Bad Request: " + strings.Repeat("x", 599) + "…"},
 	} {
 		url := serve(t, func(w http.ResponseWriter, _ *http.Request) {
@@ -141,5 +142,30 @@ func TestServiceThatCannotAnswerIsUnreachable(t *testing.T) {
 		err := ask(t, policy.OpenSearch, serve(t, handler), login)
 		assert.ErrorIs(t, err, data.ErrUnreachable)
 		assert.EqualError(t, err, "read the cluster state: unreachable: "+want)
+	}
+}
+
+func TestNothingIsChangedInAClusterOfNamesakes(t *testing.T) {
+	const ours, theirs = `"a": {"name": "data-0", "transport_address": "192.0.2.1:9300"}`, `"b": {"name": "data-0", "transport_address": "192.0.2.2:9300"}`
+	for _, c := range []struct {
+		kind         policy.Engine
+		answer, want string
+	}{
+		{policy.OpenSearch, `{"nodes": {` + theirs + `}}`, "may be another cluster"},
+		{policy.OpenSearch, `{"nodes": {` + ours + `, ` + theirs + `}}`, "another of its nodes has the same name"},
+		{policy.Solr, `{"status": {"state": "notfound"}, "cluster": {"live_nodes": ["data-0.headless.staging:8983_solr"], "collections": {}}}`, "may be another cluster"},
+	} {
+		url := serve(t, func(w http.ResponseWriter, r *http.Request) {
+			assert.Equal(t, http.MethodGet, r.Method)
+			fmt.Fprint(w, c.answer)
+		})
+		service, err := connect.Open(t.Context(), nil, policy.DataService{Type: c.kind, URL: url})
+		require.NoError(t, err)
+		leaving := data.Member{Namespace: "search", Pod: "data-0", IP: "192.0.2.1", Subdomain: "headless"}
+		progress, err := service.Empty(t.Context(), data.Move{Member: leaving}, func(_ context.Context, undo data.Undo) error {
+			return fmt.Errorf("about to make the change %v", undo)
+		})
+		assert.False(t, progress.Empty)
+		assert.Contains(t, fmt.Sprint(progress.Why, err), c.want)
 	}
 }

@@ -4,7 +4,9 @@ package opensearch
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"net/url"
+	"slices"
 
 	"github.com/tidegate/tidegate/internal/data"
 	"github.com/tidegate/tidegate/internal/data/rest"
@@ -35,8 +37,12 @@ func (s service) Empty(ctx context.Context, move data.Move, record data.Recorder
 	if err != nil {
 		return data.Progress{}, err
 	}
-	if doubt := move.Doubt(cluster.nodes()); node.ID == "" && doubt != "" {
+	if doubt := move.Doubt(cluster.nodes()); doubt != "" {
 		return data.Progress{Why: doubt}, nil
+	}
+	// Exclusions go by name, and would empty both.
+	if slices.ContainsFunc(cluster.nodes(), func(other data.Node) bool { return other.Name == node.Name && other.ID != node.ID }) {
+		return data.Progress{}, fmt.Errorf("%w: another of its nodes has the same name as that of pod %s", data.ErrMisconfigured, move.Member.Pod)
 	}
 	// A member that is down is excluded too, or it would take shards if it came back.
 	if err := s.exclude(ctx, cmp.Or(node.Name, move.Member.Pod), record); err != nil {
@@ -47,7 +53,7 @@ func (s service) Empty(ctx context.Context, move data.Move, record data.Recorder
 	if cluster, err = s.readState(ctx, "nodes,routing_table"); err != nil {
 		return data.Progress{}, err
 	}
-	if now, err := move.Member.Find(cluster.nodes()); err != nil || now != node {
+	if now, err := move.Member.Find(cluster.nodes()); err != nil || now != node || move.Doubt(cluster.nodes()) != "" {
 		return data.Progress{Why: "pod " + move.Member.Pod + " has just joined or left the cluster"}, err
 	}
 	if held := cluster.held(node); len(held) > 0 {

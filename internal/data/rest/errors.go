@@ -3,40 +3,25 @@ package rest
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"net"
 	"net/http"
-	"regexp"
 	"strings"
-	"syscall"
 
 	"github.com/tidegate/tidegate/internal/data"
-	"github.com/tidegate/tidegate/internal/text"
+	"github.com/tidegate/tidegate/internal/scrub"
 )
 
 const maxWords = 600
 
-// addresses matches URLs, IPv4 and IPv6 addresses, and dotted host names with a port.
-var addresses = regexp.MustCompile(`\w+://[^\s\])]+|\b\d{1,3}(\.\d{1,3}){3}(:\d+)?|(?i:[0-9a-f]{0,4}:){3,}[0-9a-fA-F]{1,4}|\b[0-9a-fA-F]{1,4}::[0-9a-fA-F]{1,4}\b|[\w-]+(\.[\w-]+)+:\d+`)
-
 // Words makes the engine's words fit for a history: one short line, without addresses or credentials.
 func (c *Client) Words(words string) string {
-	for _, secret := range []string{c.credentials.proof, c.credentials.password} {
-		if secret != "" {
-			words = strings.ReplaceAll(words, secret, "…")
-		}
-	}
-	words = addresses.ReplaceAllString(words, "…")
-	// These may be as short as "solr", so only whole words go.
-	for _, name := range []string{c.base.Hostname(), c.credentials.username} {
-		if word, err := regexp.Compile(`(?i)\b` + regexp.QuoteMeta(name) + `\b(:\d+)?`); err == nil && name != "" {
-			words = word.ReplaceAllString(words, "…")
-		}
-	}
-	return text.Clip(text.Terminal(words), maxWords)
+	return scrub.Private{
+		Secrets: []string{c.credentials.proof, c.credentials.password},
+		Names:   []string{c.base.Hostname(), c.credentials.username},
+	}.Words(words, maxWords)
 }
 
 // refusal explains an answer whose status is not a success.
@@ -62,26 +47,19 @@ func (c *Client) refusal(status int, body []byte) error {
 	return errors.New(answer)
 }
 
-// transportError wraps none of the library's errors, as they hold the address.
+// transportError sorts the failure of a request into what a retry may mend and what it cannot.
 func transportError(err error) error {
-	if errors.Is(err, context.Canceled) {
-		return context.Canceled
-	}
-	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
-		return fmt.Errorf("%w: its certificate is not signed by ca.crt in the Secret, has expired or is for another name", data.ErrMisconfigured)
-	}
-	if errors.Is(err, http.ErrSchemeMismatch) {
-		return fmt.Errorf("%w: it speaks HTTP, but the URL says https", data.ErrMisconfigured)
-	}
-	cause := "the connection failed"
-	if _, ok := errors.AsType[*net.DNSError](err); ok {
-		cause = "its host name does not resolve"
-	} else if network, ok := errors.AsType[net.Error](err); ok && network.Timeout() {
-		cause = "no answer in time"
-	} else if errno, ok := errors.AsType[syscall.Errno](err); ok {
-		cause = errno.Error()
-	} else if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "remote error" {
+	if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "remote error" {
 		return fmt.Errorf("%w: it refused the handshake (%s); check tls.crt and tls.key in the Secret", data.ErrMisconfigured, op.Err.Error())
 	}
-	return fmt.Errorf("%w: %s", data.ErrUnreachable, cause)
+	switch cause := scrub.Cause(err); {
+	case errors.Is(cause, context.Canceled):
+		return cause
+	case errors.Is(cause, scrub.ErrCertificate):
+		return fmt.Errorf("%w: its certificate is not signed by ca.crt in the Secret, has expired or is for another name", data.ErrMisconfigured)
+	case errors.Is(cause, scrub.ErrPlainHTTP):
+		return fmt.Errorf("%w: %w", data.ErrMisconfigured, cause)
+	default:
+		return fmt.Errorf("%w: %w", data.ErrUnreachable, cause)
+	}
 }

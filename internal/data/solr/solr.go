@@ -49,13 +49,13 @@ func (s service) Empty(ctx context.Context, move data.Move, record data.Recorder
 	progress := data.Progress{Held: len(held)}
 	targets, err := cluster.targets(move, node)
 	leaderless := slices.IndexFunc(held, func(r replica) bool { return !r.hasLeader })
-	switch {
+	switch doubt := move.Doubt(cluster.nodes()); {
 	case err != nil:
 		return data.Progress{}, err
 	case last.running():
 		progress.Moving = true
-	case node.ID == "" && move.Doubt(cluster.nodes()) != "":
-		progress.Why = move.Doubt(cluster.nodes())
+	case doubt != "":
+		progress.Why = doubt
 	case len(held) == 0:
 		progress.Empty = true
 	case !slices.Contains(cluster.live, node.ID):
