@@ -90,7 +90,14 @@ func TestAScaleDownThatWouldStrandPodsIsMendedByTwoMoves(t *testing.T) {
 	r.until("only the webhook", func(s status.Status) bool { return len(s.Pauses) == 1 && s.Pauses[0].Reason == status.Misconfigured })
 	require.Equal(t, "aaabbbccc", c.memberZones())
 
+	spare := c.NodeNames()[2]
+	c.Kubectl("cordon", spare).OK()
 	installWebhook()
+	assert.Contains(t, r.paused(status.PodsUnschedulable).Message, "default/data-2 could not start in us-east-1c, so it is not moved")
+	assert.Contains(t, fmt.Sprint(c.planSets(2, mend).Blockers), "default/data-5 could not start in us-east-1c")
+	require.Equal(t, map[string]int{"Bound Delete": 9}, c.volumes())
+
+	c.Kubectl("uncordon", spare).OK()
 	assert.Equal(t, status.Progress{Total: 5, Done: 5}, r.ends(status.Completed).Progress)
 	assert.Equal(t, "aacbbc", c.memberZones())
 	assert.Equal(t, map[string]int{"Bound Delete": 9, "Released Retain": 2}, c.volumes())

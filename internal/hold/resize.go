@@ -29,7 +29,8 @@ type Set struct {
 	StatefulSet string `json:"statefulSet"`
 	// Owner is zero if the StatefulSet is resized directly.
 	Owner Owner `json:"owner,omitzero"`
-	// From is the size at the start, and Size the one that we left it at.
+	// From is the size at the start, or a smaller one that someone else has set: members above it are new.
+	// Size is the one that we left it at.
 	From int `json:"from"`
 	Size int `json:"size"`
 	// Found is a size that someone else has set since.
@@ -127,7 +128,7 @@ func (z *Resize) Left() {
 func (z *Resize) resume() {
 	for i := range z.Sets {
 		if s := &z.Sets[i]; s.Found != nil {
-			s.Size, s.Found = *s.Found, nil
+			s.From, s.Size, s.Found = min(s.From, *s.Found), *s.Found, nil
 		}
 	}
 	if z.Leaving != nil {

@@ -104,7 +104,7 @@ func (c Client) find(ctx context.Context, want spec.Set, candidates []candidate)
 	if found.owner.Name != "" && found.owner.NodeSet == "" && !found.scalable {
 		return hold.Set{}, Refusal(fmt.Sprintf("StatefulSet %s belongs to %s %s, which has no scale subresource; change the size there", found.name, found.owner.Kind, found.owner.Name))
 	}
-	err := c.learnHabits(ctx, &found.owner)
+	err := c.learnHabits(ctx, &found.owner, want.Replicas)
 	return hold.Set{Set: want, StatefulSet: found.name, Owner: found.owner}, err
 }
 

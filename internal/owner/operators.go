@@ -59,8 +59,8 @@ func (c Client) readNodeSet(ctx context.Context, o hold.Owner) (resize.Reading, 
 	return resize.Reading{Missing: true}, err
 }
 
-// learnHabits fills in what an operator does with a member that goes.
-func (c Client) learnHabits(ctx context.Context, o *hold.Owner) error {
+// learnHabits fills in what an operator does with the members that go on the way to a size.
+func (c Client) learnHabits(ctx context.Context, o *hold.Owner, target int) error {
 	switch kindOf(o.APIVersion, o.Kind).GroupKind() {
 	case elasticsearch:
 		o.Empties, o.Deletes = true, true
@@ -70,7 +70,9 @@ func (c Client) learnHabits(ctx context.Context, o *hold.Owner) error {
 			return fmt.Errorf("read %s %s/%s: %w", o.Kind, c.Namespace, o.Name, err)
 		}
 		vacate := k.Spec.Scaling.VacatePodsOnScaleDown
-		o.Empties, o.Deletes = vacate == nil || *vacate, k.Spec.DataStorage.Persistent.ReclaimPolicy == "Delete"
+		// The operator takes the step to 0 without moving anything, as no pod is left to take it.
+		o.Empties = (vacate == nil || *vacate) && target > 0
+		o.Deletes = k.Spec.DataStorage.Persistent.ReclaimPolicy == "Delete"
 	}
 	return nil
 }

@@ -25,7 +25,7 @@ type count struct {
 type census struct {
 	sets               []count
 	surge, unavailable int
-	// voterLeaving means that a quorum member is being removed or moved.
+	// voterLeaving means that a quorum member is stopping, or on its way to another zone.
 	voterLeaving bool
 }
 

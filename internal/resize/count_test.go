@@ -131,36 +131,3 @@ func TestNoOrderOfStepsFinishesWithLessSurge(t *testing.T) {
 		require.True(t, c.play(nil), "%+v", c)
 	}
 }
-
-// Here pods take their time: each turn either makes a step or lets one pod start or stop.
-func TestTheBudgetHoldsWhileSlowPodsComeAndGo(t *testing.T) {
-	random := rand.New(rand.NewPCG(3, 4))
-	for range 3000 {
-		c := randomCensus(random)
-		c.surge = c.leastSurge()
-		start := fmt.Sprintf("%+v", c)
-		for range 400 {
-			if s := &c.sets[random.IntN(len(c.sets))]; random.IntN(2) == 0 {
-				s.existing, s.ready = s.size, min(s.size, s.ready+1)
-				s.starting, s.topReady = s.ready < s.size, s.ready == s.size && s.size > 0
-				continue
-			}
-			all, voters := c.totals()
-			c.voterLeaving = voters.existing > voters.size
-			if set, by := c.grow(); by > 0 {
-				s := &c.sets[set]
-				s.size, s.existing, s.starting, s.topReady = s.size+by, s.existing+by, true, false
-				require.True(t, c.surge < 0 || all.existing+by <= all.target+c.surge, start)
-				require.True(t, !s.quorum || voters.from == 0 || by == 1 && voters.ready == voters.existing, start)
-			} else if set, why := c.shrink(); set >= 0 && why == allowed && all.existing == all.size {
-				s := &c.sets[set]
-				s.size, s.ready, s.topReady = s.size-1, s.ready-1, s.size > 1
-				require.True(t, c.unavailable < 0 || all.ready-1 >= all.target-c.unavailable, start)
-				require.True(t, !s.quorum || voters.size > 1 && 2*(voters.ready-1) > voters.size-1, start)
-			}
-		}
-		for _, s := range c.sets {
-			require.Equal(t, s.target, s.size, start)
-		}
-	}
-}

@@ -49,9 +49,9 @@ type Action struct {
 // Decision is an Action, with what it needs and what to show.
 type Decision struct {
 	Action
-	// Drain is set if the data service must empty the member first. Stalled is the pause for when it does not.
+	// Drain is set if the data service must empty the member first.
 	Drain   *data.Move
-	Stalled status.Blocker
+	stalled status.Blocker
 	// Pod, which may be nil, and Claims are those of a member that is to move.
 	Pod    *corev1.Pod
 	Claims []string
@@ -77,7 +77,9 @@ func (f *Facts) Reconcile(r *hold.Rollout) {
 	}
 	for i := range z.Sets {
 		set, size := &z.Sets[i], f.Readings[i].Size
-		if set.Found = nil; size == set.Replicas {
+		// Even a change to the target is someone else's, and has passed no gate. A rollout that is ending only
+		// follows it down, to wait for the pods that go.
+		if set.Found = nil; size < set.Size && !r.Working() {
 			set.Size = size
 		} else if size != set.Size {
 			set.Found = &size

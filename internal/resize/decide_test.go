@@ -9,6 +9,8 @@ import (
 	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/tidegate/tidegate/internal/budget"
@@ -227,4 +229,165 @@ func TestImpossibleSetsAreRefused(t *testing.T) {
 	twice.Name, huge.Replicas = "queue/main", 2_000_000_000
 	assert.EqualError(t, Validate([]hold.Set{db, twice}), "sets: db and queue/main are both the StatefulSet db")
 	assert.EqualError(t, Validate([]hold.Set{huge}), "sets[0].replicas: 2000000000 is above the limit of 10000 members")
+}
+
+func TestAnyOutsideChangeOfSizeStopsTheRolloutUntilItIsResumed(t *testing.T) {
+	for name, c := range map[string]struct {
+		target  int
+		reading Reading
+		from    int
+	}{
+		"down to the target":   {1, Reading{Size: 1}, 1},
+		"below the target":     {2, Reading{Size: 1}, 1},
+		"up to the target":     {5, Reading{Size: 5}, 3},
+		"away from it":         {5, Reading{Size: 1}, 1},
+		"deleted on its way":   {0, Reading{Missing: true}, 0},
+		"up, against a shrink": {1, Reading{Size: 4}, 3},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newScene()
+			set := s.set("db", "abc", c.target)
+			s.Readings[0] = c.reading
+			assert.True(t, s.blocker(t, status.CompetingController).Manual)
+
+			s.r.Resume()
+			s.Reconcile(s.r)
+			assert.Nil(t, set.Found)
+			assert.Equal(t, [2]int{c.from, c.reading.Size}, [2]int{set.From, set.Size})
+		})
+	}
+}
+
+func TestMembersThatSomeoneElseRemovedComeBackAsNewOnes(t *testing.T) {
+	s := newScene()
+	s.set("db", "a", 3).Quorum = true
+	set := &s.r.Resize.Sets[0]
+	set.From, set.Size = 3, 3
+	s.blocker(t, status.CompetingController)
+	s.r.Resume()
+	require.Equal(t, Action{Verb: Add, Size: 2}, s.next().Action)
+
+	set.Size, s.Readings[0].Size = 2, 2
+	snaptest.Edit(s.b, s.Cluster.StatefulSet("default", "db"), func(set *appsv1.StatefulSet) { *set.Spec.Replicas = 2 })
+	assert.Contains(t, s.blocker(t, status.PodsNotReady).Message, "db-1 has not been created")
+}
+
+func TestAnAbortEndsAfterSomeoneElseHasRemovedTheLeavingMember(t *testing.T) {
+	for _, target := range []int{1, 2} {
+		s := newScene()
+		s.set("db", "abc", target)
+		s.r.Resize.Leaving = &hold.Departure{Ordinal: 2, Undos: []data.Undo{{Kind: data.PersistentExclusion, Name: "db-2"}}}
+		s.Readings[0].Size = 2
+		s.blocker(t, status.CompetingController)
+		s.r.Abort()
+		s.blocker(t, status.PodsTerminating)
+		s.Cluster.Delete(s.Cluster.Pod("default", "db-2"))
+		assert.Equal(t, Release, s.next().Verb)
+	}
+}
+
+func TestAMigrationIsAWaitWhateverTheEngineCallsIt(t *testing.T) {
+	s := newScene()
+	s.set("db", "abc", 2)
+	s.r.Spec.DataService, s.r.Resize.Leaving = "logs", &hold.Departure{Ordinal: 2}
+	for progress, want := range map[data.Progress]string{
+		{Held: 4, Why: "no room"}: "no room",
+		{Held: 4, Moving: true}:   "it says that data is moving, but the member has got no emptier within pauseAfter (shard copies left: 4)",
+	} {
+		b := s.next().Stalled(progress)
+		assert.Equal(t, "the data service logs does not empty default/db-2: "+want, b.Message)
+		assert.True(t, b.Wait)
+	}
+}
+
+// rebalancing has approved the moves of the set db, whose volumes are made in these zones only.
+func rebalancing(t *testing.T, zones string, volumeZones ...string) *scene {
+	s := newScene()
+	s.set("db", zones, len(zones), func(set *appsv1.StatefulSet) { set.Spec.VolumeClaimTemplates[0].Spec.StorageClassName = new("disk") })
+	s.Cluster.Put(&storagev1.StorageClass{
+		ObjectMeta: metav1.ObjectMeta{Name: "disk"}, VolumeBindingMode: new(storagev1.VolumeBindingWaitForFirstConsumer),
+		AllowedTopologies: []corev1.TopologySelectorTerm{{MatchLabelExpressions: []corev1.TopologySelectorLabelRequirement{{Key: corev1.LabelTopologyZone, Values: volumeZones}}}},
+	})
+	s.r.Spec.Rebalance = true
+	s.r.Consents = []string{s.blocker(t, status.ZoneSkew).Consent}
+	s.Reconcile(s.r)
+	return s
+}
+
+func TestAMemberKeepsItsClaimUntilItFitsInItsNewZone(t *testing.T) {
+	editNode := func(edit func(*corev1.Node)) func(*scene) {
+		return func(s *scene) { snaptest.Edit(s.b, s.Cluster.Node("c"), edit) }
+	}
+	for name, c := range map[string]struct {
+		spoil func(*scene)
+		cause string
+	}{
+		"a full node": {editNode(snaptest.Allocatable("pods=0")), "pod"},
+		"a cordon":    {editNode(snaptest.Cordoned), "cordoned"},
+		"a repellent": {func(s *scene) { s.b.Pod("rival", "c", snaptest.Apart(corev1.LabelHostname, "app=db")) }, "anti-affinity"},
+		"no new volume there": {func(s *scene) {
+			snaptest.Edit(s.b, s.Cluster.StorageClass("disk"), func(class *storagev1.StorageClass) {
+				class.AllowedTopologies[0].MatchLabelExpressions[0].Values = []string{"a", "b"}
+			})
+		}, "volume"},
+		"another claim in the old zone": {func(s *scene) {
+			snaptest.Edit(s.b, s.Cluster.Pod("default", "db-1"), snaptest.Mounts(s.b.Claim("shared", corev1.LabelTopologyZone, "a").Name))
+		}, "volume"},
+		"a cordon, and no pod to judge by": {func(s *scene) {
+			s.Cluster.Delete(s.Cluster.Pod("default", "db-1"))
+			editNode(snaptest.Cordoned)(s)
+		}, "cordoned"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := rebalancing(t, "aabb", "a", "b", "c")
+			require.Equal(t, Begin, s.next().Verb)
+			c.spoil(s)
+			b := s.blocker(t, status.PodsUnschedulable)
+			assert.Regexp(t, "^default/db-1 could not start in c, so it is not moved: 0 of 3 nodes fit: .*"+c.cause, b.Message)
+			assert.Contains(t, s.Build(s.r).Blockers, b.Pause("", time.Time{}))
+
+			s.r.Resize.Leaving = &hold.Departure{Ordinal: 1, Zone: "c"}
+			assert.Equal(t, b, s.blocker(t, status.PodsUnschedulable), "it is asked again before the commit")
+			s.r.Consents = append(s.r.Consents, b.Consent)
+			assert.Equal(t, Move, s.next().Verb)
+		})
+	}
+}
+
+func TestThePlanGivesEachPlaceToOneMovingMember(t *testing.T) {
+	s := rebalancing(t, "aaabbb", "a", "b", "c")
+	s.r.Consents, s.r.Resize.Sets[0].Moves = nil, nil
+	snaptest.Edit(s.b, s.Cluster.Node("c"), snaptest.Allocatable("pods=1"))
+	p := s.Build(s.r)
+	require.Len(t, p.Blockers, 2)
+	assert.Equal(t, []string{"pod/default/db-5"}, p.Blockers[1].Objects)
+	assert.Empty(t, p.Unknown)
+
+	snaptest.Edit(s.b, s.Cluster.Node("c"), snaptest.Allocatable("pods=2"))
+	snaptest.Edit(s.b, s.Cluster.StorageClass("disk"), func(class *storagev1.StorageClass) { class.VolumeBindingMode = nil })
+	p = s.Build(s.r)
+	assert.Len(t, p.Blockers, 1)
+	require.Len(t, p.Unknown, 2)
+	assert.Contains(t, p.Unknown[0].Message, "whether it fits in c: ")
+}
+
+func TestANewVoterWaitsOnlyForOneThatIsStopping(t *testing.T) {
+	for name, c := range map[string]struct {
+		size, replicas int32
+		owner          hold.Owner
+		want           Verb
+	}{
+		"we are emptying it":            {3, 3, hold.Owner{}, Add},
+		"its operator is emptying it":   {2, 3, hold.Owner{Name: "main", Empties: true}, Add},
+		"its operator has let it go":    {2, 2, hold.Owner{Name: "main", Empties: true}, Wait},
+		"it is stopping":                {2, 2, hold.Owner{}, Wait},
+		"the cache has not seen it yet": {2, 3, hold.Owner{}, Wait},
+	} {
+		s := newScene()
+		old := s.set("old", "abc", 0, func(set *appsv1.StatefulSet) { *set.Spec.Replicas = c.replicas })
+		old.Quorum, old.Owner, old.Size, s.Readings[0].Size = true, c.owner, int(c.size), int(c.size)
+		s.set("new", "", 3).Quorum = true
+		s.r.Resize.Leaving = &hold.Departure{Ordinal: 2}
+		assert.Equal(t, c.want, s.next().Verb, name)
+	}
 }

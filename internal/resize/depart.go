@@ -10,6 +10,7 @@ import (
 	"github.com/tidegate/tidegate/internal/data"
 	"github.com/tidegate/tidegate/internal/evict"
 	"github.com/tidegate/tidegate/internal/hold"
+	"github.com/tidegate/tidegate/internal/placement"
 	"github.com/tidegate/tidegate/internal/status"
 	"github.com/tidegate/tidegate/internal/text"
 )
@@ -74,7 +75,7 @@ func (s *survey) proceed(d *hold.Departure) Decision {
 		}
 	}
 	if s.drains(d) {
-		next.Drain, next.Stalled = &data.Move{Member: v.dataMember(m), Survivors: s.survivors(m)}, s.stalled(v, m)
+		next.Drain, next.stalled = &data.Move{Member: v.dataMember(m), Survivors: s.survivors(m)}, s.stalled(v, m)
 	}
 	return next
 }
@@ -109,17 +110,34 @@ func (s *survey) survivors(leaving member) []data.Member {
 
 // stalled lacks the end of its message, which is the engine's to give.
 func (s *survey) stalled(v view, m member) status.Blocker {
-	b := status.Blocker{
+	return status.Blocker{
 		Reason: status.DataMigrationStalled, Objects: []string{"pod/" + v.namespace + "/" + m.name}, Wait: true,
 		Message:  fmt.Sprintf("the data service %s does not empty %s/%s", s.r.Spec.DataService, v.namespace, m.name),
-		Remedies: []status.Remedy{status.Fix("give the data somewhere to go, or keep fewer copies of it")},
+		Remedies: append(s.moreSurge(), status.Abort("keep this member, and clear our exclusions")),
 	}
-	if all, _ := s.census.totals(); s.growing() && s.census.surge >= 0 {
-		surge := max(s.census.surge, all.existing-all.target) + 1
-		b.Remedies = append(b.Remedies, status.ResumeWith("add one more new member first", status.BudgetChange{MaxSurge: new(intstr.FromInt(surge))}))
+}
+
+// Stalled is the wait for a member that is not empty yet. One that the engine is at work on has it
+// too, since the engine may say so for ever.
+func (d Decision) Stalled(progress data.Progress) status.Blocker {
+	b, why, fix := d.stalled, progress.Why, "give the data somewhere to go, or keep fewer copies of it"
+	if progress.Moving {
+		why = fmt.Sprintf("it says that data is moving, but the member has got no emptier within pauseAfter (shard copies left: %d)", progress.Held)
+		fix = "wait if the shards are large, or else look at the engine's recoveries and their throttle"
 	}
-	b.Remedies = append(b.Remedies, status.Abort("keep this member, and clear our exclusions"))
+	b.Message += ": " + why
+	b.Remedies = append([]status.Remedy{status.Fix(fix)}, b.Remedies...)
 	return b
+}
+
+// moreSurge offers another new member for data that has nowhere to go, if the budget holds one back.
+func (s *survey) moreSurge() []status.Remedy {
+	if !s.growing() || s.census.surge < 0 || !s.r.Working() {
+		return nil
+	}
+	all, _ := s.census.totals()
+	surge := max(s.census.surge, all.existing-all.target) + 1
+	return []status.Remedy{status.ResumeWith("add one more new member first", status.BudgetChange{MaxSurge: new(intstr.FromInt(surge))})}
 }
 
 // obstacles returns what keeps a member from leaving now.
@@ -140,6 +158,8 @@ func (s *survey) obstacles(d *hold.Departure) []status.Blocker {
 	if d.Zone != "" {
 		why = s.census.refuseMove(d.Set, m.ready || m.unjoined)
 		blockers = append(blockers, s.protection(m.pod)...)
+		move := hold.Move{Ordinal: d.Ordinal, Zone: d.Zone}
+		blockers = append(blockers, s.homeless(v, move, placement.New(s.Cluster).Fits(v.successor(move)))...)
 	}
 	if why != allowed {
 		blockers = append(blockers, s.refused(v, m, why))

@@ -76,7 +76,7 @@ func (s *survey) gates() []status.Blocker {
 func (s *survey) rival(v view) *status.Blocker {
 	b := &status.Blocker{Reason: status.CompetingController, Objects: v.objects()}
 	switch {
-	case (v.reading.Missing || v.object == nil) && (v.Size > 0 || v.Replicas > 0):
+	case (v.reading.Missing || v.object == nil) && (v.reading.Size > 0 || v.Replicas > 0):
 		b.Wait = !v.reading.Missing // The cache may not have seen a new set yet.
 		b.Message = fmt.Sprintf("%s no longer exists in namespace %s", v.Name, v.namespace)
 		b.Remedies = []status.Remedy{status.Fix("create it again"), status.Abort("stop here; the sizes stay")}

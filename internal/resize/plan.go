@@ -7,6 +7,7 @@ import (
 
 	"github.com/tidegate/tidegate/internal/hold"
 	"github.com/tidegate/tidegate/internal/layout"
+	"github.com/tidegate/tidegate/internal/placement"
 	"github.com/tidegate/tidegate/internal/plan"
 	"github.com/tidegate/tidegate/internal/spec"
 	"github.com/tidegate/tidegate/internal/status"
@@ -61,11 +62,13 @@ type builder struct {
 	// moves are those of each set that have not been played yet.
 	moves [][]hold.Move
 	seen  map[string]bool
+	// sim has the members that have moved so far in their new zones.
+	sim *placement.Sim
 }
 
 // Build plays a rollout that is not in the ledger to its end, and changes nothing.
 func (f *Facts) Build(r *hold.Rollout) *Plan {
-	b := &builder{survey: f.survey(r), Plan: NewPlan(r.Spec), seen: map[string]bool{}}
+	b := &builder{survey: f.survey(r), Plan: NewPlan(r.Spec), seen: map[string]bool{}, sim: placement.New(f.Cluster)}
 	b.block(Taken(f.Book, r.Spec, r.Resize.Sets)...)
 	b.block(b.decide().Blockers...)
 	if b.block(b.gates()...); !slices.ContainsFunc(b.views, func(v view) bool { return v.object == nil }) {
@@ -118,6 +121,12 @@ func (b *builder) describe(v view) {
 	}
 	for _, m := range moves {
 		b.block(b.protection(v.member(m.Ordinal).pod)...)
+		verdict := b.sim.Place(v.successor(m), placement.Preference{})
+		if b.block(b.homeless(v, m, verdict)...); verdict.Outcome == placement.Unknown {
+			b.Unknown = append(b.Unknown, plan.Remark{
+				Object: "pod/" + v.namespace + "/" + v.Pod(m.Ordinal), Message: "whether it fits in " + m.Zone + ": " + verdict.Message,
+			})
+		}
 	}
 	if skew.Pending > 0 && v.Size <= v.Replicas && !b.r.Spec.Rebalance {
 		b.warn(v.objects()[0], describeSkew(v, skew))

@@ -74,7 +74,10 @@ func (f *Facts) survey(r *hold.Rollout) *survey {
 		s.views, s.census.sets = append(s.views, v), append(s.census.sets, v.count())
 	}
 	if d := r.Resize.Leaving; d != nil {
-		s.census.voterLeaving = s.views[d.Set].Quorum
+		// A member that is still being emptied, by us or by its operator, votes, and may need a new one to take its data.
+		v := s.views[d.Set]
+		emptying := d.Ordinal <= v.top() || v.Owner.Empties && s.census.sets[d.Set].lagging
+		s.census.voterLeaving = v.Quorum && (d.Committed || !emptying)
 	}
 	if r.Spec.Budget.RaiseSurge {
 		s.census.surge = s.census.leastSurge()

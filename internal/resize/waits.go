@@ -36,6 +36,7 @@ func (s *survey) leftovers(v view) []status.Blocker {
 		}
 		if v.Owner.Empties && int(*v.object.Spec.Replicas) > v.Size {
 			b.Reason, b.Message = status.DataMigrationStalled, b.Message+", as it does until a member's data has moved"
+			b.Remedies = slices.Insert(b.Remedies, 1, s.moreSurge()...)
 		}
 		return append(blockers, b)
 	}

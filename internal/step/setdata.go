@@ -93,10 +93,15 @@ func (z *resizer) recorder(lease bool) data.Recorder {
 			if !slices.Contains(leaving.Undos, undo) {
 				leaving.Undos = append(leaving.Undos, undo)
 			}
-			if deadline, _ := ctx.Deadline(); lease {
-				if leaving.Calling = deadline.Add(leaseSlack).UTC(); !rollout.Moving() || book.Freeze != nil {
-					return errChanged
-				}
+			if !lease {
+				return nil
+			}
+			if !rollout.Moving() || book.Freeze != nil {
+				return errChanged
+			}
+			deadline, _ := ctx.Deadline()
+			if until := deadline.Add(leaseSlack).UTC(); until.After(leaving.Calling) {
+				leaving.Calling = until
 			}
 			return nil
 		})
@@ -121,7 +126,7 @@ func (z *resizer) empty(ctx context.Context, d resize.Decision) (verdict, error)
 	if leased := !z.rollout.Resize.Leaving.Calling.Equal(before); leased || move.Retry {
 		err := z.record(ctx, func(record *hold.Resize) {
 			if leased {
-				record.Leaving.Calling = time.Time{}
+				record.Leaving.Calling = before // An earlier attempt's call may still be under way.
 			}
 			if move.Retry {
 				record.Leaving.Retried = time.Now().UTC()
@@ -136,11 +141,11 @@ func (z *resizer) empty(ctx context.Context, d resize.Decision) (verdict, error)
 	}
 	// A large cluster's routing table is dear to read.
 	z.next = time.Now().Add(max(tick/2, 5*time.Since(began)))
-	// Moving alone is no progress: a migration that keeps failing moves for a moment after each retry.
-	v := verdict{blockers: d.Blockers, progressed: progress.Held < z.held}
-	if z.held = progress.Held; !progress.Moving {
-		d.Stalled.Message += ": " + progress.Why
-		v.blockers = append(v.blockers, d.Stalled)
+	v := blocked(append(d.Blockers, d.Stalled(progress))...)
+	// Only a new low is progress: a migration that keeps failing moves for a moment after each retry, and
+	// its count may go up and down. A 0 may mean that the engine was not asked.
+	if progress.Held > 0 && (z.held == 0 || progress.Held < z.held) {
+		v.progressed, z.held = z.held > 0, progress.Held
 	}
 	return v, nil
 }

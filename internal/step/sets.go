@@ -60,7 +60,7 @@ type resizer struct {
 	sight   *observe.SetSight
 
 	joined map[types.UID]bool
-	// held is what the leaving member had when it was last asked.
+	// held is the least that the leaving member was seen to hold, or 0.
 	held int
 	// unsure is the failure of a change of size that may yet take effect.
 	unsure error
