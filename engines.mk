@@ -1,17 +1,21 @@
-# The real search engines that make test-long runs. They bring a JDK, so they have a prefix of their own.
+# The real search engines that make test-long runs, and moto, which checks the AWS client. They bring
+# a JDK and a Python, so each set has a prefix of its own.
 ENGINES := opensearch=3.5.0 apache-solr=9.10.1 openjdk=21.0.10
-ENGINES_PREFIX := $(TOOLS)/engines
-ENGINES_MISSING = $(strip $(foreach package,$(ENGINES), \
-	$(if $(wildcard $(ENGINES_PREFIX)/conda-meta/$(subst =,-,$(package))-*.json),,$(package))))
+MOTO := moto=5.1.22 flask-cors=6.0.2
 
-.PHONY: engines
+# $(call provide,PREFIX,PACKAGES) is the command that installs them, or a no-op if all are there.
+provide = $(if $(strip $(call absent,$(1),$(2))),$(call install,$(1),$(2)),@:)
+absent = $(foreach package,$(2),$(if $(wildcard $(1)/conda-meta/$(subst =,-,$(package))-*.json),,$(package)))
+install = "$(or $(CONDA),$(error make $@ needs micromamba, mamba or conda on PATH))" \
+	$(if $(wildcard $(1)/conda-meta),install,create) --yes --quiet --prefix "$(1)" --override-channels --channel conda-forge $(2)
+
+.PHONY: engines moto
+
+test-long: moto
 
 # The tools come first, as conda will not create their prefix over a directory that exists.
 engines: tools
-ifneq ($(ENGINES_MISSING),)
-	@test -n "$(CONDA)" || { echo "make engines needs micromamba, mamba or conda on PATH" >&2; exit 1; }
-	"$(CONDA)" $(if $(wildcard $(ENGINES_PREFIX)/conda-meta),install,create) --yes --quiet --prefix "$(ENGINES_PREFIX)" \
-		--override-channels --channel conda-forge $(ENGINES)
-else
-	@:
-endif
+	$(call provide,$(TOOLS)/engines,$(ENGINES))
+
+moto: tools
+	$(call provide,$(TOOLS)/moto,$(MOTO))
