@@ -102,7 +102,7 @@ func Evict(ctx context.Context, client kubernetes.Interface, pod *corev1.Pod, dr
 		err = client.PolicyV1().RESTClient().Post().AbsPath("/api/v1").Namespace(pod.Namespace).
 			Resource("pods").Name(pod.Name).SubResource("eviction").Body(eviction).MaxRetries(0).Do(ctx).Error()
 	}
-	if apierrors.IsNotFound(err) && !byAdmission(err) {
+	if apierrors.IsNotFound(err) && !byAdmission(err) && !aboutBudget(err) {
 		return nil
 	}
 	return err
@@ -118,9 +118,9 @@ func (e *Evictor) record(pod *corev1.Pod, err error) error {
 		e.evicted[pod.UID] = true
 		delete(e.refusals, pod.UID)
 		return nil
-	case byAdmission(err), apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause), strings.Contains(err.Error(), "more than one PodDisruptionBudget"):
+	case byAdmission(err), aboutBudget(err) && apierrors.IsForbidden(err), apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause), strings.Contains(err.Error(), "more than one PodDisruptionBudget"):
 		r.words, r.retry = err.Error(), time.Now().Add(min(time.Second<<min(r.count, 8), maxDenialBackoff))
-	case apierrors.HasStatusCause(err, policyv1.DisruptionBudgetCause), apierrors.IsConflict(err):
+	case apierrors.HasStatusCause(err, policyv1.DisruptionBudgetCause), apierrors.IsConflict(err), aboutBudget(err):
 		// Another drain has taken the room, and the cache is about to say so.
 		r.words, r.retry = "", time.Now().Add(min(50*time.Millisecond<<min(r.count, 8), 700*time.Millisecond))
 	default:
@@ -128,6 +128,13 @@ func (e *Evictor) record(pod *corev1.Pod, err error) error {
 	}
 	e.refusals[pod.UID] = r
 	return nil
+}
+
+// aboutBudget reports whether the PDB, and not the pod, is what an error is about. The API server passes
+// on a 404 for one that is deleted during the eviction, and answers 403 for one whose status is unsound.
+func aboutBudget(err error) bool {
+	status, ok := errors.AsType[*apierrors.StatusError](err)
+	return ok && status.ErrStatus.Details != nil && strings.HasPrefix(status.ErrStatus.Details.Kind, "poddisruptionbudget")
 }
 
 // byAdmission reports whether a webhook or an admission policy stopped the request. They choose

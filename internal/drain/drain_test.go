@@ -1,7 +1,10 @@
 package drain
 
 import (
+	"encoding/json"
+	"errors"
 	"net/http"
+	"net/http/httptest"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -10,6 +13,8 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
 )
 
 func answer(reason metav1.StatusReason, code int32, message string, cause metav1.CauseType) error {
@@ -26,6 +31,7 @@ func TestARefusalIsToldFromAnOutageWhateverItsStatusCode(t *testing.T) {
 		answer("", http.StatusTooManyRequests, denied, ""),
 		answer(metav1.StatusReasonConflict, http.StatusConflict, denied, ""),
 		answer(metav1.StatusReasonForbidden, http.StatusForbidden, "the namespace is being terminated", corev1.NamespaceTerminatingCause),
+		apierrors.NewForbidden(policyv1.Resource("poddisruptionbudget"), "db", errors.New("DisruptedPods map too big")),
 	} {
 		e := New(nil)
 		require.NoError(t, e.record(pod, err))
@@ -37,4 +43,27 @@ func TestARefusalIsToldFromAnOutageWhateverItsStatusCode(t *testing.T) {
 	require.Error(t, e.record(pod, answer(metav1.StatusReasonTooManyRequests, http.StatusTooManyRequests, "throttled", "")))
 	require.NoError(t, e.record(pod, answer(metav1.StatusReasonTooManyRequests, http.StatusTooManyRequests, "no room", policyv1.DisruptionBudgetCause)))
 	assert.True(t, e.Asked()[pod.UID])
+}
+
+func TestOnlyAMissingPodCountsAsEvicted(t *testing.T) {
+	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "db", Name: "pg-1", UID: "uid"}}
+	for missing, evicted := range map[*apierrors.StatusError]bool{
+		apierrors.NewNotFound(corev1.Resource("pods"), "pg-1"):                 true,
+		apierrors.NewNotFound(policyv1.Resource("poddisruptionbudgets"), "pg"): false,
+	} {
+		missing.ErrStatus.APIVersion, missing.ErrStatus.Kind = "v1", "Status"
+		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			w.Header().Set("Content-Type", "application/json")
+			if r.Method == http.MethodGet {
+				assert.NoError(t, json.NewEncoder(w).Encode(pod))
+				return
+			}
+			w.WriteHeader(http.StatusNotFound)
+			assert.NoError(t, json.NewEncoder(w).Encode(missing.ErrStatus))
+		}))
+		t.Cleanup(server.Close)
+		e := New(kubernetes.NewForConfigOrDie(&rest.Config{Host: server.URL}))
+		require.NoError(t, e.Evict(t.Context(), []*corev1.Pod{pod}))
+		assert.Equal(t, evicted, e.Evicted()[pod.UID], missing.Error())
+	}
 }
