@@ -91,8 +91,9 @@ func isRollout(workflowType string) bool {
 	return slices.Contains(spec.Kind("").Choices(), spec.Kind(workflowType))
 }
 
+// running includes a workflow that Temporal itself has paused, which is still open.
 func running(info *workflowpb.WorkflowExecutionInfo) bool {
-	return info.GetStatus() == enumspb.WORKFLOW_EXECUTION_STATUS_RUNNING
+	return info.GetStatus() == enumspb.WORKFLOW_EXECUTION_STATUS_RUNNING || info.GetStatus() == enumspb.WORKFLOW_EXECUTION_STATUS_PAUSED
 }
 
 // recorded returns as much of a status as Temporal knows without a worker.

@@ -1,0 +1,14 @@
+package starter
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	enumspb "go.temporal.io/api/enums/v1"
+	workflowpb "go.temporal.io/api/workflow/v1"
+)
+
+func TestARolloutThatTemporalHasPausedHasNotEnded(t *testing.T) {
+	st := recorded(&workflowpb.WorkflowExecutionInfo{Status: enumspb.WORKFLOW_EXECUTION_STATUS_PAUSED})
+	assert.False(t, st.Phase.Final(), st.Phase)
+}
