@@ -30,7 +30,6 @@ require (
 )
 
 require (
-	al.essio.dev/pkg/shellescape v1.6.1
 	github.com/Azure/go-ansiterm v0.0.0-20250102033503-faa5f7b0171c // indirect
 	github.com/BurntSushi/toml v1.6.0 // indirect
 	github.com/aws/aws-sdk-go-v2 v1.51.1

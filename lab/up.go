@@ -10,13 +10,13 @@ import (
 	"strings"
 	"time"
 
-	"al.essio.dev/pkg/shellescape"
 	"github.com/spf13/cobra"
 
 	"github.com/tidegate/tidegate/internal/lab"
 	"github.com/tidegate/tidegate/internal/lab/cloud"
 	"github.com/tidegate/tidegate/internal/lab/karpenter"
 	"github.com/tidegate/tidegate/internal/lab/proc"
+	"github.com/tidegate/tidegate/internal/text"
 )
 
 const envFile = "env"
@@ -93,7 +93,7 @@ func up(ctx context.Context, config lab.Config, out io.Writer) error {
 		return err
 	}
 	defer os.Remove(env)
-	fmt.Fprintf(out, "The lab is ready. Stop it with Ctrl-C.\n  In another shell:  . %s\n  Temporal UI:       %s\n", shellescape.Quote(env), l.UI())
+	fmt.Fprintf(out, "The lab is ready. Stop it with Ctrl-C.\n  In another shell:  . %s\n  Temporal UI:       %s\n", text.Shell(env), l.UI())
 	<-ctx.Done()
 	return nil
 }
@@ -124,9 +124,9 @@ func writeEnv(path string, env []string, programs ...string) error {
 	script.WriteString("unset AWS_PROFILE AWS_SESSION_TOKEN TEMPORAL_PROFILE TEMPORAL_API_KEY TEMPORAL_TLS\n")
 	for _, variable := range env {
 		key, value, _ := strings.Cut(variable, "=")
-		fmt.Fprintf(&script, "export %s=%s\n", key, shellescape.Quote(value))
+		fmt.Fprintf(&script, "export %s=%s\n", key, text.Shell(value))
 	}
-	fmt.Fprintf(&script, "export PATH=%s:\"$PATH\"\n", shellescape.Quote(strings.Join(programs, ":")))
+	fmt.Fprintf(&script, "export PATH=%s:\"$PATH\"\n", text.Shell(strings.Join(programs, ":")))
 	err := os.WriteFile(path+".new", []byte(script.String()), 0o600)
 	if err == nil {
 		err = os.Rename(path+".new", path)

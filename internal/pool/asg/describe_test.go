@@ -187,7 +187,7 @@ func TestRivalsComeWithRemedies(t *testing.T) {
 
 func TestBoundsQuoteTheGroupsName(t *testing.T) {
 	state := newWorld(t, cloud.Group{Name: "web $(x) & <it's>", Min: 1, Max: 3}).state()
-	const command = `aws autoscaling update-auto-scaling-group --auto-scaling-group-name 'web $(x) & <it'"'"'s>' `
+	const command = `aws autoscaling update-auto-scaling-group --auto-scaling-group-name 'web $(x) & <it'\''s>' `
 	assert.Equal(t, pool.Bound{Limit: "maximum size 3, desired capacity 3", Remedy: "raise the maximum: " + command + "--max-size 4 --region us-east-1"}, state.Ceiling)
 	assert.Equal(t, pool.Bound{Room: 2, Limit: "minimum size 1, desired capacity 3", Remedy: "lower the minimum: " + command + "--min-size 0 --region us-east-1"}, state.Floor)
 }

@@ -7,12 +7,12 @@ import (
 	"strconv"
 	"strings"
 
-	"al.essio.dev/pkg/shellescape"
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
 	"github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
 
 	"github.com/tidegate/tidegate/internal/pool"
+	"github.com/tidegate/tidegate/internal/text"
 )
 
 // group is one reading of an Auto Scaling group. Its Instances are members only.
@@ -160,5 +160,9 @@ func (g group) floor() pool.Bound {
 
 // command returns an aws CLI command about the group that is safe to paste.
 func (g group) command(verb string, args ...string) string {
-	return shellescape.QuoteCommand(slices.Concat([]string{"aws", "autoscaling", verb, "--auto-scaling-group-name", g.name}, args, []string{"--region", g.region}))
+	words := slices.Concat([]string{"aws", "autoscaling", verb, "--auto-scaling-group-name", g.name}, args, []string{"--region", g.region})
+	for i, word := range words {
+		words[i] = text.Shell(word)
+	}
+	return strings.Join(words, " ")
 }
