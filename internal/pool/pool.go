@@ -31,7 +31,7 @@ var (
 	// ErrNotFound is wrapped by a Provider's error when the pool does not exist.
 	ErrNotFound = errors.New("no such pool")
 	// ErrRefused is wrapped when the call was answered, changed nothing and will fail again until a
-	// person acts: missing permissions or credentials, or a pool at its minimum size.
+	// person acts: missing permissions, credentials or templates, a quota, or a pool at its minimum size.
 	ErrRefused = errors.New("refused")
 )
 

@@ -73,7 +73,7 @@ type Member struct {
 	ProviderID string
 	Zone       string
 	Phase      Phase
-	// Created is by the pool's clock. It is zero while the pool cannot tell.
+	// Created is when it became a member, by the pool's clock. It is zero while the pool cannot tell.
 	Created time.Time
 	// Drift says how the member differs from what the pool would launch now. Empty means it does not.
 	Drift string

@@ -52,6 +52,8 @@ type warmPoolXML struct {
 	PoolState string
 }
 
+type operatorXML struct{ Principal string }
+
 type groupXML struct {
 	AutoScalingGroupName, AutoScalingGroupARN, HealthCheckType string
 	MinSize, MaxSize, DesiredCapacity, DefaultCooldown         int
@@ -61,6 +63,8 @@ type groupXML struct {
 	LaunchTemplate                                             *templateXML
 	MixedInstancesPolicy                                       *mixedXML
 	WarmPoolConfiguration                                      *warmPoolXML
+	Operator                                                   *operatorXML
+	Status                                                     string `xml:",omitempty"`
 	CapacityRebalance                                          bool
 	MaxInstanceLifetime                                        int          `xml:",omitempty"`
 	Instances                                                  []memberXML  `xml:"Instances>member"`
@@ -117,6 +121,15 @@ func (c *Cloud) groupXML(g *group, withInstances bool) groupXML {
 	}
 	if s.WarmPool > 0 {
 		x.WarmPoolConfiguration = &warmPoolXML{s.WarmPool, "Stopped"}
+		if s.WarmRunning {
+			x.WarmPoolConfiguration.PoolState = "Running"
+		}
+	}
+	if s.Operator != "" {
+		x.Operator = &operatorXML{s.Operator}
+	}
+	if s.Deleting {
+		x.Status = "Delete in progress"
 	}
 	if withInstances {
 		x.Instances = c.membersXML(g)

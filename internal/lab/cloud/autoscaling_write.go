@@ -2,9 +2,14 @@ package cloud
 
 import (
 	"cmp"
+	"regexp"
 	"slices"
 	"time"
 )
+
+const maxTags = 50
+
+var clientToken = regexp.MustCompile(`^[A-Za-z0-9_/-]{1,64}$`)
 
 type launchedXML struct {
 	InstanceType, MarketType, AvailabilityZone string
@@ -64,6 +69,10 @@ func (c *Cloud) launchInstances(in params) (reply, error) {
 		units -= i.units()
 		out.Instances = append(out.Instances, launchedXML{i.InstanceType, "OnDemand", zone, []string{i.ID}})
 	}
+	if g.WarmPool > 0 {
+		// AWS documents both a cold start and this error.
+		return nil, badRequest("UnsupportedOperation", "LaunchInstances is not supported for Auto Scaling groups with a warm pool.")
+	}
 	c.tokens[token] = launchRecord{c.now, in.Encode(), out}
 	return out, nil
 }
@@ -71,10 +80,8 @@ func (c *Cloud) launchInstances(in params) (reply, error) {
 func (g Group) checkLaunch(token string, zones []string, units int) error {
 	const unsupported = "LaunchInstances is not supported for Auto Scaling groups "
 	switch {
-	case token == "" || len(token) > 64 || units < 1:
-		return invalid("A ClientToken of at most 64 characters and a RequestedCapacity of at least 1 are required.")
-	case g.WarmPool > 0:
-		return invalid(unsupported + "with a warm pool.")
+	case !clientToken.MatchString(token) || units < 1:
+		return invalid("A ClientToken of 1 to 64 letters, digits, dashes, underscores and slashes, and a RequestedCapacity of at least 1 are required.")
 	case g.LaunchConfiguration != "":
 		return invalid(unsupported + "that use a launch configuration.")
 	case g.SpotPercent%100 != 0:

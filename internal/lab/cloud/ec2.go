@@ -64,7 +64,7 @@ func (c *Cloud) describeInstances(in params) (reply, error) {
 	}
 	var reservations []reservationXML
 	for _, i := range found {
-		reservations = append(reservations, reservationXML{instanceXML{i.ID, i.Image, ec2States[i.State], i.InstanceType, i.Launched.UTC(), i.Zone, i.Token}})
+		reservations = append(reservations, reservationXML{instanceXML{i.ID, i.Image, ec2States[i.State], i.InstanceType, i.Launched.Add(-i.warmed).UTC(), i.Zone, i.Token}})
 	}
 	return struct {
 		Reservations []reservationXML `xml:"reservationSet>item"`

@@ -17,6 +17,11 @@ const (
 	Throttled Fault = "Throttled"
 	Failing   Fault = "Failing"
 	Denied    Fault = "Denied"
+	// Busy answers with the error that the action has for other work in progress, and changes nothing.
+	Busy Fault = "Busy"
+	// Undecided carries LaunchInstances out and answers with the client token alone, as after a timeout
+	// inside AWS. Other actions ignore it.
+	Undecided Fault = "Undecided"
 )
 
 const (

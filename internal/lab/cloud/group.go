@@ -32,6 +32,8 @@ type Group struct {
 	SpotPercent int
 	// WarmPool is the number of stopped spares. LaunchInstances refuses a group that has any.
 	WarmPool int
+	// WarmRunning keeps the spares running, so EC2 says that a refill was launched a day before it joined.
+	WarmRunning bool
 	// RefuseLaunchInstances makes that call refuse the group for a reason that no describe shows.
 	RefuseLaunchInstances bool
 
@@ -47,6 +49,10 @@ type Group struct {
 	// Nodegroup is the status, such as ACTIVE or UPDATING, of an EKS managed node group that owns this
 	// group and has its name.
 	Nodegroup string
+	// Operator is the service that the group shows as its manager, and Deleting shows it as being
+	// deleted. Neither changes what it does.
+	Operator string
+	Deleting bool
 }
 
 // Override is one entry of a mixed-instances policy. Only InstanceType is required.
@@ -206,6 +212,8 @@ func (c *Cloud) validate(g Group) error {
 		return invalid("Max bound, %d, must be greater than or equal to min bound, %d, which must not be negative", g.Max, g.Min)
 	case g.Size > g.Max:
 		return invalid("New SetDesiredCapacity value %d is above max value %d for the AutoScalingGroup.", g.Size, g.Max)
+	case len(g.Tags) > maxTags:
+		return badRequest("LimitExceeded", "An Auto Scaling group can have at most %d tags.", maxTags)
 	case g.Size < g.Min:
 		return invalid("New SetDesiredCapacity value %d is below min value %d for the AutoScalingGroup.", g.Size, g.Min)
 	}

@@ -48,6 +48,9 @@ type Instance struct {
 	Weight int
 	// Token is the client token of the LaunchInstances call that made it, if one did.
 	Token string
+
+	// warmed is how long it had run in a warm pool when it was launched into the group.
+	warmed time.Duration
 }
 
 // ProviderID is spec.providerID of the instance's Node.
@@ -185,8 +188,15 @@ func (c *Cloud) launch(g *group, zone string, cause Cause, token string) (*insta
 	}
 	i := c.newInstance(g, zone)
 	i.Token = token
+	description := "Launching a new EC2 instance"
+	if g.WarmPool > 0 && cause != ByCaller {
+		description += " from warm pool"
+		if g.WarmRunning {
+			i.warmed = 24 * time.Hour
+		}
+	}
 	c.setState(i, Pending)
-	c.record(g, "Launching a new EC2 instance: "+i.ID, "")
+	c.record(g, description+": "+i.ID, "")
 	c.events = append(c.events, Event{Kind: Launch, Cause: cause, At: c.now, Instance: i.Instance})
 	return i, nil
 }

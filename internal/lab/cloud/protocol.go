@@ -32,10 +32,22 @@ func (s *service) errorFor(fault Fault, action string) *apiError {
 		return &apiError{s.throttled.status, s.throttled.code, "Rate exceeded"}
 	case Denied:
 		return &apiError{s.denied.status, s.denied.code, fmt.Sprintf("User: arn:aws:iam::%s:user/lab is not authorized to perform: %s:%s", account, s.prefix, action)}
+	case Busy:
+		return busy(action)
 	case Failing:
 		return &apiError{http.StatusInternalServerError, "InternalFailure", "An internal error has occurred."}
 	}
 	return nil
+}
+
+func busy(action string) *apiError {
+	switch action {
+	case "LaunchInstances":
+		return &apiError{http.StatusInternalServerError, "IdempotentCallInProgress", "A request with this client token is in progress."}
+	case "TerminateInstanceInAutoScalingGroup", "SetDesiredCapacity":
+		return badRequest("ScalingActivityInProgress", "A scaling activity is in progress and blocks this action.")
+	}
+	return &apiError{http.StatusInternalServerError, "ResourceContention", "The resource has a pending update."}
 }
 
 // write sends a reply. Encoding our own structs fails only when the client has gone, so errors are dropped.

@@ -64,6 +64,9 @@ func (c *Cloud) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 				failure = invalid("%v", err)
 			}
 		}
+		if launch, ok := out.(launchXML); ok && call.Fault == Undecided {
+			out = launchXML{AutoScalingGroupName: launch.AutoScalingGroupName, ClientToken: launch.ClientToken}
+		}
 		if failure != nil {
 			call.Error = failure.code
 		}

@@ -73,7 +73,7 @@ func (p *Provider) resize(ctx context.Context, c *clients, name string, size int
 	return err
 }
 
-// launchesSince returns a group's attempts to launch, newest first.
+// launchesSince returns a group's attempts to launch a member: those unfinished, then the newest first.
 func (c *clients) launchesSince(ctx context.Context, name string, since time.Time) ([]types.Activity, error) {
 	since = since.Truncate(time.Millisecond) // As AWS does.
 	var launches []types.Activity
@@ -86,12 +86,16 @@ func (c *clients) launchesSince(ctx context.Context, name string, since time.Tim
 		// Unfinished activities come first whatever their age, so only a page's last says when to stop.
 		for _, a := range page.Activities {
 			recent = !aws.ToTime(a.StartTime).Before(since)
-			if recent && strings.HasPrefix(aws.ToString(a.Description), "Launching") {
+			if recent && addsMember(aws.ToString(a.Description)) {
 				launches = append(launches, a)
 			}
 		}
 	}
 	return launches, nil
+}
+
+func addsMember(description string) bool {
+	return strings.HasPrefix(description, "Launching") && !strings.Contains(description, "into warm pool")
 }
 
 func failed(a types.Activity) bool {

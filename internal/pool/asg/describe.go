@@ -39,6 +39,10 @@ func (p *Provider) describe(ctx context.Context, c *clients, name string) (*pool
 	if err != nil {
 		return nil, err
 	}
+	promoted, err := p.promoted(ctx, c, g)
+	if err != nil {
+		return nil, err
+	}
 
 	state := &pool.State{
 		Ref:      pool.Ref(Kind + "/" + name),
@@ -68,6 +72,9 @@ func (p *Provider) describe(ctx context.Context, c *clients, name string) (*pool
 		m := pool.Member{ID: aws.ToString(i.InstanceId), Zone: aws.ToString(i.AvailabilityZone), Phase: phase(string(i.LifecycleState))}
 		machine := machines[m.ID]
 		m.ProviderID, m.Created = "aws:///"+m.Zone+"/"+m.ID, machine.launched
+		if !m.Created.IsZero() {
+			m.Created = later(m.Created, promoted[m.ID])
+		}
 		if machine.off && m.Phase != pool.Terminating {
 			m.Phase = pool.Off
 		}
@@ -91,6 +98,9 @@ func (g group) warnings() []string {
 	}
 	if seconds := count(g.MaxInstanceLifetime); seconds > 0 {
 		warnings = append(warnings, fmt.Sprintf("the maximum instance lifetime is %s, so AWS replaces older instances without a drain", time.Duration(seconds)*time.Second))
+	}
+	if g.WarmPoolConfiguration != nil {
+		warnings = append(warnings, "new nodes come from the warm pool, whose instances may themselves be drifted")
 	}
 	var aside []string
 	for _, i := range g.Instances {

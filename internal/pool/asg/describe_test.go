@@ -121,7 +121,7 @@ func TestPhasesFollowTheMachines(t *testing.T) {
 	state := w.state()
 	assert.Equal(t, []pool.Phase{pool.Off, pool.Terminating, pool.Running, pool.Running}, phases(state))
 	assert.Equal(t, 2, state.Unfilled)
-	assert.Equal(t, []string{"instances on standby or detaching cannot be terminated: " + all[2].ID}, state.Warnings)
+	assert.Equal(t, []string{"new nodes come from the warm pool, whose instances may themselves be drifted", "instances on standby or detaching cannot be terminated: " + all[2].ID}, state.Warnings)
 
 	w.p.recheck = time.Hour
 	require.NoError(t, w.aws.SetState(all[0].ID, cloud.Running))
@@ -172,6 +172,11 @@ func TestRivalsComeWithRemedies(t *testing.T) {
 		"a harmless suspension":    {cloud.Group{Suspended: []string{"ScheduledActions"}}, nil},
 		"a node group's stale tag": {cloud.Group{Tags: map[string]cloud.Tag{"eks:cluster-name": {Value: "lab"}, "eks:nodegroup-name": {Value: "gone"}}}, nil},
 		"an updating node group":   {cloud.Group{Nodegroup: "UPDATING"}, []pool.Rival{{Message: "EKS managed node group web is UPDATING", Remedy: "wait for EKS to finish"}}},
+		"a deletion":               {cloud.Group{Deleting: true}, []pool.Rival{{Message: "the group is being deleted (Delete in progress)", Remedy: "wait for it to go, or abort"}}},
+		"an operator": {cloud.Group{Operator: "ecs.amazonaws.com"}, []pool.Rival{{
+			Message: "the group is managed by ecs.amazonaws.com, and AWS lets nobody else change it",
+			Remedy:  "abort, and make the change through that service",
+		}}},
 		"a refresh": {cloud.Group{Refresh: "Baking"}, []pool.Rival{{
 			Message: "instance refresh 00000000-0000-4000-8000-000000000001 is Baking",
 			Remedy:  "wait for it to end, or cancel it: aws autoscaling cancel-instance-refresh" + about + "--region us-east-1",

@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"strconv"
 	"testing"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -16,6 +17,7 @@ import (
 
 	"github.com/tidegate/tidegate/internal/lab/cloud"
 	"github.com/tidegate/tidegate/internal/pool"
+	"github.com/tidegate/tidegate/internal/pool/asg/awscall"
 )
 
 func loadDefault(ctx context.Context) (aws.Config, error) { return config.LoadDefaultConfig(ctx) }
@@ -63,6 +65,30 @@ func TestEachMissingPermissionIsARefusalThatNamesIt(t *testing.T) {
 			assert.Regexp(t, `^[a-z ]+ asg/web: .*`+action+`: User: \S+ is not authorized to perform: \w+:`+action+` \(\w+\)$`, err.Error())
 		})
 	}
+}
+
+func TestAGroupWithFiftyTagsRefusesTheGuard(t *testing.T) {
+	tags := map[string]cloud.Tag{}
+	for n := range 50 {
+		tags[strconv.Itoa(n)] = cloud.Tag{}
+	}
+	w := newWorld(t, cloud.Group{Tags: tags})
+	err := w.p.Guard(t.Context(), "web", rebalance)
+	assert.ErrorIs(t, err, pool.ErrRefused)
+	assert.ErrorContains(t, err, "at most 50 tags")
+	assert.Empty(t, w.settings().Suspended)
+}
+
+func TestAMissingTemplateOrParameterIsARefusal(t *testing.T) {
+	w := newWorld(t, cloud.Group{})
+	c, err := w.p.connect(t.Context())
+	require.NoError(t, err)
+	for _, ref := range []templateRef{{id: "lt-0", version: "1"}, {name: "web", version: "9"}} {
+		_, err := w.p.resolveTemplate(t.Context(), c, ref)
+		assert.ErrorIs(t, awscall.Plain(err), pool.ErrRefused)
+	}
+	_, err = c.parameter(t.Context(), "/absent")
+	assert.ErrorIs(t, awscall.Plain(err), pool.ErrRefused)
 }
 
 func TestThrottlingIsRetriedAndThenReportedPlainly(t *testing.T) {

@@ -23,6 +23,9 @@ import (
 // sent: EC2 forgets ended instances, so finding none would not prove that there was none.
 const orderLife = 7 * time.Hour
 
+// errUndecided is AWS giving up its wait for EC2. The launch goes on, and a repeat of the order finds it.
+var errUndecided = errors.New("LaunchInstances: AWS has taken the order and does not know its outcome yet")
+
 // aboveMaximum recognises a refusal for the group's maximum size, which has no code of its own.
 var aboveMaximum = regexp.MustCompile(`(?i)\bmax(imum)? ?(group )?(size|value|capacity)`)
 
@@ -70,29 +73,31 @@ func (p *Provider) launch(ctx context.Context, c *clients, name string, order po
 		RequestedCapacity:    aws.Int32(1),
 		RetryStrategy:        types.RetryStrategyNone,
 	}, oneAttempt) // A repeat must search for the token first, which the SDK's own would not.
+	// AWS describes a cold start that comes with this refusal, so Withdraw must look for one.
+	mayHaveLaunched := awscall.Code(err) == "UnsupportedOperation"
 	var launch pool.Launch
 	if err != nil {
 		launch, err = p.rejection(ctx, c, name, order, err)
 	} else {
-		launch = outcome(out)
+		launch, err = outcome(out)
 	}
-	if launch.Declined != "" {
+	if launch.Declined != "" && !mayHaveLaunched {
 		p.declined.set(order.Token, struct{}{})
 	}
 	return launch, err
 }
 
 // outcome prefers an instance to the errors, which may be about other types that were tried first.
-func outcome(out *autoscaling.LaunchInstancesOutput) pool.Launch {
+func outcome(out *autoscaling.LaunchInstancesOutput) (pool.Launch, error) {
 	for _, launched := range out.Instances {
 		if len(launched.InstanceIds) > 0 {
-			return pool.Launch{Member: launched.InstanceIds[0]}
+			return pool.Launch{Member: launched.InstanceIds[0]}, nil
 		}
 	}
 	if len(out.Errors) == 0 {
-		return pool.Launch{Declined: "LaunchInstances returned neither an instance nor an error"}
+		return pool.Launch{}, errUndecided
 	}
-	return pool.Launch{Declined: awscall.Quote(aws.ToString(out.Errors[0].ErrorCode), aws.ToString(out.Errors[0].ErrorMessage))}
+	return pool.Launch{Declined: awscall.Quote(aws.ToString(out.Errors[0].ErrorCode), aws.ToString(out.Errors[0].ErrorMessage))}, nil
 }
 
 // rejection turns an error of LaunchInstances into a result if it means no. AWS has one code for most

@@ -207,3 +207,63 @@ func TestABlindOrderThatFallsBackToAnotherZoneIsNotDeclined(t *testing.T) {
 	w.awaitMembers(4)
 	assert.Equal(t, pool.Launch{}, w.launch(order))
 }
+
+func TestALaunchThatAWSHasNotFinishedIsNotDeclined(t *testing.T) {
+	w := newWorld(t, cloud.Group{})
+	w.aws.SetLag(300 * time.Millisecond)
+	order := w.order(zoneA)
+	w.inject(cloud.Undecided, "LaunchInstances", 1)
+	launch, err := w.p.Launch(t.Context(), "web", order, pool.Need{})
+	require.EqualError(t, err, "launch an instance in asg/web: LaunchInstances: AWS has taken the order and does not know its outcome yet")
+	assert.Zero(t, launch)
+
+	id := w.aws.Instances()[3].ID
+	assert.Equal(t, id, w.withdraw(order))
+	assert.Equal(t, pool.Launch{Member: id}, w.launch(order))
+	assert.Equal(t, 4, w.settings().Size)
+}
+
+func TestABusyGroupNeitherDeclinesNorRefusesAnOrder(t *testing.T) {
+	for action, g := range map[string]cloud.Group{"LaunchInstances": {}, "SetDesiredCapacity": {WarmPool: 1}} {
+		w := newWorld(t, g)
+		order := w.order(zoneA)
+		w.inject(cloud.Busy, action, 1)
+		_, err := w.p.Launch(t.Context(), "web", order, pool.Need{})
+		require.ErrorContains(t, err, "InProgress)")
+		assert.NotErrorIs(t, err, pool.ErrRefused)
+		assert.Empty(t, w.launch(order).Declined)
+		assert.Equal(t, 4, w.settings().Size)
+	}
+}
+
+func TestWithdrawFindsTheColdStartOfAGroupThatHasGainedAWarmPool(t *testing.T) {
+	w := newWorld(t, cloud.Group{})
+	order := w.order(zoneA)
+	w.update(func(g *cloud.Group) { g.WarmPool = 1 })
+	w.aws.SetLag(300 * time.Millisecond)
+	assert.Contains(t, w.launch(order).Declined, "(UnsupportedOperation)")
+	assert.Equal(t, w.aws.Instances()[3].ID, w.withdraw(order))
+}
+
+func TestAMemberFromARunningWarmPoolIsAsNewAsItsPromotion(t *testing.T) {
+	w := newWorld(t, cloud.Group{WarmPool: 1, WarmRunning: true})
+	w.launch(w.order(zoneA))
+	w.awaitMembers(4)
+	joined := w.aws.Instances()[3]
+	for _, reader := range []world{w, w.restarted()} {
+		m, _ := reader.state().Member(joined.ID)
+		assert.WithinDuration(t, joined.Launched, m.Created, 0)
+	}
+	assert.Equal(t, []string{"new nodes come from the warm pool, whose instances may themselves be drifted"}, w.state().Warnings)
+}
+
+func TestFillingTheWarmPoolIsNoLaunchOfAMember(t *testing.T) {
+	for description, want := range map[string]bool{
+		"Launching a new EC2 instance: i-1":                true,
+		"Launching a new EC2 instance from warm pool: i-1": true,
+		"Launching a new EC2 instance into warm pool: i-1": false,
+		"Terminating EC2 instance: i-1":                    false,
+	} {
+		assert.Equal(t, want, addsMember(description), description)
+	}
+}

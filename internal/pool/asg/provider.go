@@ -35,11 +35,12 @@ type Provider struct {
 	busy locks
 
 	// Losing any of these costs calls or time, never safety.
-	owners   memo[string, owner]       // by instance
-	machines memo[string, inventory]   // by group
-	images   memo[templateRef, string] // of numbered versions, which never change
-	refused  memo[string, string]      // by group: why LaunchInstances would not serve it
-	declined memo[string, struct{}]    // by token: orders known to have launched nothing
+	owners     memo[string, owner]       // by instance
+	machines   memo[string, inventory]   // by group
+	promotions memo[string, promotions]  // by group
+	images     memo[templateRef, string] // of numbered versions, which never change
+	refused    memo[string, string]      // by group: why LaunchInstances would not serve it
+	declined   memo[string, struct{}]    // by token: orders known to have launched nothing
 }
 
 var _ pool.Provider = (*Provider)(nil)

@@ -23,6 +23,15 @@ var endedRefreshes = []types.InstanceRefreshStatus{
 
 func (c *clients) rivals(ctx context.Context, g group) ([]pool.Rival, error) {
 	var rivals []pool.Rival
+	if status := aws.ToString(g.Status); status != "" {
+		rivals = append(rivals, pool.Rival{Message: "the group is being deleted (" + status + ")", Remedy: "wait for it to go, or abort"})
+	}
+	if g.Operator != nil && aws.ToString(g.Operator.Principal) != "" {
+		rivals = append(rivals, pool.Rival{
+			Message: "the group is managed by " + *g.Operator.Principal + ", and AWS lets nobody else change it",
+			Remedy:  "abort, and make the change through that service",
+		})
+	}
 	for _, process := range []string{"Launch", "Terminate"} {
 		if g.suspended(process) {
 			rivals = append(rivals, pool.Rival{

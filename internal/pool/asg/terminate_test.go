@@ -49,7 +49,7 @@ func TestOverlappingAttemptsShrinkTheGroupOnce(t *testing.T) {
 }
 
 func TestAFailedTerminateIsNotRetried(t *testing.T) {
-	for _, fault := range []cloud.Fault{cloud.Throttled, cloud.Failing} {
+	for _, fault := range []cloud.Fault{cloud.Throttled, cloud.Failing, cloud.Busy} {
 		w := newWorld(t, cloud.Group{})
 		w.inject(fault, terminateCall, 1)
 		terminated, err := w.p.Terminate(t.Context(), "web", w.aws.Instances()[0].ID, true)

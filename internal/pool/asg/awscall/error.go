@@ -19,11 +19,15 @@ import (
 
 const noCredentials = "no AWS credentials were found; set AWS_PROFILE or give the worker an IAM role"
 
-// refusals are the codes with which AWS turns down who we are, or what we may do.
+// refusals are the codes with which AWS turns down who we are or what we may do, and those for a
+// quota that is used up or a template or parameter that is gone. No retry helps until a person acts.
 var refusals = []string{
 	"AccessDenied", "AccessDeniedException", "AuthFailure", "ExpiredToken", "ExpiredTokenException",
 	"InvalidClientTokenId", "InvalidSignatureException", "MissingAuthenticationToken", "OptInRequired",
 	"SignatureDoesNotMatch", "UnauthorizedOperation", "UnrecognizedClientException",
+
+	"LimitExceeded", "InvalidLaunchTemplateId.NotFound", "InvalidLaunchTemplateId.VersionNotFound",
+	"InvalidLaunchTemplateName.NotFoundException", "ParameterNotFound", "ParameterVersionNotFound",
 }
 
 // callError keeps its cause for errors.As, and out of its message.
@@ -38,8 +42,8 @@ func (e *callError) Unwrap() error        { return e.cause }
 func (e *callError) Is(target error) bool { return e.refused && target == pool.ErrRefused }
 
 // Plain rewords an SDK call's error as one line that names the call, with no request IDs or attempt
-// counts. The result is pool.ErrRefused when credentials or permissions are at fault. Any other error
-// is returned as it is.
+// counts. The result is pool.ErrRefused when only a person can clear the cause. An error that is not
+// the SDK's is returned as it is.
 func Plain(err error) error {
 	op, ok := err.(*smithy.OperationError) //nolint:errorlint // A wrapped one has been reworded already.
 	if !ok {
