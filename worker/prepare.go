@@ -10,18 +10,11 @@ import (
 	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/api/operatorservice/v1"
 	"go.temporal.io/api/serviceerror"
-	"go.temporal.io/api/workflowservice/v1"
-	"go.temporal.io/sdk/client"
-	"go.temporal.io/sdk/converter"
 	"k8s.io/apimachinery/pkg/util/wait"
 
-	"github.com/tidegate/tidegate/internal/call"
 	"github.com/tidegate/tidegate/internal/hold"
-	"github.com/tidegate/tidegate/internal/status"
-	"github.com/tidegate/tidegate/internal/text"
+	"github.com/tidegate/tidegate/internal/roster"
 )
-
-const clusterMemo = "cluster"
 
 // checkLedger refuses a ledger that a later release wrote. Any other trouble with it is shown as a pause.
 func (p *process) checkLedger(ctx context.Context) error {
@@ -31,42 +24,16 @@ func (p *process) checkLedger(ctx context.Context) error {
 	return nil
 }
 
-// claimQueue binds the task queue to this cluster, unless it serves another. The claim is a
-// workflow that never ends, because Temporal lets only one of an ID be open.
-func (p *process) claimQueue(ctx context.Context) error {
-	queue := p.settings.TaskQueue
-	id := "tidegate-queue:" + queue
-	_, err := p.temporal.ExecuteWorkflow(ctx, client.StartWorkflowOptions{
-		ID: id, TaskQueue: queue, WorkflowIDConflictPolicy: enums.WORKFLOW_ID_CONFLICT_POLICY_USE_EXISTING,
-		Memo:          map[string]any{clusterMemo: p.cluster},
-		StaticSummary: "Binds this task queue to one cluster; it is meant to stay open",
-	}, call.ClaimWorkflow)
-	if err != nil {
-		return fmt.Errorf("claim the task queue %s: %w", queue, err)
-	}
-	claim, err := p.temporal.DescribeWorkflowExecution(ctx, id, "")
-	var served string
-	if err == nil {
-		err = converter.GetDefaultDataConverter().FromPayload(claim.GetWorkflowExecutionInfo().GetMemo().GetFields()[clusterMemo], &served)
-	}
-	if err != nil {
-		return fmt.Errorf("read the claim on the task queue %s: %w", queue, err)
-	}
-	if served != p.cluster {
-		return fmt.Errorf("the task queue %s serves the cluster %s, and this is %s; set another TIDEGATE_TASK_QUEUE or, if that cluster is gone, run: temporal workflow terminate -w %s",
-			queue, served, p.cluster, text.Shell(id))
-	}
-	return nil
+func (p *process) queue() roster.Queue {
+	return roster.Queue{Temporal: p.temporal, Name: p.settings.TaskQueue}
 }
+
+func (p *process) claimQueue(ctx context.Context) error { return p.queue().Claim(ctx, p.cluster) }
 
 // registerAttributes adds the search attributes that are missing, and waits until they can be used.
 func (p *process) registerAttributes(ctx context.Context) error {
-	for _, name := range []string{status.PhaseAttribute, status.ReasonAttribute, status.RolloutAttribute, status.ClusterAttribute} {
-		// A query needs no administrator's rights, which Temporal Cloud does not give a worker.
-		usable := func(ctx context.Context) (bool, error) {
-			_, err := p.temporal.CountWorkflow(ctx, &workflowservice.CountWorkflowExecutionsRequest{Namespace: p.temporal.Namespace, Query: name + " = ''"})
-			return err == nil, nil
-		}
+	for _, name := range roster.Attributes {
+		usable := func(ctx context.Context) (bool, error) { return p.queue().TryAttribute(ctx, name) == nil, nil }
 		if ok, _ := usable(ctx); ok {
 			continue
 		}

@@ -11,7 +11,7 @@ import (
 	"github.com/tidegate/tidegate/internal/webhook"
 )
 
-// serveHealth answers Kubernetes' probes until ctx ends.
+// serveHealth answers Kubernetes' probes and Prometheus's scrapes until ctx ends.
 func (p *process) serveHealth(ctx context.Context) error {
 	if p.settings.HealthAddress == "" {
 		return nil
@@ -27,6 +27,7 @@ func (p *process) serveHealth(ctx context.Context) error {
 			_, _ = fmt.Fprintln(w, "ok")
 		}
 	})
+	mux.Handle("GET /metrics", p.metrics)
 	server := &http.Server{Addr: p.settings.HealthAddress, Handler: mux, ReadHeaderTimeout: 5 * time.Second}
 	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
 	if err := server.ListenAndServe(); !errors.Is(err, http.ErrServerClosed) {

@@ -18,6 +18,9 @@ import (
 	"github.com/tidegate/tidegate/activities"
 	"github.com/tidegate/tidegate/internal/call"
 	"github.com/tidegate/tidegate/internal/connect"
+	"github.com/tidegate/tidegate/internal/events"
+	"github.com/tidegate/tidegate/internal/metrics"
+	"github.com/tidegate/tidegate/internal/roster"
 	"github.com/tidegate/tidegate/internal/step"
 	"github.com/tidegate/tidegate/workflows"
 )
@@ -32,6 +35,7 @@ type process struct {
 	runner   *step.Runner
 	temporal *connect.Temporal
 	cluster  string
+	metrics  *metrics.Metrics
 	// ready is set while the worker polls for work.
 	ready atomic.Bool
 }
@@ -49,6 +53,7 @@ func Run(ctx context.Context, kube *rest.Config, wire connect.Wiring) error {
 		return err
 	}
 	p.runner = &step.Runner{World: world, Log: p.log}
+	p.metrics = metrics.New(p.log.Named("metrics"))
 
 	group, groupCtx := errgroup.WithContext(ctx)
 	group.Go(func() error { return p.serveHealth(groupCtx) })
@@ -67,6 +72,7 @@ func (p *process) work(ctx context.Context, group *errgroup.Group) (err error) {
 	host, _ := os.Hostname() // It only labels the worker.
 	p.temporal, err = connect.DialTemporal(ctx, func(options *client.Options) {
 		options.Logger = temporalLogger(p.log)
+		options.MetricsHandler = p.metrics.SDK()
 		options.Identity = fmt.Sprintf("tidegate@%s/%d", host, os.Getpid())
 	})
 	if err != nil {
@@ -86,12 +92,18 @@ func (p *process) work(ctx context.Context, group *errgroup.Group) (err error) {
 		return err
 	}
 	defer stop()
+	pauses := roster.NewInquirer(p.queue())
+	p.metrics.Watch(ctx, p.runner.World, pauses)
 	p.ready.Store(true)
 	defer p.ready.Store(false)
 	p.log.Info("ready", zap.String("cluster", p.cluster), zap.String("taskQueue", p.settings.TaskQueue), zap.String("temporal", p.temporal.Address))
 
 	group.Go(func() error {
 		p.recoverForever(ctx)
+		return nil
+	})
+	group.Go(func() error {
+		events.Run(ctx, p.runner.World, pauses, p.log.Named("events"))
 		return nil
 	})
 	select {
@@ -106,7 +118,7 @@ func (p *process) work(ctx context.Context, group *errgroup.Group) (err error) {
 func (p *process) poll() (stop func(), failed <-chan error, err error) {
 	fatal := make(chan error, 2)
 	options := sdkworker.Options{
-		Interceptors:      []interceptor.WorkerInterceptor{workflows.Interceptor()},
+		Interceptors:      []interceptor.WorkerInterceptor{workflows.Interceptor(), p.metrics.Interceptor()},
 		WorkerStopTimeout: stopTimeout,
 		// The default leaves a fifth of the heartbeat timeout to spare, which a busy machine overruns.
 		MaxHeartbeatThrottleInterval: 4 * time.Second,

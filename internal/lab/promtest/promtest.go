@@ -2,6 +2,7 @@
 package promtest
 
 import (
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -18,13 +19,23 @@ import (
 // scrape comes some seconds later.
 func Start(t *testing.T, metrics http.HandlerFunc) string {
 	t.Helper()
-	tools, err := proc.FindTools(".")
-	require.NoError(t, err)
 	target := httptest.NewServer(metrics)
 	t.Cleanup(target.Close)
+	return Scrape(t, []string{target.Listener.Addr().String()})
+}
+
+// Scrape is Start for targets that run already, as HOST:PORT. Files of rules, given by absolute paths,
+// are evaluated every second.
+func Scrape(t *testing.T, targets []string, ruleFiles ...string) string {
+	t.Helper()
+	tools, err := proc.FindTools(".")
+	require.NoError(t, err)
 	dir := t.TempDir()
 	config := filepath.Join(dir, "config.yaml")
-	scrape := fmt.Appendf(nil, "scrape_configs: [{job_name: kafka, scrape_interval: 1s, static_configs: [{targets: [%q]}]}]", target.Listener.Addr())
+	scrape := fmt.Appendf(nil, `
+global: {scrape_interval: 1s, evaluation_interval: 1s}
+rule_files: %s
+scrape_configs: [{job_name: lab, static_configs: [{targets: %s}]}]`, list(ruleFiles), list(targets))
 	require.NoError(t, os.WriteFile(config, scrape, 0o600))
 
 	var ports proc.Ports
@@ -39,4 +50,9 @@ func Start(t *testing.T, metrics http.HandlerFunc) string {
 	require.NoError(t, err)
 	t.Cleanup(server.Kill)
 	return url
+}
+
+func list(items []string) []byte {
+	encoded, _ := json.Marshal(items) // Strings always encode.
+	return encoded
 }
