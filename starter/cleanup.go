@@ -17,7 +17,7 @@ no worker. It returns when nothing is left, and meanwhile says what it does and 
 It does not ask whether the rollout still runs. While Temporal and a worker are up, use abort.`,
 		Example: `  tidegate cleanup replace-web --dry-run
   tidegate cleanup replace-web`,
-		Args: operands, ValidArgsFunction: cobra.NoFileCompletions,
+		Args: operands, ValidArgsFunction: offering(c.ledgerIDs),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			k, err := c.readCluster(cmd.Context())
 			if err != nil {

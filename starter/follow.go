@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/tidegate/tidegate/internal/render"
+	"github.com/tidegate/tidegate/internal/roster"
 	"github.com/tidegate/tidegate/internal/status"
 )
 
@@ -48,7 +49,7 @@ func (r *rollout) follow(ctx context.Context, timeout *time.Duration, reached fu
 			return st, err
 		}
 		// A final phase may show just before the workflow closes, and its ID is not free until then.
-		if !running(r.info) || reached(st) {
+		if !roster.Running(r.info) || reached(st) {
 			return st, nil
 		}
 		select {

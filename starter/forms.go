@@ -24,6 +24,7 @@ type specSource struct {
 func (s *specSource) attach(cmd *cobra.Command) {
 	s.verb = cmd.Name()
 	cmd.Flags().StringVarP(&s.file, "filename", "f", "", "the spec `FILE`, in YAML or JSON; - is standard input")
+	_ = cmd.MarkFlagFilename("filename", "yaml", "yml", "json") // This fails only for a flag that does not exist.
 	cmd.Args = subcommand
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if s.file == "" {
@@ -73,7 +74,7 @@ func (s *specSource) readFile(ctx context.Context) (spec.Spec, error) {
 func (s *specSource) form(use, short, example string, d *draft, finish func(args []string) error) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: use, Short: short, Example: "  tidegate " + s.verb + " " + example,
-		Args: operands, ValidArgsFunction: cobra.NoFileCompletions,
+		Args: operands,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if err := finish(args); err != nil {
 				return err

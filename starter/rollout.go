@@ -16,17 +16,14 @@ import (
 
 	"github.com/tidegate/tidegate/internal/input"
 	"github.com/tidegate/tidegate/internal/render"
+	"github.com/tidegate/tidegate/internal/roster"
 	"github.com/tidegate/tidegate/internal/spec"
 	"github.com/tidegate/tidegate/internal/status"
 	"github.com/tidegate/tidegate/internal/text"
 )
 
-const (
-	// queryPatience outlasts the 5 seconds for which Temporal offers a query only to the last worker.
-	queryPatience = 8 * time.Second
-	// askAgainAfter is how long an answer is reused while the workflow's history stands still.
-	askAgainAfter = 10 * time.Second
-)
+// askAgainAfter is how long an answer is reused while the workflow's history stands still.
+const askAgainAfter = 10 * time.Second
 
 var errNoRollout = errors.New("there is no rollout")
 
@@ -56,8 +53,8 @@ func (r *rollout) describe(ctx context.Context, run string) (*workflowpb.Workflo
 		return nil, fmt.Errorf("read %s from Temporal at %s: %w", r.id, r.Address, err)
 	}
 	info := described.RawResponse.GetWorkflowExecutionInfo()
-	if kind := info.GetType().GetName(); !isRollout(kind) {
-		if parent := decoded[string](info.GetSearchAttributes().GetIndexedFields()[status.RolloutAttribute]); parent != "" {
+	if kind := info.GetType().GetName(); !roster.IsRollout(info) {
+		if parent := roster.Decoded[string](info.GetSearchAttributes().GetIndexedFields()[status.RolloutAttribute]); parent != "" {
 			return info, fmt.Errorf("%q is only a part of the rollout %q; use that ID", r.id, parent)
 		}
 		return info, fmt.Errorf("%q is a workflow of the type %s, not a rollout", r.id, kind)
@@ -67,8 +64,8 @@ func (r *rollout) describe(ctx context.Context, run string) (*workflowpb.Workflo
 
 // ours refuses a rollout of another cluster. Default IDs are the same in every cluster.
 func (r *rollout) ours(info *workflowpb.WorkflowExecutionInfo) error {
-	if queue := info.GetTaskQueue(); queue != r.queue {
-		return fmt.Errorf("%s runs on the task queue %s, not on %s (TIDEGATE_TASK_QUEUE)", r.id, queue, r.queue)
+	if queue := info.GetTaskQueue(); queue != r.Name {
+		return fmt.Errorf("%s runs on the task queue %s, not on %s (TIDEGATE_TASK_QUEUE)", r.id, queue, r.Name)
 	}
 	return nil
 }
@@ -85,7 +82,7 @@ func (r *rollout) read(ctx context.Context) (status.Status, error) {
 	// A status changes only with the history, and a query costs a worker far more than this check.
 	unchanged := info.GetExecution().GetRunId() == r.info.GetExecution().GetRunId() && info.GetHistoryLength() == r.info.GetHistoryLength()
 	switch {
-	case !running(info):
+	case !roster.Running(info):
 		st, err := r.result(ctx, info)
 		if err != nil {
 			return r.last, err
@@ -104,10 +101,10 @@ func (r *rollout) read(ctx context.Context) (status.Status, error) {
 
 // ask returns a running rollout's status, with the time if a worker gave it.
 func (r *rollout) ask(ctx context.Context, info *workflowpb.WorkflowExecutionInfo) (status.Status, time.Time) {
-	own := server{r.Temporal, info.GetTaskQueue()}
+	own := server{roster.Queue{Temporal: r.Temporal, Name: info.GetTaskQueue()}}
 	why := own.noWorker()
 	if !r.answered.IsZero() || own.polled(ctx) {
-		ctx, cancel := context.WithTimeout(ctx, queryPatience)
+		ctx, cancel := context.WithTimeout(ctx, roster.QueryPatience)
 		defer cancel()
 		var st status.Status
 		answer, err := r.QueryWorkflow(ctx, r.id, "", status.Query)
@@ -117,12 +114,12 @@ func (r *rollout) ask(ctx context.Context, info *workflowpb.WorkflowExecutionInf
 		if err == nil {
 			return st, time.Now()
 		}
-		why = "no worker answers on the task queue " + own.queue
+		why = "no worker answers on the task queue " + own.Name
 		if _, late := errors.AsType[*serviceerror.DeadlineExceeded](err); !late && ctx.Err() == nil {
 			why += " (" + err.Error() + ")"
 		}
 	}
-	st := recorded(info)
+	st := roster.Recorded(info)
 	st.Message = why + ", so this is only what Temporal last recorded"
 	return st, time.Time{}
 }
@@ -147,7 +144,7 @@ func (r *rollout) result(ctx context.Context, info *workflowpb.WorkflowExecution
 	if cancelled, ok := errors.AsType[*temporal.CanceledError](err); ok && cancelled.Details(&st) == nil && st.Phase.Final() {
 		return st, nil
 	}
-	st = recorded(info)
+	st = roster.Recorded(info)
 	st.Message = cmp.Or(st.Message, ended.Unwrap().Error())
 	return st, nil
 }
@@ -155,7 +152,7 @@ func (r *rollout) result(ctx context.Context, info *workflowpb.WorkflowExecution
 // runs reports whether the ID is running with this spec. If it runs with another, that is an error.
 func (r *rollout) runs(ctx context.Context, wanted spec.Spec) (bool, error) {
 	info, err := r.describe(ctx, "")
-	if errors.Is(err, errNoRollout) || info != nil && !running(info) {
+	if errors.Is(err, errNoRollout) || info != nil && !roster.Running(info) {
 		return false, nil
 	}
 	if err != nil {
@@ -178,7 +175,7 @@ func (r *rollout) runs(ctx context.Context, wanted spec.Spec) (bool, error) {
 		return false, fmt.Errorf("%s is already running with another spec; choose another ID with --id, or see it with: %s",
 			r.id, render.Command("status", []string{r.id}, "-o", "json"))
 	}
-	if other := cmp.Or(current.Cluster, recorded(info).Cluster, wanted.Cluster); other != wanted.Cluster {
+	if other := cmp.Or(current.Cluster, roster.Recorded(info).Cluster, wanted.Cluster); other != wanted.Cluster {
 		return false, fmt.Errorf("%s is already running in the cluster %s; each cluster needs its own TIDEGATE_TASK_QUEUE", r.id, input.Quote(other))
 	}
 	return true, nil
@@ -194,7 +191,7 @@ func (r *rollout) firstInput(ctx context.Context, info *workflowpb.WorkflowExecu
 	}
 	event, _ := history.Next() // A nil event has no input.
 	if inputs := event.GetWorkflowExecutionStartedEventAttributes().GetInput().GetPayloads(); len(inputs) > 0 {
-		return decoded[json.RawMessage](inputs[0])
+		return roster.Decoded[json.RawMessage](inputs[0])
 	}
 	return nil
 }
@@ -203,7 +200,7 @@ func (r *rollout) start(ctx context.Context, s spec.Spec) error {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	_, err := r.ExecuteWorkflow(ctx, client.StartWorkflowOptions{
-		ID: r.id, TaskQueue: r.queue, StaticSummary: text.Markdown(text.Clip(render.Summary(s), 150)),
+		ID: r.id, TaskQueue: r.Name, StaticSummary: text.Markdown(text.Clip(render.Summary(s), 150)),
 		WorkflowIDReusePolicy:                    enumspb.WORKFLOW_ID_REUSE_POLICY_ALLOW_DUPLICATE,
 		WorkflowExecutionErrorWhenAlreadyStarted: true,
 	}, string(s.Kind), s)

@@ -35,6 +35,10 @@ Exit codes: 0 fine, 1 error or failed, 2 paused or blockers found, 3 partial or 
 	flags.Lookup("kubeconfig").Usage = "the kubeconfig `FILE` to use"
 	flags.Lookup("context").Usage = "the `NAME` of the kubeconfig's context to use"
 	flags.Lookup("namespace").Usage = "the `NAMESPACE` of the StatefulSets to scale; tidegate's own is TIDEGATE_NAMESPACE"
+	root.CompletionOptions.SetDefaultShellCompDirective(cobra.ShellCompDirectiveNoFileComp)
+	// These fail only for a flag that does not exist.
+	_ = root.RegisterFlagCompletionFunc("context", offering(c.contexts))
+	_ = root.RegisterFlagCompletionFunc("kubeconfig", anyFile)
 
 	group := func(title string, commands ...*cobra.Command) {
 		root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
@@ -46,15 +50,26 @@ Exit codes: 0 fine, 1 error or failed, 2 paused or blockers found, 3 partial or 
 	group("Rollouts", c.planCommand(), c.startCommand(), c.listCommand(), c.statusCommand(), c.waitCommand())
 	group("Signals", c.signalCommands()...)
 	group("Commands that work with Temporal down", c.budgetCommand(), c.freezeCommand(), c.unfreezeCommand(), c.cleanupCommand())
-	group("Setup", c.workerCommand(), c.versionCommand())
+	group("Setup", c.workerCommand(), c.doctorCommand(), c.versionCommand())
 	root.SetHelpCommandGroupID("Setup")
 	root.SetCompletionCommandGroupID("Setup")
-
-	// Left alone, completion answers an unknown shell with its help and success.
-	root.InitDefaultCompletionCmd()
-	completion, _, _ := root.Find([]string{"completion"})
-	completion.Args, completion.RunE = subcommand, help
+	addCompletion(root)
+	addHelp(root)
 	return root
+}
+
+// addHelp adds cobra's own command. Left alone, it answers an unknown topic with success.
+func addHelp(root *cobra.Command) {
+	root.InitDefaultHelpCmd()
+	cmd, _, _ := root.Find([]string{"help"})
+	cmd.Example = "  tidegate help start replace"
+	cmd.Args = func(_ *cobra.Command, args []string) error {
+		topic, rest, err := root.Find(args)
+		if err != nil || !topic.HasSubCommands() {
+			return err
+		}
+		return subcommand(topic, rest)
+	}
 }
 
 func help(cmd *cobra.Command, _ []string) error { return cmd.Help() }

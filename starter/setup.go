@@ -10,26 +10,6 @@ import (
 	"github.com/tidegate/tidegate/internal/render"
 )
 
-func (c *cli) workerCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:   "worker",
-		Short: "Carry out this cluster's rollouts",
-		Long: `Carry out this cluster's rollouts, until SIGINT or SIGTERM. Any number of workers may run.
-
-Its own settings are the TIDEGATE_* variables. Temporal, Kubernetes and AWS are configured by their standard
-variables and files.`,
-		Example: `  TEMPORAL_ADDRESS=temporal.internal:7233 tidegate worker --context production`,
-		Args:    operands,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			kube, err := c.restConfig()
-			if err != nil {
-				return err
-			}
-			return c.runWorker(cmd.Context(), kube, c.wire)
-		},
-	}
-}
-
 // version is set by the linker in a release. Other builds have the one that Go gives them.
 var version string
 

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tidegate/tidegate/internal/render"
+	"github.com/tidegate/tidegate/internal/roster"
 	"github.com/tidegate/tidegate/internal/spec"
 	"github.com/tidegate/tidegate/internal/status"
 )
@@ -98,7 +99,7 @@ func (c *cli) signal(ctx context.Context, r *rollout, name status.Signal, sent r
 		return fmt.Errorf("%s rejected %s: %s", r.id, name, st.Signals[i].Cause)
 	case err != nil:
 		return fmt.Errorf("%s was sent, but its fate is unknown: %w", name, err)
-	case !running(r.info):
+	case !roster.Running(r.info):
 		return fmt.Errorf("%s ended as %s before it acted on %s", r.id, st.Phase, name)
 	case r.answered.IsZero():
 		return c.say("The signal %s is queued, as no worker answers. Once one does, see its fate with: %s", name, later)
@@ -116,8 +117,8 @@ func (r *rollout) send(ctx context.Context, name status.Signal, sent request) er
 	if err := r.ours(info); err != nil {
 		return err
 	}
-	if !running(info) {
-		return fmt.Errorf("%s has ended as %s, and takes no more signals", r.id, recorded(info).Phase)
+	if !roster.Running(info) {
+		return fmt.Errorf("%s has ended as %s, and takes no more signals", r.id, roster.Recorded(info).Phase)
 	}
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()

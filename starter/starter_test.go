@@ -29,6 +29,8 @@ func offline(t *testing.T, stdin string) (c *cli, stdout, stderr *strings.Builde
 	t.Setenv("TEMPORAL_ADDRESS", listener.Addr().String())
 	t.Setenv("KUBECONFIG", filepath.Join(t.TempDir(), "none"))
 	t.Setenv("KUBERNETES_SERVICE_HOST", "")
+	t.Setenv("PATH", t.TempDir())
+	t.Setenv("TEMPORAL_CONFIG_FILE", os.DevNull)
 
 	stdout, stderr = &strings.Builder{}, &strings.Builder{}
 	return &cli{
@@ -45,6 +47,10 @@ func TestBadInputGetsOneLineThatNamesTheCause(t *testing.T) {
 		{"statt replace --pool asg/web", "", `tidegate has no command "statt"; did you mean "start"?`},
 		{"plan replce --pool asg/web", "", `tidegate plan has no command "replce"; did you mean "replace"?`},
 		{"completion csh", "", `tidegate completion has no command "csh"; did you mean "zsh"?`},
+		{"help statt", "", `tidegate has no command "statt"; did you mean "start"?`},
+		{"worker --dev-port 7000", "", "--dev-port needs --dev"},
+		{"worker --dev --dev-port 8233", "", "--dev-port and --dev-ui-port must be two different ports, and neither 0"},
+		{"worker --dev", "", "--dev needs the temporal program, which is not on PATH; https://docs.temporal.io/cli says how to install it"},
 		{"plan", "", "plan needs -f FILE, or one of replace, scale-down, scale and evacuate"},
 		{"plan replace --pol asg/web", "", "unknown flag: --pol; did you mean --pool?"},
 		{"plan replace", "", "--pool: is required for ReplaceNodes"},
@@ -159,11 +165,6 @@ func TestASignalBeginsWithItsRequestID(t *testing.T) {
 	assert.Equal(t, `{"requestId":"r1","node":"n"}`, string(data))
 }
 
-func TestATaskQueueStaysTextInAQuery(t *testing.T) {
-	assert.Equal(t, `WorkflowType IN ('ReplaceNodes', 'ScaleDownNodes', 'EvacuateZone', 'ScaleStatefulSets') AND TaskQueue = 'a\\\' OR \'1'`,
-		rolloutQuery(`a\' OR '1`))
-}
-
 func TestJSONSpellsOutWhatATerminalWouldObey(t *testing.T) {
 	c, stdout, _ := offline(t, "")
 	require.NoError(t, c.printJSON("é<\x1b\u009b\u202e\U000e0001", ""))
@@ -174,12 +175,10 @@ func TestEveryCommandHasExamplesThatParse(t *testing.T) {
 	c, _, _ := offline(t, "")
 	var check func(*cobra.Command)
 	check = func(cmd *cobra.Command) {
-		if cmd.Name() == "completion" {
-			return
-		}
 		assert.NotEmpty(t, cmd.Example, cmd.CommandPath())
 		for line := range strings.Lines(cmd.Example) {
 			_, line, _ = strings.Cut(line, "tidegate ")
+			line, _, _ = strings.Cut(line, " > ")
 			line, _, quoted := strings.Cut(line, `"`)
 			if quoted {
 				line += "text"

@@ -3,15 +3,14 @@ package starter
 import (
 	"context"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/tidegate/tidegate/internal/render"
+	"github.com/tidegate/tidegate/internal/roster"
 	"github.com/tidegate/tidegate/internal/spec"
 	"github.com/tidegate/tidegate/internal/status"
-	"github.com/tidegate/tidegate/internal/text"
 )
 
 // recentlyEnded is how many rollouts that have ended are listed by default.
@@ -35,14 +34,14 @@ Progress is recorded in coarse steps; status has the present figures.`, recently
 			defer t.Close()
 			ended := recentlyEnded
 			if all {
-				ended = -1
+				ended = roster.All
 			}
-			rollouts, err := t.list(cmd.Context(), ended)
+			rollouts, err := t.Rollouts(cmd.Context(), ended, time.Time{})
 			if err != nil {
 				return err
 			}
 			if len(rollouts) == 0 {
-				return c.show(rollouts, render.Line("No rollouts on the task queue %s in the Temporal namespace %s.", t.queue, t.Namespace))
+				return c.show(rollouts, render.Line("No rollouts on the task queue %s in the Temporal namespace %s.", t.Name, t.Namespace))
 			}
 			return c.show(rollouts, render.List(rollouts, time.Now()))
 		},
@@ -53,7 +52,7 @@ Progress is recorded in coarse steps; status has the present figures.`, recently
 
 // onRollout completes a command whose first argument is a rollout's ID. Run gets the other arguments.
 func onRollout(cmd *cobra.Command, run func(ctx context.Context, r *rollout, args []string) error) *cobra.Command {
-	cmd.Args, cmd.ValidArgsFunction = operands, completeID
+	cmd.Args, cmd.ValidArgsFunction = operands, offering(rolloutOperands)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		t, err := dialTemporal(cmd.Context())
 		if err != nil {
@@ -63,26 +62,6 @@ func onRollout(cmd *cobra.Command, run func(ctx context.Context, r *rollout, arg
 		return run(cmd.Context(), t.rollout(args[0]), args[1:])
 	}
 	return cmd
-}
-
-// completeID offers the open rollouts, and nothing if Temporal does not answer quickly.
-func completeID(cmd *cobra.Command, args []string, typed string) (ids []cobra.Completion, _ cobra.ShellCompDirective) {
-	if len(args) > 0 {
-		return nil, cobra.ShellCompDirectiveNoFileComp
-	}
-	ctx, cancel := context.WithTimeout(cmd.Context(), 2*time.Second)
-	defer cancel()
-	if t, err := dialTemporal(ctx); err == nil {
-		defer t.Close()
-		rollouts, _ := t.list(ctx, 0)
-		for _, st := range rollouts {
-			// Not every shell quotes what it completes.
-			if strings.HasPrefix(st.ID, typed) && text.Shell(st.ID) == st.ID {
-				ids = append(ids, st.ID)
-			}
-		}
-	}
-	return ids, cobra.ShellCompDirectiveNoFileComp
 }
 
 func (c *cli) statusCommand() *cobra.Command {

@@ -116,7 +116,7 @@ func IsRollout(info *workflowpb.WorkflowExecutionInfo) bool {
 	return slices.Contains(spec.Kind("").Choices(), spec.Kind(info.GetType().GetName()))
 }
 
-// Running reports whether a run has yet to close.
+// Running reports whether a run has yet to close, as one that Temporal itself has paused does.
 func Running(info *workflowpb.WorkflowExecutionInfo) bool {
-	return info.GetStatus() == enumspb.WORKFLOW_EXECUTION_STATUS_RUNNING
+	return info.GetStatus() == enumspb.WORKFLOW_EXECUTION_STATUS_RUNNING || info.GetStatus() == enumspb.WORKFLOW_EXECUTION_STATUS_PAUSED
 }

@@ -1,0 +1,115 @@
+package doctor
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/tidegate/tidegate/internal/hold"
+	"github.com/tidegate/tidegate/internal/ledger"
+	"github.com/tidegate/tidegate/internal/mark"
+	"github.com/tidegate/tidegate/internal/render"
+	"github.com/tidegate/tidegate/internal/roster"
+	"github.com/tidegate/tidegate/internal/text"
+)
+
+func checkLedger(ctx context.Context, k cluster) findings {
+	book, err := k.Ledger.Read(ctx)
+	switch {
+	case errors.Is(err, ledger.ErrMissing):
+		return ok("there is none; the first rollout creates it")
+	case errors.Is(err, hold.ErrNewer):
+		return failed("upgrade this command and every worker", "%v", err)
+	case errors.Is(err, ledger.ErrDamaged):
+		return failed("rebuild it from the marks on nodes, which aborts the open rollouts; give the ID of any of them: tidegate cleanup ID", "%v", err)
+	case err != nil:
+		return unread(err)
+	case book.Freeze != nil:
+		return warned("when its cause is over, lift it: tidegate unfreeze", "%s", render.Frozen(book.Freeze))
+	}
+	return ok("it has %s", text.Count(len(book.Rollouts), "open rollout"))
+}
+
+func (e *exam) checkLeftovers(ctx context.Context, k cluster) findings {
+	s, err := e.survey()
+	if err != nil {
+		return unread(err)
+	}
+	book, err := k.BookOrEmpty(ctx)
+	if err != nil {
+		return skipped("it needs the ledger")
+	}
+	// The ledger was read before the marks and after them, so a rollout that began or ended meanwhile is in one.
+	open := book.Rollouts
+	if k.book != nil {
+		open = slices.Concat(open, k.book.Rollouts)
+	}
+	found := slices.Concat(strayMarks(s, open), strayGuards(s, open), e.abandoned(ctx, k, book))
+	if len(s.errs) > 0 {
+		return found.or("no node has a mark of a rollout that has ended; some pools could not be read")
+	}
+	return found.or("no node or pool has a mark of a rollout that has ended")
+}
+
+func cleanup(id string) string { return render.Command("cleanup", []string{id}) }
+
+func strayMarks(s *survey, open []*hold.Rollout) findings {
+	strays := map[string][]string{}
+	for _, node := range s.nodes {
+		for _, id := range mark.Rollouts(node) {
+			if !slices.ContainsFunc(open, func(r *hold.Rollout) bool { return r.ID == id }) {
+				strays[id] = append(strays[id], node.Name)
+			}
+		}
+	}
+	var found findings
+	for _, id := range slices.Sorted(maps.Keys(strays)) {
+		found = append(found, failed("unless it runs under another TIDEGATE_NAMESPACE, undo it: "+cleanup(id),
+			"the rollout %s is not in the ledger, and has marks on %s", id, text.List(strays[id], 3))...)
+	}
+	return found
+}
+
+func strayGuards(s *survey, open []*hold.Rollout) findings {
+	var found findings
+	for _, state := range s.pools {
+		for _, hazard := range state.Guards {
+			guard := hold.Guard{Pool: state.Ref, Hazard: hazard}
+			if !slices.ContainsFunc(open, func(r *hold.Rollout) bool { return slices.Contains(r.Guards, guard) }) {
+				found = append(found, failed("if it is still so after any cleanup, resume "+hazard+" and delete the pool's tag "+mark.Prefix+"suspended",
+					"tidegate has suspended %s in %s, and no open rollout answers for that", hazard, state.Ref)...)
+			}
+		}
+	}
+	return found
+}
+
+// abandoned finds the rollouts in the ledger that nothing is carrying on or undoing.
+func (e *exam) abandoned(ctx context.Context, k cluster, book *hold.Book) findings {
+	q, err := e.temporal()
+	if err != nil {
+		return nil
+	}
+	var found findings
+	for _, r := range book.Rollouts {
+		if r.Home != "" && r.Home != q.NamespaceID {
+			found = append(found, warned("if that Temporal is gone for good, undo it: "+cleanup(r.ID),
+				"the rollout %s was started in another Temporal namespace or server, so this one's workers leave it alone", r.ID)...)
+			continue
+		}
+		info, err := q.Latest(ctx, r.ID)
+		if err != nil {
+			return append(found, unread(err)...)
+		}
+		if roster.Running(info) {
+			continue
+		}
+		// One that ends well leaves the ledger first.
+		if now, err := k.Ledger.Read(ctx); err == nil && now.Find(r.Key) != nil {
+			found = append(found, failed("a live worker undoes it; without one, run: "+cleanup(r.ID),
+				"the workflow of the rollout %s has closed, and its work is not yet undone", r.ID)...)
+		}
+	}
+	return found
+}
