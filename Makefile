@@ -60,7 +60,7 @@ fuzz:
 
 lint: tools api lint-deploy
 	"$(TOOLS)/bin/golangci-lint" run ./...
-	go vet -tags=long ./...
+	go vet -tags=long,bench ./...
 	go tool workflowcheck ./workflows/...
 
 # api.txt lists the exported Go declarations. Each is kept for good, so lines are only ever added.
@@ -69,4 +69,4 @@ api:
 		go doc -all $$package | sed -En "s/^(func|type|var|const) .*/$${package##*/}: &/p"; \
 	done | diff api.txt - || { echo "the exported Go API differs from api.txt: '<' lines are broken promises, and '>' lines must be added" >&2; exit 1; }
 
-include dist.mk engines.mk
+include bench.mk dist.mk engines.mk

@@ -66,6 +66,8 @@ type Config struct {
 	// PodReady and PodStop are how long a pod takes to get ready and to stop.
 	PodReady, PodStop time.Duration
 
+	// NodeGrace is the least time for which a silent node stays Ready, 10 s by default.
+	NodeGrace time.Duration
 	// TrustSignals makes the referee take consent from the approve and force signals in Temporal.
 	TrustSignals bool
 
@@ -104,7 +106,7 @@ func (c Config) nodeGrace() time.Duration {
 	for _, pool := range c.NodePools {
 		nodes += pool.Nodes
 	}
-	return max(10*time.Second, time.Duration(nodes)*200*time.Millisecond)
+	return max(cmp.Or(c.NodeGrace, 10*time.Second), time.Duration(nodes)*200*time.Millisecond)
 }
 
 func (c Config) kubelet() kubelet.Config {

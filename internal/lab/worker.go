@@ -68,5 +68,8 @@ func (w *Worker) Kill() { w.process.Kill() }
 // Running reports whether the worker's process is alive.
 func (w *Worker) Running() bool { return w.process.Running() }
 
+// PID returns the ID of its latest process.
+func (w *Worker) PID() int { return w.process.PID() }
+
 // Log is the path of the file that holds the output of all its runs.
 func (w *Worker) Log() string { return w.spec.Log }

@@ -57,7 +57,10 @@ type Options struct {
 	WorkerEnv []string
 	// OwnTemporal starts a server for this test alone, which it may then kill.
 	OwnTemporal bool
-	// TrustSignals is as in lab.Config.
+	// OwnPlane starts a control plane that nothing has used, and waits for no turn.
+	OwnPlane bool
+	// NodeGrace and TrustSignals are as in lab.Config.
+	NodeGrace    time.Duration
 	TrustSignals bool
 	// Patience replaces the constant of that name.
 	Patience time.Duration
@@ -86,7 +89,7 @@ func New(t testing.TB, options Options) *Lab {
 	config := lab.Config{
 		Dir: l.Dir, Tools: process.tools, Tidegate: process.program(), WorkerEnv: options.WorkerEnv,
 		Groups: options.Groups, Cloud: options.Cloud, NodeCPU: options.NodeCPU, TrustSignals: options.TrustSignals,
-		Boot: options.Boot, PodReady: options.PodReady, PodStop: options.PodStop, NodePools: options.NodePools,
+		Boot: options.Boot, PodReady: options.PodReady, PodStop: options.PodStop, NodePools: options.NodePools, NodeGrace: options.NodeGrace,
 	}
 	var err error
 	if !options.OwnTemporal {
@@ -94,9 +97,11 @@ func New(t testing.TB, options Options) *Lab {
 		require.NoError(t, err)
 		config.Namespace = process.name("test")
 	}
-	config.Plane, err = process.acquire()
-	require.NoError(t, err)
-	t.Cleanup(func() { assert.NoError(t, process.release(config.Plane)) })
+	if !options.OwnPlane {
+		config.Plane, err = process.acquire()
+		require.NoError(t, err)
+		t.Cleanup(func() { assert.NoError(t, process.release(config.Plane)) })
+	}
 
 	l.Lab, err = lab.Up(t.Context(), config)
 	require.NoError(t, err)

@@ -114,6 +114,9 @@ func (p *Process) Running() bool {
 	}
 }
 
+// PID returns the ID of a process that has been started.
+func (p *Process) PID() int { return p.cmd.Process.Pid }
+
 // Stop asks the process to end and waits. It is an error if it has to be killed or its exit code is not 0.
 func (p *Process) Stop() error {
 	if !p.Running() {
