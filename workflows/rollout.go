@@ -31,9 +31,9 @@ type rolloutState struct {
 	Abort   bool `json:"abort,omitempty"`
 
 	// Queue is the ledger's view as last seen, and LastHold the newest hold that has a workflow.
-	Queue    step.Queue   `json:"queue"`
-	LastHold int          `json:"lastHold,omitempty"`
-	Nodes    []*nodeEntry `json:"nodes,omitempty"`
+	Queue    step.Queue  `json:"queue"`
+	LastHold int         `json:"lastHold,omitempty"`
+	Nodes    nodeEntries `json:"nodes,omitempty"`
 
 	Memo    step.Memo             `json:"memo"`
 	Pauses  pauses                `json:"pauses"`

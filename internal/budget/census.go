@@ -43,7 +43,7 @@ func (u *unit) disrupted() bool { return u.trouble != "" || u.hold != nil && u.h
 // census lists the units of the whole cluster.
 func census(f Facts) []*unit {
 	held := map[string]*unit{}
-	var units []*unit
+	units, plain := make([]*unit, 0, f.Cluster.NodeCount()), make([]unit, f.Cluster.NodeCount())
 	for r, h := range f.Book.Holds {
 		if !h.Inert() {
 			u := &unit{name: h.Node, pool: h.Member.Pool, zone: h.Zone, rollout: r, hold: h}
@@ -59,7 +59,7 @@ func census(f Facts) []*unit {
 		phase pool.Phase
 		spare bool
 	}
-	members := map[*corev1.Node]membership{}
+	members := make(map[*corev1.Node]membership, f.Cluster.NodeCount())
 	for _, state := range f.Pools {
 		counted := countedMembers(f.Book, state)
 		var sibling map[string]string
@@ -79,14 +79,15 @@ func census(f Facts) []*unit {
 		units = append(units, unjoined...)
 	}
 
-	for _, node := range f.Cluster.Nodes() {
+	for i, node := range f.Cluster.Nodes() {
 		m := members[node]
 		u := held[node.Name]
 		if u == nil {
 			if s, marked := mark.SpareOf(node); m.spare || marked && replaces(held[s.Node], m.pool) || evacuated(f.Book, node) {
 				continue
 			}
-			u = &unit{name: node.Name, pool: m.pool, zone: snapshot.Zone(node)}
+			u = &plain[i]
+			u.name, u.pool, u.zone = node.Name, m.pool, snapshot.Zone(node)
 			units = append(units, u)
 		}
 		u.labels, u.trouble = node.Labels, Trouble(node, m.phase)

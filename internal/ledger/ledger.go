@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -35,11 +36,14 @@ type Store struct {
 	client    kubernetes.Interface
 	namespace string
 
-	// writing makes this process's writers queue instead of defeating each other's swaps.
-	writing chan struct{}
+	// sent is the last write. The watch often shows it before its reply does, and it need not be decoded.
+	sent atomic.Pointer[version]
 
 	mu     sync.Mutex
 	latest *version
+	// queue has the updates that wait for the next write, and writing is set while a writer runs.
+	queue   []*edit
+	writing bool
 }
 
 // version is the ledger at one resource version.
@@ -51,7 +55,7 @@ type version struct {
 
 // New returns the store of the ledger in a namespace.
 func New(client kubernetes.Interface, namespace string) *Store {
-	return &Store{client: client, namespace: namespace, writing: make(chan struct{}, 1)}
+	return &Store{client: client, namespace: namespace}
 }
 
 func (s *Store) String() string { return "the ledger (ConfigMap " + s.namespace + "/" + Name + ")" }
@@ -75,56 +79,6 @@ func (s *Store) Latest(ctx context.Context, watched *corev1.ConfigMap) (*hold.Bo
 	return v.book, v.err
 }
 
-// Update applies change to a copy of the current book and stores the result, which it returns.
-// After a conflict it calls change again on the newer book. An error from change stores nothing.
-func (s *Store) Update(ctx context.Context, change func(*hold.Book) error) (*hold.Book, error) {
-	select {
-	case s.writing <- struct{}{}:
-		defer func() { <-s.writing }()
-	case <-ctx.Done():
-		return nil, fmt.Errorf("write %s: %w", s, ctx.Err())
-	}
-
-	s.mu.Lock()
-	v := s.latest
-	s.mu.Unlock()
-	// Only a swap proves that a remembered copy is current. Any other outcome needs a fetched one.
-	for fetched := false; ; fetched = true {
-		if v != nil {
-			book, swapped, err := s.apply(ctx, v, change)
-			if swapped || fetched && !apierrors.IsConflict(err) {
-				return book, err
-			}
-		}
-		var err error
-		if v, err = s.fetch(ctx); err != nil {
-			return nil, err
-		}
-	}
-}
-
-// apply reports whether it wrote, or may have: a write whose reply is lost must not be repeated blindly.
-func (s *Store) apply(ctx context.Context, v *version, change func(*hold.Book) error) (*hold.Book, bool, error) {
-	if v.err != nil {
-		return nil, false, v.err
-	}
-	book := v.book.Clone()
-	if err := change(book); err != nil {
-		return nil, false, err
-	}
-	object, err := s.encode(v.object, book)
-	if err != nil || object.Data[dataKey] == v.object.Data[dataKey] {
-		return v.book, false, err
-	}
-	object, err = s.configMaps().Update(ctx, object, metav1.UpdateOptions{})
-	if err != nil {
-		stale := apierrors.IsConflict(err) || apierrors.IsNotFound(err)
-		return nil, !stale, fmt.Errorf("write %s: %w", s, err)
-	}
-	s.remember(&version{object: object, book: book})
-	return book, true, nil
-}
-
 func (s *Store) fetch(ctx context.Context) (*version, error) {
 	object, err := s.configMaps().Get(ctx, Name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
@@ -143,6 +97,9 @@ func (s *Store) observe(object *corev1.ConfigMap) *version {
 	s.mu.Unlock()
 	if !newer(object, latest) {
 		return latest
+	}
+	if sent := s.sent.Load(); sent != nil && sent.object.Data[dataKey] == object.Data[dataKey] {
+		return s.remember(&version{object: object, book: sent.book})
 	}
 	v := &version{object: object}
 	v.book, v.err = hold.Decode([]byte(object.Data[dataKey]))

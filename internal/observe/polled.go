@@ -49,9 +49,17 @@ func (p *polled[T]) get(ctx context.Context, age time.Duration) (T, error) {
 }
 
 // fresh returns a reading that began after the call.
-func (p *polled[T]) fresh(ctx context.Context) (T, error) {
-	now := time.Now()
-	return p.await(ctx, func(r reading[T]) bool { return !r.began.Before(now) })
+func (p *polled[T]) fresh(ctx context.Context) (T, error) { return p.since(ctx, time.Now()) }
+
+// since returns a reading that began at a moment or later.
+func (p *polled[T]) since(ctx context.Context, moment time.Time) (T, error) {
+	return p.await(ctx, func(r reading[T]) bool { return !r.began.Before(moment) })
+}
+
+func (p *polled[T]) latest() reading[T] {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.last
 }
 
 func (p *polled[T]) await(ctx context.Context, good func(reading[T]) bool) (T, error) {

@@ -13,6 +13,8 @@ const (
 	// A pool's answers trail our changes, so it is read every hurriedInterval for a while after one.
 	hurriedInterval = 400 * time.Millisecond
 	hurryFor        = 3 * time.Second
+	// restAMember spaces the readings of a large pool, each of which costs in proportion to its size.
+	restAMember = 2 * time.Millisecond
 )
 
 type polledPool struct {
@@ -20,6 +22,14 @@ type polledPool struct {
 	// changes is the ledger's count of our changes when last seen, and changed when it moved.
 	changes int
 	changed time.Time
+}
+
+// rest is how long a pool is left alone after a reading, unless safety needs another.
+func (p *polledPool) rest() time.Duration {
+	if state := p.latest().value; state != nil {
+		return time.Duration(len(state.Members)) * restAMember
+	}
+	return 0
 }
 
 // Provider returns what operates a pool.
@@ -37,6 +47,14 @@ func (w *World) FreshPool(ctx context.Context, ref pool.Ref) (*pool.State, error
 	return orEmpty(ref, state, err)
 }
 
+// nextPool is FreshPool for a caller that can wait out the pool's rest, and so share a reading with others.
+func (w *World) nextPool(ctx context.Context, ref pool.Ref) (*pool.State, error) {
+	p, now := w.polledPool(ref), time.Now()
+	sleep(ctx, time.Until(p.latest().ended.Add(min(p.rest(), w.Interval))))
+	state, err := p.since(ctx, now)
+	return orEmpty(ref, state, err)
+}
+
 // pool returns a recent reading of a pool.
 func (w *World) pool(ctx context.Context, ref pool.Ref, changes int) (*pool.State, error) {
 	p, age := w.polledPool(ref), w.Interval
@@ -45,7 +63,7 @@ func (w *World) pool(ctx context.Context, ref pool.Ref, changes int) (*pool.Stat
 		p.changes, p.changed = changes, time.Now()
 	}
 	if time.Since(p.changed) < hurryFor {
-		age = min(age, hurriedInterval)
+		age = min(age, max(hurriedInterval, p.rest()))
 	}
 	w.mu.Unlock()
 	state, err := p.get(ctx, age)
@@ -71,7 +89,11 @@ func (w *World) polledPool(ref pool.Ref) *polledPool {
 			if err != nil {
 				return nil, err
 			}
-			return provider.Describe(ctx, ref.Name())
+			state, err := provider.Describe(ctx, ref.Name())
+			if err != nil {
+				return nil, err
+			}
+			return state.Indexed(), nil
 		}
 		w.pools[ref] = p
 	}

@@ -103,7 +103,16 @@ func (s *Sight) Policy() *policy.Policy { return s.facts.Policy }
 
 // Refresh reads one of the sight's pools again.
 func (s *Sight) Refresh(ctx context.Context, ref pool.Ref) (*pool.State, error) {
-	state, err := s.world.FreshPool(ctx, ref)
+	return s.renew(ctx, ref, s.world.FreshPool)
+}
+
+// RefreshSoon is Refresh without the hurry, for what every node of a large pool does.
+func (s *Sight) RefreshSoon(ctx context.Context, ref pool.Ref) (*pool.State, error) {
+	return s.renew(ctx, ref, s.world.nextPool)
+}
+
+func (s *Sight) renew(ctx context.Context, ref pool.Ref, read func(context.Context, pool.Ref) (*pool.State, error)) (*pool.State, error) {
+	state, err := read(ctx, ref)
 	if err == nil {
 		s.facts.Pools[ref] = state
 		delete(s.unread, ref)

@@ -28,8 +28,6 @@ type Facts struct {
 	Failing map[string]string
 	// WebhookErr is set when a rollout needs the webhook and it does not answer.
 	WebhookErr error
-
-	members map[string]member
 }
 
 // member is a machine with its pool.
@@ -42,16 +40,12 @@ func (m member) alive() bool { return m.state != nil && m.Phase != pool.Terminat
 
 // memberOf finds a node's machine. A node of no known pool has a nil state.
 func (f *Facts) memberOf(node *corev1.Node) member {
-	if f.members == nil {
-		f.members = map[string]member{}
-		for _, state := range f.Pools {
-			for _, m := range state.Members {
-				f.members[m.ProviderID] = member{m, state}
-			}
+	for _, state := range f.Pools {
+		if m, found := state.MemberByProviderID(node.Spec.ProviderID); found {
+			return member{m, state}
 		}
-		delete(f.members, "")
 	}
-	return f.members[node.Spec.ProviderID]
+	return member{}
 }
 
 // Node returns the node of one of a pool's members, or nil if it has not joined or is gone.

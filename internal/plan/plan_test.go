@@ -112,6 +112,7 @@ func BenchmarkBuild(b *testing.B) {
 				s.Deployment(name, on, snaptest.Requests("cpu=100m,memory=256Mi"))
 				s.PDB(name, "app="+name, snaptest.MaxUnavailable("10%"))
 			}
+			s.pool = s.pool.Indexed()
 			for b.Loop() {
 				require.Len(b, s.build(replaceSpec("")).Nodes, nodes)
 			}

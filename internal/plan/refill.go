@@ -80,9 +80,7 @@ func refillZones(m member) []string {
 	case m.state.Unbalanced:
 		return m.state.Zones
 	}
-	after := *m.state
-	after.Members = slices.DeleteFunc(slices.Clone(after.Members), func(o pool.Member) bool { return o.ID == m.ID })
-	return after.EmptiestZones()
+	return m.state.Without(m.ID).EmptiestZones()
 }
 
 // group is some pods of which only so many may be away at once: a PDB's, or a workload's.

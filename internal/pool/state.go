@@ -37,6 +37,9 @@ type State struct {
 	Rivals []Rival
 	// Warnings are ways in which the pool may disrupt nodes past tidegate. They do not block.
 	Warnings []string
+
+	// byID and byProviderID are positions in Members. They are nil unless the state is Indexed.
+	byID, byProviderID map[string]int
 }
 
 // Bound is a pool's own limit on its size.
@@ -81,10 +84,39 @@ type Member struct {
 	Declined string
 }
 
+// Indexed returns a copy in which looking up a member takes the same time at any size.
+func (s *State) Indexed() *State {
+	c := *s
+	c.byID, c.byProviderID = make(map[string]int, len(s.Members)), make(map[string]int, len(s.Members))
+	for i, m := range s.Members {
+		c.byID[m.ID], c.byProviderID[m.ProviderID] = i, i
+	}
+	return &c
+}
+
+// Without returns a copy that lacks one member.
+func (s *State) Without(id string) *State {
+	c := *s
+	c.Members, c.byID, c.byProviderID = slices.DeleteFunc(slices.Clone(s.Members), func(m Member) bool { return m.ID == id }), nil, nil
+	return &c
+}
+
 // Member looks a member up by ID.
 func (s *State) Member(id string) (Member, bool) {
-	i := slices.IndexFunc(s.Members, func(m Member) bool { return m.ID == id })
-	if i < 0 {
+	return s.find(s.byID, id, func(m *Member) string { return m.ID })
+}
+
+// MemberByProviderID looks up the member behind a node.
+func (s *State) MemberByProviderID(id string) (Member, bool) {
+	return s.find(s.byProviderID, id, func(m *Member) string { return m.ProviderID })
+}
+
+func (s *State) find(index map[string]int, key string, keyOf func(*Member) string) (Member, bool) {
+	i, found := index[key]
+	for j := 0; index == nil && !found && j < len(s.Members); j++ {
+		i, found = j, keyOf(&s.Members[j]) == key
+	}
+	if !found || key == "" {
 		return Member{}, false
 	}
 	return s.Members[i], true

@@ -60,8 +60,8 @@ func (c *Cluster) NodeAt(i int) *corev1.Node { return c.nodes[c.nodeNames[i]] }
 // NodeByProviderID returns the node of a cloud instance: the newest, if the instance has registered under two names.
 func (c *Cluster) NodeByProviderID(id string) *corev1.Node {
 	var newest *corev1.Node
-	for _, node := range sorted(maps.Keys(c.nodesByID[id])) {
-		if newest == nil || node.CreationTimestamp.After(newest.CreationTimestamp.Time) {
+	for node := range c.nodesByID[id] {
+		if newest == nil || cmp.Or(node.CreationTimestamp.Compare(newest.CreationTimestamp.Time), cmp.Compare(newest.Name, node.Name)) > 0 {
 			newest = node
 		}
 	}

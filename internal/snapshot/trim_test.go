@@ -21,6 +21,7 @@ func TestTrimKeepsOfAPodOnlyWhatDecisionsRead(t *testing.T) {
 	}}
 	full := want.DeepCopy()
 	full.ManagedFields, full.Annotations["checksum"] = []metav1.ManagedFieldsEntry{{Manager: "helm"}}, "abc"
+	full.Status.Conditions = append(full.Status.Conditions, corev1.PodCondition{Type: corev1.PodScheduled, Status: corev1.ConditionTrue})
 	main := &full.Spec.Containers[0]
 	main.Image, main.Env, main.Ports = "web", []corev1.EnvVar{{Name: "PASSWORD"}}, []corev1.ContainerPort{{ContainerPort: 80}}
 	full.Spec.Volumes = append(full.Spec.Volumes, corev1.Volume{Name: "token"})

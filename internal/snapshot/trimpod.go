@@ -17,12 +17,22 @@ func trimPod(pod *corev1.Pod) *corev1.Pod {
 		Status: corev1.PodStatus{
 			Phase: status.Phase, Reason: status.Reason, Message: status.Message,
 			StartTime: status.StartTime, NominatedNodeName: status.NominatedNodeName, PodIP: status.PodIP,
-			// A decoder leaves spare capacity behind a slice.
-			Conditions:            slices.Clone(status.Conditions),
+			Conditions:            trimConditions(status.Conditions),
 			ContainerStatuses:     trimStatuses(status.ContainerStatuses, pod.Spec.Containers),
 			InitContainerStatuses: trimStatuses(status.InitContainerStatuses, pod.Spec.InitContainers),
 		},
 	}
+}
+
+// trimConditions keeps whether the pod is ready, and why it is not scheduled.
+func trimConditions(conditions []corev1.PodCondition) []corev1.PodCondition {
+	var kept []corev1.PodCondition
+	for _, c := range conditions {
+		if c.Type == corev1.PodReady || c.Type == corev1.PodScheduled && c.Status != corev1.ConditionTrue {
+			kept = append(kept, c)
+		}
+	}
+	return kept
 }
 
 func trimPodSpec(spec *corev1.PodSpec) corev1.PodSpec {
@@ -106,6 +116,10 @@ func Share(pod, other *corev1.Pod) {
 	if other == nil {
 		return
 	}
+	shareText(&pod.Namespace, other.Namespace)
+	shareText(&pod.GenerateName, other.GenerateName)
+	shareText(&pod.Spec.SchedulerName, other.Spec.SchedulerName)
+	share(&pod.Spec.PreemptionPolicy, &other.Spec.PreemptionPolicy)
 	share(&pod.Labels, &other.Labels)
 	share(&pod.Annotations, &other.Annotations)
 	share(&pod.OwnerReferences, &other.OwnerReferences)
@@ -120,6 +134,12 @@ func Share(pod, other *corev1.Pod) {
 func share[T any](own, other *T) {
 	if reflect.DeepEqual(own, other) {
 		*own = *other
+	}
+}
+
+func shareText(own *string, other string) {
+	if *own == other {
+		*own = other
 	}
 }
 

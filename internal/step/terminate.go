@@ -221,7 +221,7 @@ func (t *task) awaitGone(ctx context.Context, s subject) (verdict, error) {
 	if s.node == nil && t.polled.IsZero() {
 		// Only an old reading can be in the way, and the next poll may be seconds off.
 		t.polled = time.Now()
-		_, err := t.sight.Refresh(ctx, s.Pool)
+		_, err := t.sight.RefreshSoon(ctx, s.Pool)
 		return acted, err
 	}
 	v := t.waiting(status.TerminationStalled, fmt.Sprintf("%s accepted the termination of %s, which is still there", s.Pool, s.name()), "complete its lifecycle hook, if one holds it")

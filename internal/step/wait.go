@@ -8,6 +8,7 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -21,6 +22,8 @@ const (
 	tick = time.Second
 	// minRest coalesces bursts of changes.
 	minRest = 10 * time.Millisecond
+	// restAWait is added for each wait in the process, so that together they try no more often as they multiply.
+	restAWait = 2 * time.Millisecond
 	// rewordAfter limits how often a pause whose numbers keep changing adds to a history.
 	rewordAfter = 30 * time.Second
 	// errorPatience is how long a step may fail before that is shown as a pause.
@@ -35,6 +38,8 @@ type Runner struct {
 	Log *zap.Logger
 	// Home is recorded in the rollouts that this runner opens.
 	Home string
+
+	waits atomic.Int64
 }
 
 // Memo carries a wait from one call of a step to the next.
@@ -89,6 +94,8 @@ func (r *Runner) wait(ctx context.Context, memo Memo, try func(context.Context) 
 	if memo.Stalled.IsZero() {
 		memo.Stalled = began.UTC()
 	}
+	r.waits.Add(1)
+	defer r.waits.Add(-1)
 	var failing time.Time
 	for failures := 0; ctx.Err() == nil; {
 		changed, start := r.Watch(), time.Now()
@@ -124,7 +131,7 @@ func (r *Runner) wait(ctx context.Context, memo Memo, try func(context.Context) 
 			}
 		}
 		// Resting in proportion to the work keeps many waits on a big cluster from taking the CPU.
-		rest = max(rest, min(3*time.Since(start), tick/4))
+		rest = max(rest, min(3*time.Since(start), tick/4), min(time.Duration(r.waits.Load())*restAWait, tick/2))
 		sleep(ctx, rest)
 		if v.soon == 0 || v.soon > tick {
 			v.soon = tick

@@ -1,0 +1,97 @@
+package ledger
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"k8s.io/client-go/kubernetes"
+
+	"github.com/tidegate/tidegate/internal/hold"
+	"github.com/tidegate/tidegate/internal/lab/labtest"
+)
+
+func TestMain(m *testing.M) { labtest.Main(m) }
+
+// turnstile holds each write until the test lets it pass.
+type turnstile struct {
+	http.RoundTripper
+	arrived, pass chan struct{}
+	writes        atomic.Int64
+}
+
+func (t *turnstile) RoundTrip(r *http.Request) (*http.Response, error) {
+	if r.Method == http.MethodPut {
+		t.writes.Add(1)
+		t.arrived <- struct{}{}
+		<-t.pass
+	}
+	return t.RoundTripper.RoundTrip(r)
+}
+
+func TestUpdatesThatWaitShareAWriteAndActAsIfAlone(t *testing.T) {
+	l := labtest.New(t, labtest.Options{Nodes: 1})
+	gate, config := &turnstile{arrived: make(chan struct{}, 10), pass: make(chan struct{})}, l.RESTConfig()
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper {
+		gate.RoundTripper = next
+		return gate
+	})
+	store, rival := New(kubernetes.NewForConfigOrDie(config), "tidegate"), New(l.Kube, "tidegate")
+	require.NoError(t, store.Ensure(l.Context()))
+
+	var running sync.WaitGroup
+	// add raises the count of slots, and checks the count that it gets back.
+	add := func(ctx context.Context, refusal error, want int, wantErr error) {
+		running.Go(func() {
+			book, err := store.Update(ctx, func(book *hold.Book) error {
+				book.Slots++
+				return refusal
+			})
+			if assert.ErrorIs(t, err, wantErr) && err == nil {
+				assert.Equal(t, want, book.Slots)
+			}
+		})
+	}
+	queued := func(count int) {
+		l.Eventually(func(t *assert.CollectT) {
+			store.mu.Lock()
+			defer store.mu.Unlock()
+			assert.Len(t, store.queue, count)
+		})
+	}
+	add(l.Context(), nil, 1, nil)
+	<-gate.arrived
+
+	impatient, giveUp := context.WithCancel(l.Context())
+	refusal := errors.New("no")
+	add(impatient, nil, 0, context.Canceled)
+	queued(1)
+	add(l.Context(), nil, 101, nil)
+	queued(2)
+	add(l.Context(), refusal, 0, refusal)
+	queued(3)
+	add(l.Context(), nil, 102, nil)
+	queued(4)
+	gate.pass <- struct{}{}
+	<-gate.arrived
+
+	// The shared write loses its swap and its first caller, and is made again for the others.
+	giveUp()
+	_, err := rival.Update(l.Context(), func(book *hold.Book) error {
+		book.Slots = 100
+		return nil
+	})
+	require.NoError(t, err)
+	close(gate.pass)
+	running.Wait()
+
+	book, err := rival.Read(l.Context())
+	require.NoError(t, err)
+	assert.Equal(t, 102, book.Slots)
+	assert.EqualValues(t, 3, gate.writes.Load())
+}
