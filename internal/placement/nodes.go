@@ -103,7 +103,7 @@ func (s *Sim) AddLike(template *corev1.Node, name, zone string) *corev1.Node {
 		pod.Name, pod.DeletionTimestamp = stem+"-"+name, nil
 		pod.UID = types.UID(pod.Namespace + "/" + pod.Name)
 		if s.resident(&pod) == nil {
-			s.arrive(&pod, n, s.requests(model))
+			s.arrive(&pod, n, s.Requests(model))
 		}
 	}
 	return fresh

@@ -12,8 +12,8 @@ type containers struct {
 	numMain, numInit int
 }
 
-// requests is snapshot.Requests, worked out once for all the replicas of a workload.
-func (s *Sim) requests(pod *corev1.Pod) snapshot.Resources {
+// Requests is snapshot.Requests, worked out once for all the replicas of a workload.
+func (s *Sim) Requests(pod *corev1.Pod) snapshot.Resources {
 	spec := &pod.Spec
 	// Only the cluster's own pods are sure not to change between calls.
 	if spec.Overhead != nil || spec.Resources != nil || s.cluster.Pod(pod.Namespace, pod.Name) != pod {
@@ -33,7 +33,7 @@ func (s *Sim) held(pod *corev1.Pod) snapshot.Resources {
 	if len(pod.Status.ContainerStatuses)+len(pod.Status.InitContainerStatuses) > 0 {
 		return snapshot.Held(pod)
 	}
-	return s.requests(pod)
+	return s.Requests(pod)
 }
 
 func first(list []corev1.Container) *corev1.Container {

@@ -69,7 +69,7 @@ func (t *trial) leaving(node *corev1.Node) []*corev1.Pod {
 	pods := t.rules.Moving(node, t.sim.PodsOn(node.Name))
 	ranks := make(map[types.UID]rank, len(pods))
 	for _, pod := range pods {
-		r := rank{size: snapshot.Requests(pod)}
+		r := rank{size: t.sim.Requests(pod)}
 		if !t.bound(pod) {
 			r.free = 1
 		}

@@ -86,6 +86,8 @@ func narrowest(namespace string, selector labels.Selector, load func(label) int)
 type SelectorIndex[T comparable] struct {
 	entries  map[T]selectorEntry
 	byAnchor multimap[label, T] // a selector that demands no value is under its namespace alone
+	// keys counts the anchors of each label key. They are few, where a pod has many labels.
+	keys map[string]int
 }
 
 type selectorEntry struct {
@@ -95,7 +97,7 @@ type selectorEntry struct {
 
 // NewSelectorIndex returns an empty index.
 func NewSelectorIndex[T comparable]() SelectorIndex[T] {
-	return SelectorIndex[T]{entries: map[T]selectorEntry{}, byAnchor: multimap[label, T]{}}
+	return SelectorIndex[T]{entries: map[T]selectorEntry{}, byAnchor: multimap[label, T]{}, keys: map[string]int{}}
 }
 
 // Add files an item under a selector for one namespace, or for all if that is "".
@@ -107,6 +109,7 @@ func (x SelectorIndex[T]) Add(item T, namespace string, selector labels.Selector
 	x.entries[item] = selectorEntry{selector, anchors}
 	for _, anchor := range anchors {
 		x.byAnchor.set(anchor, item, true)
+		x.keys[anchor.key]++
 	}
 }
 
@@ -114,6 +117,7 @@ func (x SelectorIndex[T]) Add(item T, namespace string, selector labels.Selector
 func (x SelectorIndex[T]) Remove(item T) {
 	for _, anchor := range x.entries[item].anchors {
 		x.byAnchor.set(anchor, item, false)
+		swap(x.keys, anchor.key, x.keys[anchor.key]-1, x.keys[anchor.key] > 1)
 	}
 	delete(x.entries, item)
 }
@@ -124,17 +128,21 @@ func (x SelectorIndex[T]) Matching(namespace string, set labels.Set) []T {
 		return nil
 	}
 	var found []T
-	try := func(anchor label) {
-		for item := range x.byAnchor[anchor] {
-			if x.entries[item].selector.Matches(set) {
-				found = append(found, item)
+	try := func(key, value string) {
+		for _, scope := range slices.Compact([]string{namespace, ""}) {
+			for item := range x.byAnchor[label{scope, key, value}] {
+				if x.entries[item].selector.Matches(set) {
+					found = append(found, item)
+				}
 			}
 		}
 	}
-	for _, scope := range slices.Compact([]string{namespace, ""}) {
-		try(label{namespace: scope})
-		for key, value := range set {
-			try(label{scope, key, value})
+	if x.keys[""] > 0 {
+		try("", "")
+	}
+	for key, value := range set {
+		if x.keys[key] > 0 {
+			try(key, value)
 		}
 	}
 	return found
@@ -143,6 +151,10 @@ func (x SelectorIndex[T]) Matching(namespace string, set labels.Set) []T {
 // Selector compiles a label selector. As in the API server, one that is nil or invalid matches nothing and one that is
 // empty matches everything.
 func Selector(selector *metav1.LabelSelector) labels.Selector {
+	// Validation is most of the cost, and no object has a label that is invalid.
+	if selector != nil && len(selector.MatchExpressions) == 0 && len(selector.MatchLabels) > 0 {
+		return labels.SelectorFromValidatedSet(selector.MatchLabels)
+	}
 	compiled, err := metav1.LabelSelectorAsSelector(selector)
 	if err != nil {
 		return labels.Nothing()

@@ -1,11 +1,12 @@
 package snapshot
 
 import (
+	"maps"
 	"reflect"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
@@ -99,7 +100,7 @@ func trimStatuses(statuses []corev1.ContainerStatus, containers []corev1.Contain
 		}
 		i := slices.IndexFunc(containers, func(c corev1.Container) bool { return c.Name == status.Name })
 		if i >= 0 && status.Resources != nil &&
-			!equality.Semantic.DeepEqual(status.Resources.Requests, containers[i].Resources.Requests) {
+			!maps.EqualFunc(status.Resources.Requests, containers[i].Resources.Requests, resource.Quantity.Equal) {
 			kept.Resources = &corev1.ResourceRequirements{Requests: status.Resources.Requests}
 			kept.AllocatedResources = status.AllocatedResources
 		}

@@ -78,7 +78,9 @@ func (c *Cluster) PDB(namespace, name string) *policyv1.PodDisruptionBudget {
 
 // PDBsFor returns the PodDisruptionBudgets that select a pod.
 func (c *Cluster) PDBsFor(pod *corev1.Pod) []*policyv1.PodDisruptionBudget {
-	return sorted(slices.Values(c.protecting.Matching(pod.Namespace, pod.Labels)))
+	pdbs := c.protecting.Matching(pod.Namespace, pod.Labels)
+	slices.SortFunc(pdbs, func(a, b *policyv1.PodDisruptionBudget) int { return strings.Compare(a.Name, b.Name) })
+	return pdbs
 }
 
 // PodsUnder returns the pods that a PodDisruptionBudget selects, finished ones too.
