@@ -65,7 +65,7 @@ lint: tools api lint-deploy
 
 # api.txt lists the exported Go declarations. Each is kept for good, so lines are only ever added.
 api:
-	@for package in $$(go list -f '{{if ne .Name "main"}}{{.ImportPath}}{{end}}' ./... | grep -Ev '/(internal/|test$$)'); do \
+	@for package in $$(go list -f '{{if and .GoFiles (ne .Name "main")}}{{.ImportPath}}{{end}}' ./... | grep -v /internal/); do \
 		go doc -all $$package | sed -En "s/^(func|type|var|const) .*/$${package##*/}: &/p"; \
 	done | diff api.txt - || { echo "the exported Go API differs from api.txt: '<' lines are broken promises, and '>' lines must be added" >&2; exit 1; }
 

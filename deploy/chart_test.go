@@ -1,3 +1,4 @@
+// Package deploy_test checks the chart and the other files that install tidegate.
 package deploy_test
 
 import (
@@ -16,11 +17,11 @@ import (
 	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	kubeyaml "k8s.io/apimachinery/pkg/util/yaml"
 	"sigs.k8s.io/yaml"
 
-	"github.com/tidegate/tidegate/deploy"
 	"github.com/tidegate/tidegate/internal/lab/proc"
 	"github.com/tidegate/tidegate/internal/policy"
 )
@@ -97,7 +98,7 @@ func podOf(t *testing.T, values string) corev1.PodSpec {
 }
 
 func TestThePlainManifestsAreTheCharts(t *testing.T) {
-	want, got := render(t, "webhook: {enabled: true}"), parse(t, deploy.RBAC+"---\n"+deploy.Webhook)
+	want, got := render(t, "webhook: {enabled: true}"), parse(t, read(t, "rbac.yaml")+"---\n"+read(t, "webhook.yaml"))
 	delete(want, "Deployment/tidegate")
 	delete(want, "PodDisruptionBudget/tidegate")
 	delete(got, "Namespace/tidegate")
@@ -110,6 +111,23 @@ func TestTheChartAddsNothingOptionalByDefault(t *testing.T) {
 		names = append(names, strings.TrimSuffix(name, "/tidegate"))
 	}
 	assert.ElementsMatch(t, []string{"ServiceAccount", "ClusterRole", "ClusterRoleBinding", "Role", "RoleBinding", "Deployment", "PodDisruptionBudget"}, names)
+}
+
+func TestTheWebhooksRightsComeOnlyWithIt(t *testing.T) {
+	objects := render(t, "")
+	for _, rule := range slices.Concat(decode[rbacv1.Role](t, objects, "Role/tidegate").Rules, decode[rbacv1.ClusterRole](t, objects, "ClusterRole/tidegate").Rules) {
+		if rule.Resources[0] == "secrets" || rule.Resources[0] == "mutatingwebhookconfigurations" {
+			assert.Equal(t, []string{"get"}, rule.Verbs, rule.Resources)
+		}
+	}
+}
+
+func TestANewRoleMakesNewPods(t *testing.T) {
+	with := func(role string) corev1.PodTemplateSpec {
+		return decode[appsv1.Deployment](t, render(t, `aws: {roleArn: "arn:aws:iam::111122223333:role/`+role+`"}`), "Deployment/tidegate").Spec.Template
+	}
+	assert.Equal(t, with("old"), with("old"))
+	assert.NotEqual(t, with("old"), with("new"))
 }
 
 func TestTheChartStaysInItsReleasesNamespace(t *testing.T) {
@@ -186,7 +204,7 @@ extraVolumeMounts: [{name: tmp, mountPath: /tmp}]
 		decode[corev1.ServiceAccount](t, objects, "ServiceAccount/tidegate").Annotations)
 	pod := decode[appsv1.Deployment](t, objects, "Deployment/tidegate").Spec.Template
 	assert.Equal(t, map[string]string{"team": "platform", "app.kubernetes.io/name": "tidegate"}, pod.Labels, "the selector's label stays")
-	assert.Equal(t, map[string]string{"note": "1"}, pod.Annotations)
+	assert.Equal(t, "1", pod.Annotations["note"])
 	assert.Equal(t, map[string]string{"pool": "system"}, pod.Spec.NodeSelector)
 	assert.Equal(t, []corev1.LocalObjectReference{{Name: "pull"}}, pod.Spec.ImagePullSecrets)
 	assert.Equal(t, "high", pod.Spec.PriorityClassName)

@@ -49,7 +49,7 @@ func (r *rollout) follow(ctx context.Context, timeout *time.Duration, reached fu
 			return st, err
 		}
 		// A final phase may show just before the workflow closes, and its ID is not free until then.
-		if !roster.Running(r.info) || reached(st) {
+		if !roster.Open(r.info) || reached(st) {
 			return st, nil
 		}
 		select {

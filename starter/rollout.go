@@ -82,7 +82,7 @@ func (r *rollout) read(ctx context.Context) (status.Status, error) {
 	// A status changes only with the history, and a query costs a worker far more than this check.
 	unchanged := info.GetExecution().GetRunId() == r.info.GetExecution().GetRunId() && info.GetHistoryLength() == r.info.GetHistoryLength()
 	switch {
-	case !roster.Running(info):
+	case !roster.Open(info):
 		st, err := r.result(ctx, info)
 		if err != nil {
 			return r.last, err
@@ -152,7 +152,7 @@ func (r *rollout) result(ctx context.Context, info *workflowpb.WorkflowExecution
 // runs reports whether the ID is running with this spec. If it runs with another, that is an error.
 func (r *rollout) runs(ctx context.Context, wanted spec.Spec) (bool, error) {
 	info, err := r.describe(ctx, "")
-	if errors.Is(err, errNoRollout) || info != nil && !roster.Running(info) {
+	if errors.Is(err, errNoRollout) || info != nil && !roster.Open(info) {
 		return false, nil
 	}
 	if err != nil {

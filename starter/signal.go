@@ -99,7 +99,7 @@ func (c *cli) signal(ctx context.Context, r *rollout, name status.Signal, sent r
 		return fmt.Errorf("%s rejected %s: %s", r.id, name, st.Signals[i].Cause)
 	case err != nil:
 		return fmt.Errorf("%s was sent, but its fate is unknown: %w", name, err)
-	case !roster.Running(r.info):
+	case !roster.Open(r.info):
 		return fmt.Errorf("%s ended as %s before it acted on %s", r.id, st.Phase, name)
 	case r.answered.IsZero():
 		return c.say("The signal %s is queued, as no worker answers. Once one does, see its fate with: %s", name, later)
@@ -117,7 +117,7 @@ func (r *rollout) send(ctx context.Context, name status.Signal, sent request) er
 	if err := r.ours(info); err != nil {
 		return err
 	}
-	if !roster.Running(info) {
+	if !roster.Open(info) {
 		return fmt.Errorf("%s has ended as %s, and takes no more signals", r.id, roster.Recorded(info).Phase)
 	}
 	ctx, cancel := context.WithTimeout(ctx, patience)

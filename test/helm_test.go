@@ -17,7 +17,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/clientcmd"
 
-	"github.com/tidegate/tidegate/deploy"
 	"github.com/tidegate/tidegate/internal/lab"
 	"github.com/tidegate/tidegate/internal/lab/kubelet"
 	"github.com/tidegate/tidegate/internal/lab/labtest"
@@ -32,7 +31,9 @@ func newBareCluster(t *testing.T, options labtest.Options) *cluster {
 	t.Parallel()
 	options.Boot, options.WorkerEnv = 300*time.Millisecond, []string{"TIDEGATE_POLL_INTERVAL=1s"}
 	c := &cluster{labtest.New(t, options), t}
-	_, afterNamespace, _ := strings.Cut(deploy.RBAC, "\n---\n")
+	rbac, err := os.ReadFile("../deploy/rbac.yaml")
+	require.NoError(t, err)
+	_, afterNamespace, _ := strings.Cut(string(rbac), "\n---\n")
 	c.Pipe(afterNamespace, "kubectl", "delete", "--filename=-").OK()
 	c.Kubectl("label", "namespace", "tidegate", "pod-security.kubernetes.io/enforce=restricted").OK()
 	require.NoError(t, os.CopyFS(filepath.Join(c.Dir, "deploy"), os.DirFS("../deploy")))

@@ -120,6 +120,10 @@ func TestEveryWorkerReportsAPauseAndItsAgeAlsoAfterARestart(t *testing.T) {
 		assert.Greater(t, c.exports(fresh, paused)[`tidegate_pause_age_seconds{reason="PodsTerminating",rollout="web"}`], age)
 	})
 	c.describes(old[0], pauseEvent)
+	c.outlast()
+	still := r.paused(status.PodsTerminating)
+	assert.Equal(t, pause.ID, still.ID, "a restart keeps a pause")
+	assert.Equal(t, pause.Since, still.Since)
 
 	age = time.Since(pause.Since).Seconds()
 	unstick()

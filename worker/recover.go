@@ -6,9 +6,7 @@ import (
 	"errors"
 	"time"
 
-	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/api/serviceerror"
-	workflowpb "go.temporal.io/api/workflow/v1"
 	"go.temporal.io/sdk/client"
 	"go.uber.org/zap"
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -17,6 +15,7 @@ import (
 	"github.com/tidegate/tidegate/internal/hold"
 	"github.com/tidegate/tidegate/internal/ledger"
 	"github.com/tidegate/tidegate/internal/mark"
+	"github.com/tidegate/tidegate/internal/roster"
 	"github.com/tidegate/tidegate/internal/snapshot"
 	"github.com/tidegate/tidegate/internal/step"
 	"github.com/tidegate/tidegate/internal/text"
@@ -61,8 +60,8 @@ func (p *process) sweep(ctx context.Context, book *hold.Book) error {
 		}
 	})
 	for id, nodes := range strays {
-		info, err := p.describe(ctx, id)
-		if err == nil && !isOpen(info) && info.GetTaskQueue() == p.settings.TaskQueue {
+		info, err := p.queue().Latest(ctx, id)
+		if err == nil && !roster.Open(info) && info.GetTaskQueue() == p.settings.TaskQueue {
 			err = p.runner.Sweep(ctx, id, nodes)
 		}
 		if err != nil {
@@ -73,16 +72,16 @@ func (p *process) sweep(ctx context.Context, book *hold.Book) error {
 }
 
 func (p *process) recoverRollout(ctx context.Context, rollout *hold.Rollout) error {
-	info, err := p.describe(ctx, rollout.ID)
+	info, err := p.queue().Latest(ctx, rollout.ID)
 	if err != nil {
 		return err
 	}
 	// A worker of another task queue may be running a different release, with workflows of its own.
-	if info != nil && info.GetTaskQueue() != p.settings.TaskQueue && isOpen(info) {
+	if info != nil && info.GetTaskQueue() != p.settings.TaskQueue && roster.Open(info) {
 		return nil
 	}
 	// An old server leaves the first run out, and a record that cleanup has rebuilt has none.
-	closed := !isOpen(info) || cmp.Or(info.GetFirstRunId(), rollout.Run) != rollout.Run || rollout.Run == ""
+	closed := !roster.Open(info) || cmp.Or(info.GetFirstRunId(), rollout.Run) != rollout.Run || rollout.Run == ""
 	if closed {
 		// A rollout that ends well leaves the ledger first, which the watch may not have shown yet.
 		if book, err := p.runner.Ledger.Read(ctx); err != nil || book.Find(rollout.Key) == nil {
@@ -107,9 +106,9 @@ func (p *process) recoverRollout(ctx context.Context, rollout *hold.Rollout) err
 func (p *process) recoverNode(ctx context.Context, rollout *hold.Rollout, h *hold.Hold) error {
 	in := call.NodeInput{Cluster: p.cluster, Rollout: rollout.Key, Task: step.TaskOf(h), PauseAfter: rollout.Spec.PauseAfter.Std()}
 	id := call.NodeID(rollout.ID, in.Task)
-	info, err := p.describe(ctx, id)
+	info, err := p.queue().Latest(ctx, id)
 	// A hold is in the ledger before its workflow starts, and an earlier rollout may have used the ID.
-	if err != nil || info == nil || isOpen(info) || info.GetCloseTime().AsTime().Before(rollout.Opened) {
+	if err != nil || info == nil || roster.Open(info) || info.GetCloseTime().AsTime().Before(rollout.Opened) {
 		return err
 	}
 	held := false
@@ -125,20 +124,6 @@ func (p *process) recoverNode(ctx context.Context, rollout *hold.Rollout, h *hol
 	}
 	options := client.StartWorkflowOptions{ID: id, TypedSearchAttributes: in.Attributes(), StaticSummary: "Recover " + text.Markdown(h.Node)}
 	return start(ctx, p, options, call.NodeWorkflow, in)
-}
-
-// describe returns a workflow's latest run, or nil if Temporal has none.
-func (p *process) describe(ctx context.Context, id string) (*workflowpb.WorkflowExecutionInfo, error) {
-	described, err := p.temporal.DescribeWorkflowExecution(ctx, id, "")
-	if _, missing := errors.AsType[*serviceerror.NotFound](err); missing {
-		return nil, nil
-	}
-	return described.GetWorkflowExecutionInfo(), err
-}
-
-func isOpen(info *workflowpb.WorkflowExecutionInfo) bool {
-	s := info.GetStatus()
-	return s == enums.WORKFLOW_EXECUTION_STATUS_RUNNING || s == enums.WORKFLOW_EXECUTION_STATUS_CONTINUED_AS_NEW || s == enums.WORKFLOW_EXECUTION_STATUS_PAUSED
 }
 
 func start[In call.NodeInput | call.RecoverInput](ctx context.Context, p *process, options client.StartWorkflowOptions, workflow string, in In) error {

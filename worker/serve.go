@@ -46,7 +46,7 @@ func (p *process) serveWebhook(ctx context.Context) error {
 	}
 	return webhook.Serve(ctx, webhook.Config{
 		Listener: listener, Client: p.runner.Kube, Namespace: p.settings.Namespace,
-		Read: p.runner.Cache.Read, Book: p.runner.Book, Logger: p.log.Named("webhook"),
+		Read: p.runner.Cache.Read, Book: p.runner.Book, Logger: p.log,
 		Pinned: func(namespace, pod string) (string, bool) { return p.runner.Pinned(ctx, namespace, pod) },
 	})
 }

@@ -80,11 +80,19 @@ func (p *process) work(ctx context.Context, group *errgroup.Group) (err error) {
 	}
 	defer p.temporal.Close()
 	p.runner.Home = p.temporal.NamespaceID
-	for _, prepare := range []func(context.Context) error{p.checkLedger, p.claimQueue, p.registerAttributes, p.runner.Cache.Start} {
+	for _, prepare := range []func(context.Context) error{p.checkLedger, p.claimQueue, p.registerAttributes} {
 		if err := prepare(ctx); err != nil {
 			return err
 		}
 	}
+	// The cache outlives the steps, which would otherwise report its end in place of their pauses.
+	watching, stopWatching := context.WithCancel(context.WithoutCancel(ctx))
+	defer stopWatching()
+	filled := context.AfterFunc(ctx, stopWatching)
+	if err := p.runner.Cache.Start(watching); err != nil {
+		return err
+	}
+	filled()
 	group.Go(func() error { return p.serveWebhook(ctx) })
 
 	stop, failed, err := p.poll()

@@ -65,8 +65,13 @@ func checkPolicy(ctx context.Context, k cluster) findings {
 		text.Count(len(p.Budgets), "budget"), text.Count(len(p.Checks), "check"), text.Count(len(p.DataServices), "data service"))
 }
 
-func checkWebhook(ctx context.Context, k cluster) findings {
+func (k cluster) findWebhook(ctx context.Context) error {
 	_, err := k.Kube.AdmissionregistrationV1().MutatingWebhookConfigurations().Get(ctx, webhook.ConfigurationName, metav1.GetOptions{})
+	return err
+}
+
+func checkWebhook(ctx context.Context, k cluster) findings {
+	err := k.findWebhook(ctx)
 	if apierrors.IsNotFound(err) {
 		return checkWebhookIsUnneeded(ctx, k)
 	}

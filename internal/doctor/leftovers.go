@@ -102,7 +102,7 @@ func (e *exam) abandoned(ctx context.Context, k cluster, book *hold.Book) findin
 		if err != nil {
 			return append(found, unread(err)...)
 		}
-		if roster.Running(info) {
+		if roster.Open(info) {
 			continue
 		}
 		// One that ends well leaves the ledger first.

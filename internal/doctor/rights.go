@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"golang.org/x/sync/errgroup"
+	authenticationv1 "k8s.io/api/authentication/v1"
 	authorizationv1 "k8s.io/api/authorization/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -52,7 +53,7 @@ var rules = []rule{
 	{group: "apps", resources: "daemonsets replicasets statefulsets", verbs: "get list watch"},
 	{group: "policy", resources: "poddisruptionbudgets", verbs: "get list watch"},
 	{group: "storage.k8s.io", resources: "storageclasses volumeattachments", verbs: "get list watch"},
-	{resources: "nodes", verbs: "patch update"},
+	{resources: "nodes", verbs: "patch"},
 	{resources: "pods/eviction", verbs: "create"},
 	{resources: "configmaps", verbs: "get list watch create update", local: true},
 	{feature: forEvents, resources: "events", verbs: "create patch"},
@@ -113,7 +114,7 @@ func (e *exam) checkRights(ctx context.Context, k cluster) findings {
 		_, err := k.Kube.CoreV1().ServiceAccounts(k.Namespace).Get(ctx, account, metav1.GetOptions{})
 		switch {
 		// Without it a worker runs as the caller, and a worker's own pod may not read it.
-		case e.ServiceAccount == nil && (apierrors.IsNotFound(err) || apierrors.IsForbidden(err)):
+		case e.ServiceAccount == nil && (apierrors.IsNotFound(err) || apierrors.IsForbidden(err) && k.callerIsAnAccount(ctx)):
 			account = ""
 		case apierrors.IsNotFound(err):
 			return failed("name one of these with --service-account: "+k.kubectl("get serviceaccounts"), "there is no ServiceAccount %s/%s", k.Namespace, account)
@@ -121,10 +122,14 @@ func (e *exam) checkRights(ctx context.Context, k cluster) findings {
 	}
 	who, fix := "your own user", "have an administrator grant them; deploy/rbac.yaml has all that a worker needs"
 	if account != "" {
-		who, fix = "the ServiceAccount "+k.Namespace+"/"+account, "upgrade the chart, or apply the rules of this release: kubectl apply -f deploy/rbac.yaml"
+		// Applying the file would bind the ClusterRole to the account that it names, and to no other.
+		who, fix = "the ServiceAccount "+k.Namespace+"/"+account, "upgrade the chart, or give this account the rules in deploy/rbac.yaml"
 	}
 
 	needed := rights(k.Namespace)
+	if apierrors.IsNotFound(k.findWebhook(ctx)) {
+		needed = slices.DeleteFunc(needed, func(r right) bool { return r.feature == forWebhook })
+	}
 	allowed := make([]bool, len(needed))
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(16)
@@ -154,6 +159,12 @@ func (e *exam) checkRights(ctx context.Context, k cluster) findings {
 		}
 	}
 	return found.or("%s has all %d rights that a worker needs", who, len(needed))
+}
+
+// callerIsAnAccount reports whether doctor runs as a ServiceAccount of tidegate's namespace.
+func (k cluster) callerIsAnAccount(ctx context.Context) bool {
+	review, err := k.Kube.AuthenticationV1().SelfSubjectReviews().Create(ctx, &authenticationv1.SelfSubjectReview{}, metav1.CreateOptions{})
+	return err == nil && slices.Contains(review.Status.UserInfo.Groups, "system:serviceaccounts:"+k.Namespace)
 }
 
 // allows asks the API server about a ServiceAccount of tidegate's namespace, or about the caller if that is "".

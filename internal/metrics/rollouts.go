@@ -25,11 +25,6 @@ var (
 	pauseAge     = gauge("pause_age_seconds", "The age of the oldest open pause of a reason.", "rollout", "reason")
 )
 
-var phases = []status.Phase{
-	status.Planning, status.Running, status.Paused, status.Fenced, status.Aborting,
-	status.Completed, status.Partial, status.Aborted, status.Failed,
-}
-
 func readRollouts(ctx context.Context, temporal *roster.Inquirer, s *samples) error {
 	found, err := temporal.Rollouts(ctx, roster.All, time.Now().Add(-endedFor))
 	if err == nil {
@@ -46,7 +41,7 @@ func (s *samples) rollouts(found []status.Status, now time.Time) {
 				counts[st.Phase]++
 			}
 		}
-		for _, phase := range phases {
+		for _, phase := range status.Phases {
 			s.count(rollouts, counts[phase], string(kind), string(phase))
 		}
 	}

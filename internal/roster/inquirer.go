@@ -65,7 +65,7 @@ func (i *Inquirer) Rollouts(ctx context.Context, limit int, since time.Time) ([]
 
 func (i *Inquirer) ask(ctx context.Context, listed status.Status) (status.Status, error) {
 	info, err := i.Latest(ctx, listed.ID)
-	if err != nil || !Running(info) {
+	if err != nil || !Open(info) {
 		return listed, err
 	}
 	now := answer{run: info.GetExecution().GetRunId(), events: info.GetHistoryLength()}

@@ -21,7 +21,7 @@ func Recorded(info *workflowpb.WorkflowExecutionInfo) status.Status {
 		Progress: Decoded[status.Progress](memo[status.ProgressMemo]),
 		Pauses:   []status.Pause{}, Nodes: []status.Node{}, Signals: []status.SignalRecord{},
 	}
-	if !Running(info) {
+	if !Open(info) {
 		st.Progress.Active = 0
 		st.Phase, st.Message = ending(info.GetStatus(), st)
 		return st

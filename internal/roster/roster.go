@@ -116,7 +116,9 @@ func IsRollout(info *workflowpb.WorkflowExecutionInfo) bool {
 	return slices.Contains(spec.Kind("").Choices(), spec.Kind(info.GetType().GetName()))
 }
 
-// Running reports whether a run has yet to close, as one that Temporal itself has paused does.
-func Running(info *workflowpb.WorkflowExecutionInfo) bool {
-	return info.GetStatus() == enumspb.WORKFLOW_EXECUTION_STATUS_RUNNING || info.GetStatus() == enumspb.WORKFLOW_EXECUTION_STATUS_PAUSED
+// Open reports whether a workflow has yet to end, as one that continues as new or that Temporal itself has paused does.
+func Open(info *workflowpb.WorkflowExecutionInfo) bool {
+	return slices.Contains([]enumspb.WorkflowExecutionStatus{
+		enumspb.WORKFLOW_EXECUTION_STATUS_RUNNING, enumspb.WORKFLOW_EXECUTION_STATUS_CONTINUED_AS_NEW, enumspb.WORKFLOW_EXECUTION_STATUS_PAUSED,
+	}, info.GetStatus())
 }

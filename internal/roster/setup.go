@@ -52,7 +52,7 @@ func (q Queue) Claim(ctx context.Context, cluster string) error {
 // Serves returns nil if the task queue is bound to this cluster, or to none.
 func (q Queue) Serves(ctx context.Context, cluster string) error {
 	claim, err := q.Latest(ctx, q.ClaimID())
-	if err != nil || !Running(claim) {
+	if err != nil || !Open(claim) {
 		return err
 	}
 	if served := Decoded[string](claim.GetMemo().GetFields()[clusterMemo]); served != cluster {

@@ -68,6 +68,9 @@ const (
 	Failed    Phase = "Failed"
 )
 
+// Phases lists them all.
+var Phases = []Phase{Planning, Running, Paused, Fenced, Aborting, Completed, Partial, Aborted, Failed}
+
 // Final reports whether the rollout has ended.
 func (p Phase) Final() bool {
 	return p == Completed || p == Partial || p == Aborted || p == Failed

@@ -1,6 +1,7 @@
 package webhook
 
 import (
+	"os"
 	"strconv"
 	"strings"
 	"testing"
@@ -11,7 +12,6 @@ import (
 	registrationv1 "k8s.io/api/admissionregistration/v1"
 	"sigs.k8s.io/yaml"
 
-	"github.com/tidegate/tidegate/deploy"
 	"github.com/tidegate/tidegate/internal/snapshot/snaptest"
 )
 
@@ -67,7 +67,9 @@ func TestACertificateThatCannotWorkIsReplacedAtOnce(t *testing.T) {
 }
 
 func TestTheCertificateIsForTheShippedService(t *testing.T) {
-	_, manifest, _ := strings.Cut(deploy.Webhook, "\n---\n")
+	shipped, err := os.ReadFile("../../deploy/webhook.yaml")
+	require.NoError(t, err)
+	_, manifest, _ := strings.Cut(string(shipped), "\n---\n")
 	var configuration registrationv1.MutatingWebhookConfiguration
 	require.NoError(t, yaml.UnmarshalStrict([]byte(manifest), &configuration))
 	assert.Equal(t, []string{"tidegate-webhook.tidegate.svc"}, hostNames(&configuration))

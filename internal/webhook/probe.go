@@ -37,7 +37,7 @@ const (
 func Probe(ctx context.Context, client kubernetes.Interface, namespace string) error {
 	configuration, err := readConfiguration(ctx, client)
 	if apierrors.IsNotFound(err) {
-		return errors.New("the webhook is not installed: apply deploy/webhook.yaml, and set TIDEGATE_WEBHOOK_ADDRESS on the workers")
+		return errors.New("the webhook is not installed: set the chart's webhook.enabled, or without the chart apply deploy/webhook.yaml and set TIDEGATE_WEBHOOK_ADDRESS on the workers")
 	}
 	if err != nil {
 		return err

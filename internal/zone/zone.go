@@ -91,6 +91,9 @@ func (r *Reader) impaired(ctx context.Context) ([]Shift, error) {
 		return nil, err
 	}
 	out, err := c.shifts.GetManagedResource(ctx, &arczonalshift.GetManagedResourceInput{ResourceIdentifier: &r.clusterARN})
+	if awscall.Code(err) == "ResourceNotFoundException" {
+		return nil, fmt.Errorf("%w; enable zonal shift on the cluster, or unset TIDEGATE_CLUSTER_ARN", awscall.Plain(err))
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -74,7 +74,7 @@ func TestUnknownZoneStateIsAnError(t *testing.T) {
 		return err
 	}
 	assert.ErrorContains(t, impaired("lab"), `"lab": expected arn:aws:eks:REGION:ACCOUNT:cluster/NAME`)
-	assert.ErrorContains(t, impaired(cloud.ClusterARN+"2"), "(ResourceNotFoundException)")
+	assert.ErrorContains(t, impaired(cloud.ClusterARN+"2"), "(ResourceNotFoundException); enable zonal shift on the cluster")
 
 	aws.SetShifts(cloud.Shift{Zone: "unlisted"})
 	assert.ErrorContains(t, impaired(cloud.ClusterARN), "which EC2 does not list as a zone")

@@ -38,7 +38,7 @@ func newLargeCluster(t *trial, nodes int) *largeCluster {
 	t.Cleanup(aws.Close)
 	require.NoError(t, aws.AddGroup(lab.WebGroup(nodes, 0)))
 	require.NoError(t, aws.Drift(lab.DefaultGroup, "ami-next"))
-	c := &largeCluster{listServer: newListServer(synthesize(aws.Instances())), tools: tools, program: filepath.Join(tools, "..", "..", "bin", "tidegate")}
+	c := &largeCluster{listServer: newListServer(synthesize(aws.Instances())), tools: tools, program: proc.InCheckout(tools, "bin/tidegate")}
 	serve := func(handler http.Handler) string {
 		server, err := proc.Serve(handler)
 		require.NoError(t, err)

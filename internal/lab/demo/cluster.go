@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 	"text/tabwriter"
@@ -13,7 +12,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/tidegate/tidegate/deploy"
 	"github.com/tidegate/tidegate/internal/lab"
 	"github.com/tidegate/tidegate/internal/lab/kubelet"
 	"github.com/tidegate/tidegate/internal/lab/proc"
@@ -31,8 +29,11 @@ func (s *session) startWorker(withWebhook bool) {
 		s.undo = append(s.undo, ports.Release)
 		s.do(func(context.Context) error { return ports.Reserve(&port) })
 		env = append(env, "TIDEGATE_WEBHOOK_ADDRESS="+port.Address())
-		// The lab has no network in which the manifest's Service would lead anywhere.
-		manifest := regexp.MustCompile(`service: \{.*\}`).ReplaceAllLiteralString(deploy.Webhook, "url: https://"+port.Address())
+		var manifest string
+		s.do(func(context.Context) (err error) {
+			manifest, err = s.Lab.WebhookManifest(port.Address())
+			return err
+		})
 		s.apply(manifest)
 	}
 	s.do(func(ctx context.Context) error {

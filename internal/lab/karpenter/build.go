@@ -7,6 +7,8 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+
+	"github.com/tidegate/tidegate/internal/lab/proc"
 )
 
 // Program returns the path of the controller among the lab's tools, and whether it has been built.
@@ -56,5 +58,5 @@ func Build(ctx context.Context, tools string) (string, error) {
 	return path, nil
 }
 
-// module returns the controller's source, in the checkout that holds .tools/bin.
-func module(tools string) string { return filepath.Join(tools, "..", "..", "lab", "karpenter") }
+// module returns the controller's source.
+func module(tools string) string { return proc.InCheckout(tools, "lab/karpenter") }

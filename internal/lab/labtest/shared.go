@@ -70,13 +70,12 @@ func newShared() (*shared, error) {
 	return s, nil
 }
 
-func (s *shared) root() string    { return filepath.Dir(filepath.Dir(s.tools)) }
-func (s *shared) program() string { return filepath.Join(s.root(), "bin", "tidegate") }
+func (s *shared) program() string { return proc.InCheckout(s.tools, "bin/tidegate") }
 
 // goBuild costs little after make build, as go leaves a program alone that is up to date.
 func (s *shared) goBuild() error {
 	build := exec.Command("go", "build", "-o", s.program(), ".")
-	build.Dir = s.root()
+	build.Dir = proc.InCheckout(s.tools, ".")
 	if output, err := build.CombinedOutput(); err != nil {
 		return fmt.Errorf("build tidegate: %w\n%s", err, output)
 	}

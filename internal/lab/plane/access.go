@@ -8,7 +8,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strings"
 	"syscall"
 	"time"
 
@@ -21,7 +20,7 @@ import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 	"k8s.io/client-go/util/cert"
 
-	"github.com/tidegate/tidegate/deploy"
+	"github.com/tidegate/tidegate/internal/lab/proc"
 )
 
 // User is an identity that the API server knows.
@@ -124,9 +123,8 @@ func (p *Plane) writeFiles() error {
 
 // installRBAC installs the shipped manifest and takes a token for its ServiceAccount.
 func (p *Plane) installRBAC(ctx context.Context) error {
-	kubectl := exec.CommandContext(ctx, filepath.Join(p.tools, "kubectl"), "create", "--validate=false", "--filename=-")
+	kubectl := exec.CommandContext(ctx, filepath.Join(p.tools, "kubectl"), "create", "--validate=false", "--filename="+proc.InCheckout(p.tools, "deploy/rbac.yaml"))
 	kubectl.Env = []string{"HOME=" + p.dir, "KUBECONFIG=" + p.path(simulatorFile)}
-	kubectl.Stdin = strings.NewReader(deploy.RBAC)
 	if output, err := kubectl.CombinedOutput(); err != nil {
 		return fmt.Errorf("install tidegate's RBAC: %w: %s", err, output)
 	}

@@ -22,3 +22,6 @@ func FindTools(dir string) (string, error) {
 		}
 	}
 }
+
+// InCheckout returns a path within the checkout that holds the tools.
+func InCheckout(tools, path string) string { return filepath.Join(tools, "..", "..", path) }

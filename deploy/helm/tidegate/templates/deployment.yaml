@@ -26,10 +26,12 @@ spec:
     metadata:
       labels:
         {{- include "tidegate.labelsWith" .Values.podLabels | nindent 8 }}
-      {{- with .Values.podAnnotations }}
       annotations:
+        # A pod gets its IAM role when it is created, so a new role needs new pods.
+        checksum/account: {{ list .Values.aws.roleArn .Values.serviceAccountAnnotations | toJson | sha256sum | quote }}
+        {{- with .Values.podAnnotations }}
         {{- toYaml . | nindent 8 }}
-      {{- end }}
+        {{- end }}
     spec:
       serviceAccountName: tidegate
       # Services named tidegate-… or temporal-… would add variables with the prefixes of our settings.

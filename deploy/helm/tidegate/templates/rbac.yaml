@@ -33,7 +33,7 @@ rules:
   # Cordons, taints and ownership marks.
   - apiGroups: [""]
     resources: [nodes]
-    verbs: [patch, update]
+    verbs: [patch]
   - apiGroups: [""]
     resources: [pods/eviction]
     verbs: [create]
@@ -41,7 +41,7 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [delete]
-  - apiGroups: ["", events.k8s.io]
+  - apiGroups: [""]
     resources: [events]
     verbs: [create, patch]
   # Karpenter's pools. Rules for kinds that a cluster lacks do no harm.
@@ -75,11 +75,11 @@ rules:
   - apiGroups: [""]
     resources: [persistentvolumeclaims]
     verbs: [delete]
-  # The webhook's caBundle.
+  # Whether the webhook is installed, and its caBundle.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations]
     resourceNames: [tidegate]
-    verbs: [get, list, watch, patch]
+    verbs: [get{{ if .Values.webhook.enabled }}, list, watch, patch{{ end }}]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -101,15 +101,20 @@ rules:
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [get, list, watch, create, update]
+  # The credentials of data services.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get]
+  {{- if .Values.webhook.enabled }}
   # The webhook's certificates. RBAC cannot limit create to a name.
   - apiGroups: [""]
     resources: [secrets]
     resourceNames: [tidegate-webhook]
-    verbs: [get, list, watch, update]
-  # get is for the credentials of data services.
+    verbs: [list, watch, update]
   - apiGroups: [""]
     resources: [secrets]
-    verbs: [get, create]
+    verbs: [create]
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
