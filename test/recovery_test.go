@@ -41,15 +41,40 @@ func TestARolloutThatIsResetGoesOnFromWhereTheClusterIs(t *testing.T) {
 	r := c.replace("pauseAfter: 1s")
 	r.until("the second node", func(s status.Status) bool { return s.Progress.Done == 1 && pauseOf(s, status.PodsTerminating).ID != "" })
 
-	for _, id := range []string{r.reach(status.Draining).WorkflowID, r.id} {
-		c.TemporalCLI("workflow", "reset", "--workflow-id", id, "--type", "FirstWorkflowTask", "--reason", "test").OK()
+	for _, id := range []string{r.id, r.reach(status.Draining).WorkflowID} {
+		c.reset(id)
+		r.until("the same progress and pause", func(s status.Status) bool { return s.Progress.Done == 1 && pauseOf(s, status.PodsTerminating).ID != "" })
 	}
-	r.until("the same progress", func(s status.Status) bool { return s.Progress.Done == 1 })
 	unstick()
 
 	r.ends(status.Completed)
 	c.requireCounts(3, 3)
 	c.requireReplaced(old)
+}
+
+func TestARolloutThatIsResetAfterItWasUndoneLaunchesAnew(t *testing.T) {
+	c := newCluster(t, labtest.Options{Nodes: 3})
+	old := c.NodeNames()
+	unstick := c.stickInMidDrain(old[0])
+	c.Drift()
+	r := c.replace("pauseAfter: 1s\nnodes: [%s]", old[0])
+	r.paused(status.PodsTerminating)
+	require.NoError(t, c.Temporal.TerminateWorkflow(c.Context(), r.id, "", "test"))
+	c.awaitUndone(old)
+	unstick()
+
+	c.reset(r.id)
+
+	assert.Equal(t, status.Progress{Total: 1, Done: 1}, r.ends(status.Completed).Progress)
+	c.requireCounts(2, 2)
+	c.WaitNodes(3)
+	assert.NotContains(t, c.NodeNames(), old[0])
+	c.RequireClean()
+}
+
+func (c *cluster) reset(id string) {
+	c.t.Helper()
+	c.TemporalCLI("workflow", "reset", "--workflow-id", id, "--type", "FirstWorkflowTask", "--reason", "test").OK()
 }
 
 func TestCleanupUndoesARolloutWithTemporalDown(t *testing.T) {

@@ -128,6 +128,21 @@ func (c *cluster) requireEmptyLedger() {
 	})
 }
 
+func TestASetRolloutThatLosesTheLedgerSaysWhatItMayHaveLeft(t *testing.T) {
+	c := newCluster(t, labtest.Options{})
+	s, _ := c.runStandIn("master")
+	c.Deploy(workload.StatefulSet("master", 1), workload.StatefulSet("data", 2, workload.Parallel()))
+	s.load(2)
+	r := s.stall("shrink", 1)
+
+	c.Kubectl("delete", "configmap", "-n", "tidegate", "tidegate-ledger").OK()
+
+	assert.Contains(t, r.paused(status.Misconfigured).Remedies[1].Text, "exclusions")
+	r.send(status.SignalAbort, "")
+	r.ends(status.Aborted)
+	assert.Equal(t, 2, c.size("data"))
+}
+
 func TestARenameUnderASurgeLimitShedsOneMemberAtATime(t *testing.T) {
 	c := newCluster(t, labtest.Options{})
 	s, engine := c.runStandIn("master")

@@ -47,6 +47,8 @@ type rollout struct {
 	ctx, outer workflow.Context
 	inbox      inbox
 	display    display
+	// early has the reports that came before their holds were known, as they do after a reset.
+	early map[int]report
 	// brief rules out continue-as-new.
 	brief bool
 	// interrupt cancels the activity that the main loop is waiting for.
@@ -58,7 +60,7 @@ type rollout struct {
 }
 
 func newRollout(ctx workflow.Context, carried *rolloutState) *rollout {
-	r := &rollout{outer: ctx, interrupt: func() {}}
+	r := &rollout{outer: ctx, interrupt: func() {}, early: map[int]report{}}
 	r.ctx, _ = workflow.NewDisconnectedContext(ctx)
 	if info := workflow.GetInfo(ctx); carried != nil && carried.Spec != nil {
 		r.rolloutState = *carried

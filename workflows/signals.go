@@ -72,12 +72,12 @@ func (r *rollout) abort() (cause string) {
 
 // command carries out a signal, and returns the cause if it is rejected.
 func (r *rollout) command(ctx workflow.Context, name status.Signal, payload status.Payload) (cause string) {
-	cmd := step.Command{Rollout: r.Key, Signal: name, Payload: payload}
+	cmd := step.Command{Rollout: r.Key, Signal: name, Payload: payload, At: workflow.Now(ctx).UTC()}
 	open := r.allPauses()
 	switch name {
 	case status.SignalPause:
 		if r.Abort {
-			return "the rollout is aborting; tidegate freeze stops that too"
+			return step.PauseTooLate
 		}
 	case status.SignalApprove:
 		i := slices.IndexFunc(open, func(p pause) bool { return p.ID == payload.Pause })

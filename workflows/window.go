@@ -78,7 +78,12 @@ func (r *rollout) follow(admitted step.Admitted) error {
 	var starts []workflow.Future
 	for _, task := range queue.New {
 		r.LastHold = max(r.LastHold, task.Hold)
-		r.Nodes = append(r.Nodes, &nodeEntry{Task: task, Report: report{Step: firstStep(task), Since: workflow.Now(r.ctx).UTC()}})
+		first, heard := r.early[task.Hold]
+		if !heard {
+			first = report{Step: firstStep(task), Since: workflow.Now(r.ctx).UTC()}
+		}
+		delete(r.early, task.Hold)
+		r.Nodes = append(r.Nodes, &nodeEntry{Task: task, Report: first})
 		starts = append(starts, r.startNode(task))
 	}
 	for _, start := range starts {
@@ -117,6 +122,9 @@ func (r *rollout) receiveReports(ctx workflow.Context) {
 	for reports := workflow.GetSignalChannel(ctx, reportSignal); ; {
 		var in report
 		reports.Receive(ctx, &in)
+		if in.Run == r.Key.Run && in.Hold > r.LastHold && in.Serial > r.early[in.Hold].Serial {
+			r.early[in.Hold] = in
+		}
 		for _, n := range r.Nodes {
 			if in.Run == r.Key.Run && in.Hold == n.Task.Hold && in.Serial > n.Report.Serial {
 				n.Report = in

@@ -68,3 +68,13 @@ func TestTheNeededRightsAreThoseThatTheLabsWorkerHolds(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyAnAccountOfTheNamespaceIsTakenForTheWorker(t *testing.T) {
+	l := labtest.New(t, labtest.Options{Nodes: 1})
+	for user, want := range map[string]bool{"system:serviceaccount:tidegate:other": true, "system:serviceaccount:ci:deployer": false, "operator": false} {
+		config := l.RESTConfig()
+		config.Impersonate.UserName = user
+		k := cluster{World: &observe.World{Config: observe.Config{Kube: kubernetes.NewForConfigOrDie(config), Namespace: "tidegate"}}}
+		assert.Equal(t, want, k.callerIsAnAccount(l.Context()), user)
+	}
+}

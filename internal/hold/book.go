@@ -151,3 +151,9 @@ func (b *Book) PoolChanged(ref pool.Ref) {
 	}
 	b.PoolChanges[ref]++
 }
+
+// Ended reports whether no rollout of this ID has use for marks on nodes.
+func (b *Book) Ended(id string) bool {
+	rollout := b.Rollout(id)
+	return rollout == nil || rollout.Stage == Closing
+}

@@ -45,6 +45,8 @@ type Rollout struct {
 	Stage  Stage      `json:"stage"`
 	// Paused is set between a pause and a resume.
 	Paused *Note `json:"paused,omitempty"`
+	// Commanded is when the workflow took up the last signal that was carried out.
+	Commanded time.Time `json:"commanded,omitzero"`
 
 	Holds []*Hold `json:"holds,omitempty"`
 	// LastHold is the highest hold ID given out.
@@ -112,6 +114,9 @@ type Member struct {
 	Pool pool.Ref `json:"pool"`
 	ID   string   `json:"id,omitempty"`
 }
+
+// At reports whether there is a rollout, and it is at this stage.
+func (r *Rollout) At(stage Stage) bool { return r != nil && r.Stage == stage }
 
 // Working reports whether the rollout has neither been aborted nor finished.
 func (r *Rollout) Working() bool { return r.Stage == Active || r.Stage == Restoring }

@@ -80,12 +80,21 @@ func (s *Store) Latest(ctx context.Context, watched *corev1.ConfigMap) (*hold.Bo
 }
 
 func (s *Store) fetch(ctx context.Context) (*version, error) {
+	s.mu.Lock()
+	before := s.latest
+	s.mu.Unlock()
 	object, err := s.configMaps().Get(ctx, Name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		return nil, fmt.Errorf("%s %w", s, ErrMissing)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("read %s: %w", s, err)
+	}
+	// A read is never behind what was known before it, unless etcd has been restored from a backup.
+	if before != nil && newer(before.object, &version{object: object}) {
+		s.mu.Lock()
+		s.latest = nil
+		s.mu.Unlock()
 	}
 	return s.observe(object), nil
 }

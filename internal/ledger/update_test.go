@@ -10,6 +10,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/tidegate/tidegate/internal/hold"
@@ -94,4 +95,23 @@ func TestUpdatesThatWaitShareAWriteAndActAsIfAlone(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, 102, book.Slots)
 	assert.EqualValues(t, 3, gate.writes.Load())
+}
+
+func TestAStoreFollowsAClusterThatIsRestoredFromABackup(t *testing.T) {
+	l := labtest.New(t, labtest.Options{Nodes: 1})
+	store := New(l.Kube, "tidegate")
+	require.NoError(t, store.Ensure(l.Context()))
+	lost, err := l.Kube.CoreV1().ConfigMaps("tidegate").Get(l.Context(), Name, metav1.GetOptions{})
+	require.NoError(t, err)
+	lost.ResourceVersion, lost.Data[dataKey] = "999999999", `{"version": 1, "slots": 50}`
+	_, err = store.Latest(l.Context(), lost)
+	require.NoError(t, err)
+
+	book, err := store.Update(l.Context(), func(book *hold.Book) error {
+		book.Slots++
+		return nil
+	})
+
+	require.NoError(t, err)
+	assert.Equal(t, 1, book.Slots)
 }

@@ -41,6 +41,13 @@ func TestAPodBeingShrunkHoldsItsOldSize(t *testing.T) {
 	assert.EqualValues(t, 1000, snapshot.Requests(pod).MilliCPU)
 }
 
+func TestAPodThatCannotGrowHoldsNoMoreThanItHas(t *testing.T) {
+	pod := st.New().Pod("p", "n1", st.Requests("cpu=64"))
+	pod.Status.ContainerStatuses = []corev1.ContainerStatus{{Name: "main", Resources: &corev1.ResourceRequirements{Requests: st.Quantities("cpu=1")}}}
+	pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodResizePending, Status: corev1.ConditionTrue, Reason: corev1.PodReasonInfeasible}}
+	assert.EqualValues(t, 1000, snapshot.New(snapshot.Trim(pod)).Requested("n1").MilliCPU)
+}
+
 func TestATrimmedTemplateAsksForWhatItsPodsWould(t *testing.T) {
 	set := &appsv1.DaemonSet{}
 	set.Annotations = map[string]string{"small": "kept", corev1.LastAppliedConfigAnnotation: strings.Repeat("x", 1000)}

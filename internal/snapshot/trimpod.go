@@ -25,11 +25,11 @@ func trimPod(pod *corev1.Pod) *corev1.Pod {
 	}
 }
 
-// trimConditions keeps whether the pod is ready, and why it is not scheduled.
+// trimConditions keeps whether the pod is ready, why it is not scheduled, and whether a resize will happen.
 func trimConditions(conditions []corev1.PodCondition) []corev1.PodCondition {
 	var kept []corev1.PodCondition
 	for _, c := range conditions {
-		if c.Type == corev1.PodReady || c.Type == corev1.PodScheduled && c.Status != corev1.ConditionTrue {
+		if c.Type == corev1.PodReady || c.Type == corev1.PodResizePending || c.Type == corev1.PodScheduled && c.Status != corev1.ConditionTrue {
 			kept = append(kept, c)
 		}
 	}

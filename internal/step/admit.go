@@ -72,17 +72,23 @@ func TaskOf(h *hold.Hold) Task {
 
 // Admit reserves holds as the budget allows, and returns whenever the queue or its blockers change.
 func (r *Runner) Admit(ctx context.Context, req AdmitRequest) (Admitted, error) {
-	return r.follow(ctx, req, r.admit)
+	return r.follow(ctx, req, nil, r.admit)
 }
 
-// follow waits on a rollout's main loop, of which advance is one turn.
-func (r *Runner) follow(ctx context.Context, req AdmitRequest, advance func(context.Context, *hold.Book, *hold.Rollout) (verdict, *Queue, error)) (Admitted, error) {
+// turn is one turn of a rollout's main loop.
+type turn func(context.Context, *hold.Book, *hold.Rollout) (verdict, *Queue, error)
+
+// follow waits on a rollout's main loop. lost, if set, is the pause that a missing ledger causes until an abort.
+func (r *Runner) follow(ctx context.Context, req AdmitRequest, lost *status.Blocker, advance turn) (Admitted, error) {
 	var queue *Queue
 	read := r.reader()
 	result, err := r.wait(ctx, req.Memo, func(ctx context.Context) (v verdict, err error) {
 		queue = nil
 		book, err := read(ctx)
 		if errors.Is(err, ledger.ErrMissing) {
+			if lost != nil && !req.Abort {
+				return blocked(*lost), nil
+			}
 			return acted, r.Ledger.Ensure(ctx)
 		}
 		if err != nil {
@@ -159,7 +165,7 @@ func (r *Runner) admit(ctx context.Context, book *hold.Book, rollout *hold.Rollo
 		}
 	}
 	if len(admission.Marks) > 0 {
-		return acted, nil, r.applyMarks(ctx, rollout.Key, admission.Marks)
+		return acted, nil, r.applyMarks(ctx, rollout.Key, queue.Stage, admission.Marks)
 	}
 	v := blocked(admission.Blockers...)
 	v.done = admission.Pending == 0 && len(queue.Holds) == 0 && (rollout.Fence.Zone == "" || queue.Stage == hold.Restoring)
@@ -209,17 +215,20 @@ func (r *Runner) Reopen(ctx context.Context, id string) error {
 	r.Cache.Read(func(c *snapshot.Cluster) {
 		marked = slices.DeleteFunc(c.Nodes(), func(n *corev1.Node) bool { return n.Labels[mark.TargetKey(id)] == "" && mark.FencedBy(n) != id })
 	})
-	_, err := r.editNodes(ctx, names(marked), func(node *corev1.Node) { plan.Marking{}.Apply(node, id) })
+	aborted := func(book *hold.Book) bool { return book.Ended(id) || book.Rollout(id).At(hold.Aborting) }
+	_, err := r.editNodes(ctx, names(marked), aborted, func(node *corev1.Node) { plan.Marking{}.Apply(node, id) })
 	return err
 }
 
-func (r *Runner) applyMarks(ctx context.Context, key hold.Key, marks []plan.Marking) error {
+func (r *Runner) applyMarks(ctx context.Context, key hold.Key, stage hold.Stage, marks []plan.Marking) error {
 	byNode := map[string]plan.Marking{}
 	var nodes []string
 	for _, m := range marks {
 		byNode[m.Node], nodes = m, append(nodes, m.Node)
 	}
-	version, err := r.editNodes(ctx, nodes, func(node *corev1.Node) {
+	// A restore reverses the marks, so they hold only for the stage that they were decided in.
+	unchanged := func(book *hold.Book) bool { return book.Find(key).At(stage) }
+	version, err := r.editNodes(ctx, nodes, unchanged, func(node *corev1.Node) {
 		// A node that is fenced already may have been drained since, and must not become a target again.
 		if m := byNode[node.Name]; !m.Fenced || mark.FencedBy(node) == "" {
 			m.Apply(node, key.ID)

@@ -93,24 +93,12 @@ func (r *Runner) unmark(ctx context.Context, id string) error {
 		return err
 	}
 	nodes = slices.DeleteFunc(nodes, func(node *corev1.Node) bool { return !slices.Contains(mark.Rollouts(node), id) })
-	_, err = r.editNodes(ctx, names(nodes), func(node *corev1.Node) { mark.Clear(node, id) })
-	return err
+	return r.Sweep(ctx, id, names(nodes))
 }
 
-// Sweep clears from nodes the marks of a rollout that the ledger no longer has.
+// Sweep clears from nodes the marks of a rollout that has ended.
 func (r *Runner) Sweep(ctx context.Context, id string, nodes []string) error {
-	for _, name := range nodes {
-		// The ledger is read after the node, so the marks of a new rollout of this ID are safe.
-		_, err := r.editNode(ctx, name, "", func(node *corev1.Node) error {
-			book, err := r.Ledger.Read(ctx)
-			if err == nil && book.Rollout(id) == nil {
-				mark.Clear(node, id)
-			}
-			return err
-		})
-		if err != nil {
-			return err
-		}
-	}
-	return nil
+	ended := func(book *hold.Book) bool { return book.Ended(id) }
+	_, err := r.editNodes(ctx, nodes, ended, func(node *corev1.Node) { mark.Clear(node, id) })
+	return err
 }

@@ -22,6 +22,8 @@ type Command struct {
 	Rollout hold.Key       `json:"rollout"`
 	Signal  status.Signal  `json:"signal"`
 	Payload status.Payload `json:"payload"`
+	// At is when the workflow took the signal up, by Temporal's clock.
+	At time.Time `json:"at,omitzero"`
 	// Consent is what an approve allows.
 	Consent string `json:"consent,omitempty"`
 	// Nodes are those of the pauses that name the pod of a force.
@@ -35,6 +37,9 @@ type Reply struct {
 	// Budget is the rollout's own after a resume.
 	Budget *spec.Budget `json:"budget,omitempty"`
 }
+
+// PauseTooLate is why a rollout that has been aborted rejects a pause.
+const PauseTooLate = "the rollout is aborting; tidegate freeze stops that too"
 
 // rejection is a command's fault, as opposed to a failure to carry it out.
 type rejection string
@@ -54,6 +59,11 @@ func (r *Runner) Control(ctx context.Context, cmd Command) (Reply, error) {
 		if rollout == nil || rollout.Stage == hold.Closing {
 			return rejection("the rollout is ending")
 		}
+		// An attempt that Temporal has given up on may still be running.
+		if cmd.At.Before(rollout.Commanded) {
+			return rejection("a later signal has overtaken it")
+		}
+		rollout.Commanded = cmd.At
 		if cmd.Signal == status.SignalResume && cmd.Payload.Budget != nil {
 			changed, err := rollout.Spec.WithBudget(*cmd.Payload.Budget)
 			if err != nil {
@@ -81,6 +91,9 @@ func (r *Runner) Control(ctx context.Context, cmd Command) (Reply, error) {
 func (r *Runner) apply(rollout *hold.Rollout, cmd Command) error {
 	switch cmd.Signal {
 	case status.SignalPause:
+		if rollout.Stage == hold.Aborting {
+			return rejection(PauseTooLate)
+		}
 		rollout.Paused = &hold.Note{By: cmd.Payload.By, Reason: cmd.Payload.Reason, At: time.Now().UTC()}
 	case status.SignalResume:
 		rollout.Resume()

@@ -65,7 +65,8 @@ func (t *task) launch(ctx context.Context) (verdict, error) {
 				return verdict{}, err
 			}
 		}
-		token := "tidegate-" + digest([]string{t.Rollout.ID, t.Rollout.Run}) + fmt.Sprintf("-%d", h.ID)
+		// A workflow that is reset or retried after it was undone has the same key, and counts its holds anew.
+		token := fmt.Sprintf("tidegate-%s-%d", digest([]string{t.Rollout.ID, t.Rollout.Run, t.rollout.Opened.Format(time.RFC3339Nano)}), h.ID)
 		order = &pool.Order{Token: token, Zone: h.SpareZone, Blind: state.Blind, Size: state.Size, Placed: time.Now().UTC()}
 	} else if t.sizeOnItsWay() {
 		return pending, t.callErr

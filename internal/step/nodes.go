@@ -77,15 +77,28 @@ func infallible(edit func(*corev1.Node)) func(*corev1.Node) error {
 	}
 }
 
-// editNodes edits many nodes, and returns the highest resource version among them.
-func (r *Runner) editNodes(ctx context.Context, names []string, edit func(*corev1.Node)) (version string, err error) {
+// editNodes edits many nodes for as long as the ledger allows it, and returns the highest resource
+// version among them. The ledger is read after each node, so an attempt that Temporal has given up on
+// cannot overwrite the marks of a later stage or rollout.
+func (r *Runner) editNodes(ctx context.Context, names []string, allowed func(*hold.Book) bool, edit func(*corev1.Node)) (version string, err error) {
+	guarded := func(node *corev1.Node) error {
+		edited := node.DeepCopy()
+		if edit(edited); sameNode(node, edited) {
+			return nil
+		}
+		book, err := r.Ledger.Read(ctx)
+		if err == nil && allowed(book) {
+			*node = *edited
+		}
+		return err
+	}
 	var highest hold.Book
 	var mu sync.Mutex
 	var group errgroup.Group
 	group.SetLimit(16)
 	for _, name := range names {
 		group.Go(func() error {
-			node, err := r.editNode(ctx, name, "", infallible(edit))
+			node, err := r.editNode(ctx, name, "", guarded)
 			if node != nil {
 				mu.Lock()
 				defer mu.Unlock()

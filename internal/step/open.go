@@ -66,6 +66,9 @@ func (r *Runner) open(ctx context.Context, book *hold.Book, key hold.Key, job pl
 
 	var targets, marked []string
 	_, err = r.Ledger.Update(ctx, func(book *hold.Book) error {
+		if entered := book.Rollout(key.ID); entered != nil && !book.Find(key).At(hold.Opening) {
+			return errChanged
+		}
 		var fault error
 		err := sight.Decide(book, func(f *plan.Facts) {
 			rollout := book.Find(key)
@@ -80,9 +83,6 @@ func (r *Runner) open(ctx context.Context, book *hold.Book, key hold.Key, job pl
 			marked = names(slices.Collect(f.Cluster.NodesLabelled(mark.TargetKey(key.ID), "true")))
 			rollout.Tally.Total = len(targets)
 		})
-		if book.Rollout(key.ID) != book.Find(key) {
-			return errChanged
-		}
 		return errors.Join(err, observe.BadSpec(fault))
 	})
 	if err != nil {
@@ -93,7 +93,8 @@ func (r *Runner) open(ctx context.Context, book *hold.Book, key hold.Key, job pl
 	if job.Zone == "" { // An evacuation marks its targets as it fences them.
 		// An attempt that died half way may have chosen differently.
 		slices.Sort(targets)
-		version, err = r.editNodes(ctx, slices.Compact(slices.Sorted(slices.Values(append(marked, targets...)))), func(node *corev1.Node) {
+		opening := func(book *hold.Book) bool { return book.Find(key).At(hold.Opening) }
+		version, err = r.editNodes(ctx, slices.Compact(slices.Sorted(slices.Values(append(marked, targets...)))), opening, func(node *corev1.Node) {
 			_, wanted := slices.BinarySearch(targets, node.Name)
 			plan.Marking{Target: wanted}.Apply(node, key.ID)
 		})
@@ -120,7 +121,7 @@ func (r *Runner) marked(ctx context.Context, key hold.Key, version string, chang
 	if err != nil {
 		return fmt.Errorf("record the marks on nodes: %w", err)
 	}
-	if rollout := book.Rollout(key.ID); rollout == nil || rollout.Stage == hold.Closing {
+	if book.Ended(key.ID) {
 		return r.unmark(ctx, key.ID)
 	}
 	return nil

@@ -49,7 +49,16 @@ func (r *Runner) openSets(ctx context.Context, key hold.Key, s spec.Spec) (verdi
 // Resize takes a rollout's sets to their sizes, or undoes what an aborted one has in flight. It returns
 // whenever its progress or its blockers change.
 func (r *Runner) Resize(ctx context.Context, req AdmitRequest) (Admitted, error) {
-	return r.follow(ctx, req, r.resizer().try)
+	// Sets carry no marks from which a ledger could be rebuilt, so a person must hear of its loss.
+	lost := status.Blocker{
+		Reason: status.Misconfigured, Manual: true,
+		Message: r.Ledger.String() + " does not exist, so nothing records what this rollout has in flight",
+		Remedies: []status.Remedy{
+			status.Fix("restore it from a backup"),
+			status.Abort("end the rollout; then clear any exclusions that it left in the data service, and start it again"),
+		},
+	}
+	return r.follow(ctx, req, &lost, r.resizer().try)
 }
 
 // resizer works on one rollout of StatefulSets. Its memory only saves requests.
