@@ -1,6 +1,7 @@
 package test_test
 
 import (
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -34,6 +35,9 @@ func TestABadImageTouchesNoOldNodeAndPausesAfterMaxFailures(t *testing.T) {
 			old := c.NodeNames()
 			c.Referee.Immovable()
 			require.NoError(t, c.Cloud.Drift("web", image))
+			cordons := c.mostOfNodes(func(nodes []*corev1.Node) int {
+				return len(slices.DeleteFunc(nodes, func(n *corev1.Node) bool { return !cordoned(n) || !slices.Contains(old, n.Name) }))
+			})
 			r := c.replace("pauseAfter: 2s\nreadyTimeout: 8s\nbudget: {maxDisrupted: 2}")
 
 			r.pause(status.ReplacementNotReady)
@@ -44,6 +48,7 @@ func TestABadImageTouchesNoOldNodeAndPausesAfterMaxFailures(t *testing.T) {
 			assert.Len(t, c.Cloud.Instances(), 3, "the failed instances are removed")
 			assert.ElementsMatch(t, old, c.NodeNames())
 			assert.Zero(t, c.Report().Evictions)
+			assert.Zero(t, cordons())
 
 			c.Drift()
 			r.send(status.SignalResume, "")

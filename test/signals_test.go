@@ -86,6 +86,54 @@ func TestPauseStopsAllNewWorkUntilResume(t *testing.T) {
 	c.RequireClean()
 }
 
+func TestPauseHoldsBackALaunchAndAnEvictionThatHaveBecomePossible(t *testing.T) {
+	c := newCluster(t, labtest.Options{Nodes: 3})
+	old := c.NodeNames()
+	pdb := workload.MinAvailable("pg", "1")
+	c.DeployOn(old[0], workload.Deployment("pg", 1), pdb)
+	c.DeployOn(old[1], workload.Deployment("web", 1), workload.MaxUnavailable("web", "1"))
+	c.DeployOn(old[2], workload.Deployment("peer", 1))
+	// The peer shares web's PDB, and uses it up.
+	peer := c.Pods("peer")[0]
+	c.Kubectl("patch", "pdb", "web", "--type=merge", "-p",
+		`{"spec": {"selector": {"matchLabels": null, "matchExpressions": [{"key": "`+workload.AppLabel+`", "operator": "In", "values": ["web", "peer"]}]}}}`).OK()
+	c.Annotate(peer, kubelet.Ready, "false")
+	c.WaitPods("peer", 0, kubelet.PodReady)
+	c.Drift()
+	r := c.replace("nodes: [%s, %s]\npauseAfter: 1s\nbudget: {maxDisrupted: 2}", old[0], old[1])
+	r.until("both nodes blocked", func(s status.Status) bool { return s.Phase == status.Paused && len(s.Pauses) == 2 })
+
+	r.send(status.SignalPause, "")
+	r.paused(status.Requested)
+	before := c.Report()
+	c.relax(pdb)
+	c.Annotate(peer, kubelet.Ready, "")
+	c.WaitPods("peer", 1, kubelet.PodReady)
+	c.outlast()
+	c.requireCounts(before.Launches, 0)
+	assert.Zero(t, c.Report().Evictions)
+
+	r.send(status.SignalResume, "")
+	r.ends(status.Completed)
+	assert.GreaterOrEqual(t, c.Report().Evictions, 2)
+}
+
+func TestAnApprovalThatComesTwiceAllowsNothingMore(t *testing.T) {
+	c := newCluster(t, labtest.Options{Nodes: 2})
+	old := c.NodeNames()
+	c.DeployOn(old[0], workload.Pod("first"))
+	c.DeployOn(old[1], workload.Pod("second"))
+	c.Drift()
+	r := c.replace("")
+	p := r.paused(status.ApprovalRequired)
+	r.approve(p)
+	r.until("the other node's pause alone", func(s status.Status) bool { return s.Progress.Done == 1 && len(s.Pauses) == 1 && s.Pauses[0].ID != p.ID })
+
+	assert.Contains(t, r.signal(status.SignalApprove, `{"pause": "`+p.ID+`"}`).Cause, "not an open pause")
+	c.outlast()
+	assert.Equal(t, 1, c.Report().Evictions)
+}
+
 func TestSkipReturnsANodeToServiceAndEndsPartial(t *testing.T) {
 	c := newCluster(t, labtest.Options{Nodes: 3})
 	old := c.NodeNames()

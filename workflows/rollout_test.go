@@ -100,3 +100,19 @@ func TestARolloutUnderAFlappingPDBKeepsItsRunsShortAndCarriesNoMoreEachTime(t *t
 	}
 	assert.InDelta(t, sizes[0], sizes[2], 20, "timestamps differ in length")
 }
+
+func TestACancelThatArrivesAsARunEndsIsCarriedIntoTheNext(t *testing.T) {
+	env, state := openRollout(func() step.Admitted { return blockedBy(0) })
+	env.SetOnActivityStartedListener(func(*activity.Info, context.Context, converter.EncodedValues) {
+		env.SetCurrentHistoryLength(maxEvents + 1)
+		env.CancelWorkflow()
+	})
+
+	env.ExecuteWorkflow(string(spec.ReplaceNodes), struct{}{}, state)
+
+	continued, ok := errors.AsType[*workflow.ContinueAsNewError](env.GetWorkflowError())
+	require.True(t, ok, "%v", env.GetWorkflowError())
+	var carried rolloutState
+	require.NoError(t, converter.GetDefaultDataConverter().FromPayloads(continued.Input, &struct{}{}, &carried))
+	assert.True(t, carried.Abort)
+}
