@@ -137,7 +137,7 @@ func TestASetRolloutThatLosesTheLedgerSaysWhatItMayHaveLeft(t *testing.T) {
 
 	c.Kubectl("delete", "configmap", "-n", "tidegate", "tidegate-ledger").OK()
 
-	assert.Contains(t, r.paused(status.Misconfigured).Remedies[1].Text, "exclusions")
+	assert.Contains(t, r.paused(status.Misconfigured).Remedies[0].Text, "exclusions")
 	r.send(status.SignalAbort, "")
 	r.ends(status.Aborted)
 	assert.Equal(t, 2, c.size("data"))
