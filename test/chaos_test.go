@@ -134,9 +134,10 @@ func play(t *testing.T, s scene) []fault {
 func endsAfter(struck []fault) []status.Phase {
 	phases := []status.Phase{status.Completed}
 	for _, f := range struck {
-		if f.upset == abortRollout {
+		switch f.upset {
+		case abortRollout:
 			phases = append(phases, status.Aborted)
-		} else if f.upset == skipNode || f.upset == terminateNodes {
+		case skipNode, terminateNodes:
 			phases = append(phases, status.Partial)
 		}
 	}
@@ -147,11 +148,11 @@ func endsAfter(struck []fault) []status.Phase {
 func (r *rollout) over() bool {
 	ctx, cancel := context.WithTimeout(r.c.t.Context(), 5*time.Second)
 	defer cancel()
-	described, err := r.c.Temporal.DescribeWorkflowExecution(ctx, r.id, "")
+	described, err := r.c.Temporal.DescribeWorkflow(ctx, r.id, "")
 	if err != nil {
 		return false
 	}
-	if info := described.GetWorkflowExecutionInfo(); info.GetStatus() == enums.WORKFLOW_EXECUTION_STATUS_RUNNING {
+	if info := described.RawResponse.GetWorkflowExecutionInfo(); info.GetStatus() == enums.WORKFLOW_EXECUTION_STATUS_RUNNING {
 		if phase := info.GetSearchAttributes().GetIndexedFields()[status.PhaseAttribute]; string(phase.GetData()) == `"`+string(status.Fenced)+`"` {
 			r.post(status.SignalRestore, "")
 		}

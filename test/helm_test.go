@@ -170,9 +170,9 @@ func TestWorkersReplaceTheNodesThatTheyRunOn(t *testing.T) {
 	r := c.replace("budget: {maxDisrupted: 3}")
 	c.await("the rollout's end", func() bool {
 		follow()
-		described, err := c.Temporal.DescribeWorkflowExecution(c.Context(), r.id, "")
+		described, err := c.Temporal.DescribeWorkflow(c.Context(), r.id, "")
 		require.NoError(t, err)
-		return described.GetWorkflowExecutionInfo().GetCloseTime() != nil
+		return described.RawResponse.GetWorkflowExecutionInfo().GetCloseTime() != nil
 	})
 	r.ends(status.Completed)
 	c.requireReplaced(old)

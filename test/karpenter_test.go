@@ -341,6 +341,18 @@ func TestKarpenterConsolidationTakesNeitherTheOldNodeNorTheSpare(t *testing.T) {
 	c.requireUnmarked()
 }
 
+func TestKarpenterConsolidationDoesNotTakeASpareAsItStarts(t *testing.T) {
+	c := newNodePoolCluster(t, karpenter.Pool{Nodes: 2})
+	c.fill(2)
+	old := c.NodeNames()
+	c.patchNodePool(eagerConsolidation)
+	c.Drift()
+
+	assert.Zero(t, c.rollNodePool("").ends(status.Completed).Progress.Failed)
+	c.requireCounts(2, 2)
+	c.requireCurrent(2, old)
+}
+
 func TestKarpenterConsolidationDoesNotMovePodsToASpareBeforeTheCordon(t *testing.T) {
 	c := newNodePoolCluster(t, karpenter.Pool{Nodes: 2})
 	old := c.NodeNames()

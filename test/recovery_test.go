@@ -135,9 +135,9 @@ func TestAPDBThatFlapsAddsFewerEventsThanFlaps(t *testing.T) {
 
 func (c *cluster) runOf(id string) string {
 	c.t.Helper()
-	described, err := c.Temporal.DescribeWorkflowExecution(c.Context(), id, "")
+	described, err := c.Temporal.DescribeWorkflow(c.Context(), id, "")
 	require.NoError(c.t, err)
-	return described.GetWorkflowExecutionInfo().GetExecution().GetRunId()
+	return described.WorkflowExecution.RunID
 }
 
 func TestPausesAndSignalsSurviveContinueAsNew(t *testing.T) {

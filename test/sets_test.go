@@ -108,7 +108,7 @@ func TestASetIsScaledFromTheCommandLine(t *testing.T) {
 	c.Deploy(workload.StatefulSet("up", 1), workload.StatefulSet("down", 4))
 
 	assert.Contains(t, c.Tidegate("plan", "scale", "dwon", "--to", "2").Exits(1).Stderr, `did you mean "down"?`)
-	assert.Contains(t, c.Tidegate("plan", "scale", "down", "--to", "2", "-n", "defualt").Exits(1).Stderr, `did you mean "default"?`)
+	assert.Contains(t, c.Tidegate("plan", "scale", "down", "--to", "2", "-n", "defaulx").Exits(1).Stderr, `did you mean "default"?`)
 	for spec, cause := range map[string]string{
 		"sets: [{name: down, replicas: 1}, {name: upp, replicas: 2}]": `sets[1].name: namespace default has no StatefulSet for "upp"; did you mean "up"?`,
 		"sets: [{name: down, replicas: 0, quorum: true}]":             "the last quorum member is never removed",

@@ -50,6 +50,6 @@ func postgres(pod *corev1.Pod) bool {
 	return pod.Labels[cnpgCluster] != "" && pod.Labels["cnpg.io/poolerName"] == "" && pod.Labels["cnpg.io/jobRole"] == ""
 }
 
-// serving reports whether a pod is ready and not on its way out.
+// Serves reports whether a pod is ready and not on its way out.
 // Serves reports whether a pod is ready and not on its way out.
 func Serves(pod *corev1.Pod) bool { return snapshot.PodReady(pod) && pod.DeletionTimestamp == nil }

@@ -105,19 +105,19 @@ func (f *Facts) Next(d Drain) Batch {
 }
 
 func (b *batcher) linger(pod *corev1.Pod) {
-	unreachable := !snapshot.NodeReady(b.Drain.Node)
+	unreachable := !snapshot.NodeReady(b.Node)
 	if unreachable && b.Hold.Route == hold.Evacuate && b.Hold.Revoked == "" {
 		return // An evacuation ends no machine, so an accepted eviction is all that it needs.
 	}
-	if b.rules.Forced(pod) && b.rules.Overdue(b.Drain.Node, pod) {
+	if b.rules.Forced(pod) && b.rules.Overdue(b.Node, pod) {
 		b.Delete = append(b.Delete, pod)
 	}
 	b.Left++
-	b.Blockers = append(b.Blockers, b.rules.Lingering(b.Drain.Node, pod))
+	b.Blockers = append(b.Blockers, b.rules.Lingering(b.Node, pod))
 }
 
 func (b *batcher) consider(pod *corev1.Pod) {
-	if obstacle := cmp.Or(b.rules.Obstacle(b.Drain.Node.Name, pod), b.leansOnShifted(b.Drain.Node.Name, pod)); obstacle != nil {
+	if obstacle := cmp.Or(b.rules.Obstacle(b.Node.Name, pod), b.leansOnShifted(b.Node.Name, pod)); obstacle != nil {
 		b.Blockers = append(b.Blockers, *obstacle)
 		return
 	}
@@ -138,7 +138,7 @@ func (b *batcher) consider(pod *corev1.Pod) {
 	}
 	if b.pending < 0 {
 		if b.pending = b.placePending(); provisions(b.Pools[b.Hold.Member.Pool]) && b.Hold.Route != hold.Remove && b.Hold.Route != hold.Evacuate {
-			b.add(b.Drain.Node, snapshot.Zone(b.Drain.Node))
+			b.add(b.Node, snapshot.Zone(b.Node))
 		}
 	}
 	if b.needsPlace(pod) {
@@ -157,10 +157,10 @@ func (b *batcher) noRoom(pod *corev1.Pod) *status.Blocker {
 	var wait status.Blocker
 	switch {
 	case refused && (words != "" || pdb == nil):
-		wait = b.rules.Denied(b.Drain.Node.Name, pod, cmp.Or(words, "the pod or its PDB has just changed"))
+		wait = b.rules.Denied(b.Node.Name, pod, cmp.Or(words, "the pod or its PDB has just changed"))
 	// A handover pod is tried now and then regardless, since the refusal is what tells its operator to act.
 	case refused, pdb != nil && b.room(pdb) <= b.drawn[pdb] && (b.Asked[pod.UID] || !b.rules.Handover(pod)):
-		wait = b.rules.NoRoom(b.Drain.Node.Name, pod, pdb)
+		wait = b.rules.NoRoom(b.Node.Name, pod, pdb)
 	default:
 		return nil
 	}
@@ -185,9 +185,9 @@ func (b *batcher) take(pod *corev1.Pod) {
 // strand deals with the pods that have nowhere to go now. They are evicted only for a refill or by
 // consent, last and together, so that they are not left Pending beside a node that cannot finish.
 func (b *batcher) strand(othersWait, othersLeave bool) {
-	node := b.Drain.Node
+	node := b.Node
 	pods, left := podsOf(b.stranded), b.stranded
-	accepted := AcceptsPending(b.Drain.Rollout, node.Name)
+	accepted := AcceptsPending(b.Rollout, node.Name)
 	if m := b.memberOf(node); b.Hold.Route == hold.Refill && b.Hold.Revoked == "" && m.state != nil {
 		left = b.refill(node, refillZone(m), pods)
 	}

@@ -131,7 +131,7 @@ func (b *builder) start(targets []*corev1.Node) {
 		for node := range b.Cluster.NodesLabelled(corev1.LabelTopologyZone, r.Fence.Zone) {
 			b.sim.Taint(node.Name, mark.FenceTaint())
 		}
-		b.Plan.Staying, b.zone(r.Fence.Zone).After = b.Facts.Staying(r), 0
+		b.Staying, b.zone(r.Fence.Zone).After = b.Facts.Staying(r), 0
 		b.remark(&b.Warnings, "zone/"+r.Fence.Zone, FenceCaveat)
 	}
 }

@@ -66,7 +66,7 @@ func (b *batcher) turn(pod *corev1.Pod) *status.Blocker {
 	if expected-staying < b.allowance(w) && !gap {
 		return nil
 	}
-	wait := b.rules.Unhealthy(b.Drain.Node.Name, w, evict.Name(pod)+" waits for its turn")
+	wait := b.rules.Unhealthy(b.Node.Name, w, evict.Name(pod)+" waits for its turn")
 	return &wait
 }
 
@@ -95,7 +95,7 @@ func (b *batcher) boundFirst() *status.Blocker {
 		return b.yield
 	}
 	b.yieldKnown = true
-	t := b.newTrial(b.Drain.Rollout)
+	t := b.newTrial(b.Rollout)
 	bound, free := t.inFlight()
 	for _, zone := range t.zones() {
 		tied := filter(bound, func(p *corev1.Pod) bool { return slices.Contains(placement.BoundZones(t.Cluster, p), zone) })
@@ -109,7 +109,7 @@ func (b *batcher) boundFirst() *status.Blocker {
 		t.moveAll(free, placement.Preference{Only: func(n *corev1.Node) bool { return snapshot.Zone(n) == zone }}, nil)
 		left := t.moveAll(tied, placement.Preference{}, nil)
 		if t.sim.Rollback(start); len(left) > without {
-			b.yield = awaitOthers(b.Drain.Node.Name, "its pods might take the room that "+evict.Name(left[0].pod)+" needs in "+zone)
+			b.yield = awaitOthers(b.Node.Name, "its pods might take the room that "+evict.Name(left[0].pod)+" needs in "+zone)
 			break
 		}
 	}

@@ -88,7 +88,7 @@ func (q Queue) list(ctx context.Context, found []status.Status, query string, li
 func (q Queue) Latest(ctx context.Context, id string) (*workflowpb.WorkflowExecutionInfo, error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	described, err := q.DescribeWorkflowExecution(ctx, id, "")
+	described, err := q.DescribeWorkflowExecution(ctx, id, "") //nolint:staticcheck // Its successor panics on a reply without search attributes.
 	if _, missing := errors.AsType[*serviceerror.NotFound](err); missing {
 		return nil, nil
 	}

@@ -74,8 +74,7 @@ func reportDrain(name string, tidegate, kubectl *series[seconds], ready time.Dur
 
 func BenchmarkQuickDrain(b *testing.B) {
 	tidegate, kubectl := drainers(podReady, 0)
-	measure(b, 1, tidegate)
-	measure(b, 3, kubectl)
+	measure(b, 1, tidegate, kubectl)
 	reportDrain("QuickDrain", tidegate, kubectl, podReady, atMost(1.25), atLeast(3.5))
 }
 

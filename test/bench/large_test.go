@@ -100,6 +100,7 @@ func BenchmarkPlan(b *testing.B) {
 	report("Plan, 5000 nodes: time with the listing", large.median(whole), "s", noTarget)
 	report("Plan, 5000 nodes: peak memory", large.median(peak), "MiB", atMost(1024))
 	report("Plan: time grows by", large.median(took)/small.median(took), "x", atMost(12))
+	report("Plan: time with the listing grows by", large.median(whole)/small.median(whole), "x", noTarget)
 	report("Plan: memory grows by", large.median(peak)/small.median(peak), "x", atMost(12))
 }
 

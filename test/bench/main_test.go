@@ -7,8 +7,10 @@
 package bench_test
 
 import (
+	"cmp"
 	"flag"
 	"fmt"
+	"math"
 	"runtime"
 	"slices"
 	"sync"
@@ -38,8 +40,13 @@ type series[T fmt.Stringer] struct {
 	results []T
 }
 
-// median returns that of one figure. It is not a number if no run has succeeded.
+func (s *series[T]) runs() int { return min(*runs, cmp.Or(s.limit, *runs)) }
+
+// median returns that of one figure. It is not a number unless every run has succeeded.
 func (s *series[T]) median(figure func(T) float64) float64 {
+	if len(s.results) < s.runs() {
+		return math.NaN()
+	}
 	var values []float64
 	for _, result := range s.results {
 		values = append(values, figure(result))
@@ -47,14 +54,18 @@ func (s *series[T]) median(figure func(T) float64) float64 {
 	return percentile(values, 50)
 }
 
-// measure runs each series in turn, with at most atOnce runs under way, and prints each as it ends.
+// measure prints each run as it ends. The series take turns, with at most atOnce runs under way, so
+// that all of them meet the same load.
 func measure[T fmt.Stringer](b *testing.B, atOnce int, all ...*series[T]) {
 	require.Positive(b, *runs, "RUNS")
 	b.ReportMetric(0, "ns/op")
 	var running sync.WaitGroup
 	slots := make(chan struct{}, atOnce)
-	for _, s := range all {
-		for i := 1; i <= *runs && (s.limit == 0 || i <= s.limit); i++ {
+	for i := 1; i <= *runs; i++ {
+		for _, s := range all {
+			if i > s.runs() {
+				continue
+			}
 			slots <- struct{}{}
 			t := &trial{TB: b, name: fmt.Sprintf("%s, run %d", s.name, i), prepared: make(chan struct{})}
 			running.Go(func() {

@@ -126,22 +126,22 @@ func byKarpenter(s scene) *series[rolled] {
 }
 
 func BenchmarkGroup(b *testing.B) {
-	s := onGroup("tidegate, full", full, boot, budget)
-	measure(b, 1, s)
+	s, roomy := onGroup("tidegate, full", full, boot, budget), onGroup("tidegate, headroom", headroom, boot, budget)
+	measure(b, 1, s, roomy)
 	report("Group, full: tidegate", s.median(rollTime), "s", noTarget)
 	report("Group, full: ideal waves", full.limit(boot), "s", noTarget)
 	report("Group, full: tidegate over ideal waves", s.median(rollTime)/full.limit(boot), "x", atMost(1.35))
+	report("Group, headroom: evictions a pod", roomy.median(evictionsAPod), "", atMost(1.05))
 }
 
 func BenchmarkNodePool(b *testing.B) {
 	scenes := []scene{full, headroom, mixed, onePod}
-	var ours, theirs []*series[rolled]
-	for _, s := range scenes {
+	var ours, theirs, all []*series[rolled]
+	for i, s := range scenes {
 		ours, theirs = append(ours, onNodePool(s)), append(theirs, byKarpenter(s))
+		all = append(all, theirs[i], ours[i])
 	}
-	measure(b, 1, ours[0])
-	measure(b, 3, ours[1:]...)
-	measure(b, 8, theirs...) // They wait most of the time.
+	measure(b, 5, all...) // Karpenter's runs wait most of the time.
 	for i, s := range scenes {
 		name, faster, evictions := "NodePool, "+s.name+": ", atLeast(2), noTarget
 		switch s.name {
@@ -152,7 +152,6 @@ func BenchmarkNodePool(b *testing.B) {
 		}
 		report(name+"tidegate", ours[i].median(rollTime), "s", noTarget)
 		report(name+"Karpenter", theirs[i].median(rollTime), "s", noTarget)
-		report(name+"ideal waves", s.limit(boot), "s", noTarget)
 		report(name+"tidegate is faster by", theirs[i].median(rollTime)/ours[i].median(rollTime), "x", faster)
 		report(name+"evictions a pod, tidegate", ours[i].median(evictionsAPod), "", evictions)
 		report(name+"evictions a pod, Karpenter", theirs[i].median(evictionsAPod), "", noTarget)

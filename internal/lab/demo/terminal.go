@@ -52,11 +52,11 @@ func (s *session) say(format string, args ...any) {
 // link shows where the Temporal UI has a rollout's pauses and remedies.
 func (s *session) link(id string) {
 	s.do(func(ctx context.Context) error {
-		run, err := s.Lab.Temporal.DescribeWorkflowExecution(ctx, id, "")
+		run, err := s.Lab.Temporal.DescribeWorkflow(ctx, id, "")
 		if err != nil {
 			return fmt.Errorf("find the run of %s: %w", id, err)
 		}
-		s.print(spoken, fmt.Sprintf("# Temporal UI: %s/%s/%s/user-metadata", s.Lab.UI(), id, run.GetWorkflowExecutionInfo().GetExecution().GetRunId()))
+		s.print(spoken, fmt.Sprintf("# Temporal UI: %s/%s/%s/user-metadata", s.Lab.UI(), id, run.WorkflowExecution.RunID))
 		return nil
 	})
 }
