@@ -127,7 +127,9 @@ func TestAnApprovalThatComesTwiceAllowsNothingMore(t *testing.T) {
 	r := c.replace("")
 	p := r.paused(status.ApprovalRequired)
 	r.approve(p)
-	r.until("the other node's pause alone", func(s status.Status) bool { return s.Progress.Done == 1 && len(s.Pauses) == 1 && s.Pauses[0].ID != p.ID })
+	r.until("the other node's pause alone", func(s status.Status) bool {
+		return s.Progress.Done == 1 && len(s.Pauses) == 1 && s.Pauses[0].ID != p.ID
+	})
 
 	assert.Contains(t, r.signal(status.SignalApprove, `{"pause": "`+p.ID+`"}`).Cause, "not an open pause")
 	c.outlast()

@@ -52,7 +52,7 @@ func (r *Runner) Resize(ctx context.Context, req AdmitRequest) (Admitted, error)
 	// Sets carry no marks from which a ledger could be rebuilt, so a person must hear of its loss.
 	lost := status.Blocker{
 		Reason: status.Misconfigured, Manual: true,
-		Message: r.Ledger.String() + " does not exist, so nothing records what this rollout has in flight",
+		Message:  r.Ledger.String() + " does not exist, so nothing records what this rollout has in flight",
 		Remedies: []status.Remedy{status.Abort("end the rollout; then clear any exclusions that it left in the data service, and start it again")},
 	}
 	return r.follow(ctx, req, &lost, r.resizer().try)
