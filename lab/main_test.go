@@ -45,6 +45,7 @@ func install(t *testing.T) (program, dir string) {
 	tools, err := proc.FindTools(".")
 	require.NoError(t, err)
 	require.NoError(t, os.Symlink(filepath.Dir(tools), filepath.Join(root, ".tools")))
+	require.NoError(t, os.Symlink(proc.InCheckout(tools, "deploy"), filepath.Join(root, "deploy")))
 	self, err := os.ReadFile(os.Args[0])
 	require.NoError(t, err)
 	program = filepath.Join(root, "tidegate-lab")

@@ -99,7 +99,7 @@ func TestADeniedEvictionEndsWhenTheOperatorRestartsThePod(t *testing.T) {
 	assert.Contains(t, p.Message, words)
 	assert.Equal(t, []string{"pod/default/kafka-0"}, p.Objects)
 
-	c.Kubectl("delete", "pod", "kafka-0").OK()
+	c.Kubectl("delete", "pod", "--wait=false", "kafka-0").OK()
 	c.WaitPods("kafka", 1, func(pod *corev1.Pod) bool { return pod.Spec.NodeName != node && kubelet.PodReady(pod) })
 	successor, asked := c.Pods("kafka")[0].UID, denied.Load()
 	r.ends(status.Completed)

@@ -70,8 +70,9 @@ func newSteeredCluster(t *testing.T) (c *cluster, install func()) {
 func (c *cluster) restartMembers(ready int) {
 	c.t.Helper()
 	c.Referee.AllowDeletion("default/data-*")
-	c.Kubectl("delete", "pods", "-l", "app=data").OK()
-	c.WaitPods("data", ready, kubelet.PodReady)
+	// kubectl may wait for ever when a pod is replaced at once by one of the same name.
+	c.Kubectl("delete", "pods", "-l", "app=data", "--wait=false").OK()
+	c.WaitPods("data", ready, func(pod *corev1.Pod) bool { return kubelet.PodReady(pod) && pod.DeletionTimestamp == nil })
 }
 
 func TestAScaleDownThatWouldStrandPodsIsMendedByTwoMoves(t *testing.T) {

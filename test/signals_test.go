@@ -126,6 +126,7 @@ func TestAnApprovalThatComesTwiceAllowsNothingMore(t *testing.T) {
 	c.Drift()
 	r := c.replace("")
 	p := r.paused(status.ApprovalRequired)
+	c.Referee.AllowEviction(strings.TrimPrefix(p.Objects[0], "pod/"))
 	r.approve(p)
 	r.until("the other node's pause alone", func(s status.Status) bool {
 		return s.Progress.Done == 1 && len(s.Pauses) == 1 && s.Pauses[0].ID != p.ID

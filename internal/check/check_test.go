@@ -42,7 +42,7 @@ func startPrometheus(t *testing.T) string {
 
 func TestACheckPassesWhenPrometheusReturnsASample(t *testing.T) {
 	url := startPrometheus(t)
-	for _, query := range []string{`sum(under_replicated{job=~"k.+"}) + 1 == 3`, "vector(0)", "under_replicated[1m]", "1"} {
+	for _, query := range []string{`sum(under_replicated{job=~"l.+"}) + 1 == 3`, "vector(0)", "under_replicated[1m]", "1"} {
 		assert.NoError(t, run(t.Context(), url, query), query)
 	}
 	for _, suffix := range []string{"/", "/api/v1/query", "?timeout=5s"} {

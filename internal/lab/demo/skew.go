@@ -45,7 +45,7 @@ func skew(s *session) {
 
 	s.say("The proof is a full restart, after which no pod is left Pending.")
 	s.Lab.Referee.AllowDeletion("default/data-*")
-	s.run("kubectl", "delete", "pods", "--all", "--output", "name")
+	s.run("kubectl", "delete", "pods", "--all", "--wait=false", "--output", "name")
 	s.settles("data", spread{2, 2, 2})
 	s.showPods()
 	s.verdict()

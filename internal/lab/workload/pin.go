@@ -2,12 +2,14 @@ package workload
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/util/retry"
@@ -80,7 +82,14 @@ func EditNode(ctx context.Context, client kubernetes.Interface, name string, edi
 			return err
 		}
 		edit(node)
-		_, err = client.CoreV1().Nodes().Update(ctx, node, metav1.UpdateOptions{})
+		// The worker's account may only patch. The metadata's resource version is the precondition.
+		metadata, metadataErr := json.Marshal(node.ObjectMeta)
+		spec, specErr := json.Marshal(node.Spec)
+		if err := errors.Join(metadataErr, specErr); err != nil {
+			return err
+		}
+		patch := fmt.Appendf(nil, `[{"op": "add", "path": "/metadata", "value": %s}, {"op": "add", "path": "/spec", "value": %s}]`, metadata, spec)
+		_, err = client.CoreV1().Nodes().Patch(ctx, name, types.JSONPatchType, patch, metav1.PatchOptions{})
 		return err
 	})
 	if err != nil {
