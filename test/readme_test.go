@@ -82,7 +82,7 @@ func TestInstallAndOperationsPagesCommandsWork(t *testing.T) {
 	require.NoError(t, os.WriteFile(filepath.Join(c.Dir, "values.yaml"), []byte(blockIn(t, install, "# values.yaml")), 0o600))
 	helm := strings.TrimSpace(blockIn(t, install, "helm upgrade --install"))
 	c.shell(helm, "IMAGE=tidegate", "TAG=1234567").Exits(1)
-	c.shell(helm+" --take-ownership", "IMAGE=tidegate", "TAG=1234567").OK()
+	c.shell(helm+" --take-ownership --force-conflicts", "IMAGE=tidegate", "TAG=1234567").OK()
 	assert.Len(t, c.workerPods(), 2)
 	assert.Contains(t, c.Tidegate("budget").OK(), "cluster")
 
