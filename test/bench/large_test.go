@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"testing"
 	"time"
 
@@ -108,10 +109,9 @@ type mebibytes float64
 
 func (m mebibytes) String() string { return fmt.Sprintf("%.0f MiB", float64(m)) }
 
-// BenchmarkCaches has a worker list every pod a second time, which fills its heap with garbage as
-// a long life would.
-func BenchmarkCaches(b *testing.B) {
-	s := &series[mebibytes]{name: "5000 nodes", run: func(t *trial) mebibytes {
+// caching has a worker list every pod a second time, which fills its heap with garbage as a long life would.
+func caching(name string, env ...string) *series[mebibytes] {
+	return &series[mebibytes]{name: name, run: func(t *trial) mebibytes {
 		c := newLargeCluster(t, 5000)
 		c.expire.Store(true)
 		temporal, err := devserver.Start(t.Context(), t.TempDir(), c.tools)
@@ -119,7 +119,7 @@ func BenchmarkCaches(b *testing.B) {
 		t.Cleanup(temporal.Close)
 		t.begin()
 		worker, err := proc.Start(t.Context(), proc.Spec{
-			Path: c.program, Args: []string{"worker"}, Env: append(c.env, "TEMPORAL_ADDRESS="+temporal.Address()),
+			Path: c.program, Args: []string{"worker"}, Env: slices.Concat(c.env, env, []string{"TEMPORAL_ADDRESS=" + temporal.Address()}),
 			Log: filepath.Join(t.TempDir(), "worker.log"),
 		})
 		require.NoError(t, err)
@@ -128,6 +128,12 @@ func BenchmarkCaches(b *testing.B) {
 		require.True(t, worker.Running())
 		return mebibytes(peakMiB(worker.PID()))
 	}}
-	measure(b, 1, s)
-	report("Caches, 5000 nodes: the worker's peak memory", s.median(func(m mebibytes) float64 { return float64(m) }), "MiB", atMost(1024))
+}
+
+func BenchmarkCaches(b *testing.B) {
+	all := []*series[mebibytes]{caching("with the chart's GOMEMLIMIT", "GOMEMLIMIT=921MiB"), caching("with no GOMEMLIMIT")}
+	measure(b, 1, all...)
+	for _, s := range all {
+		report("Caches, 5000 nodes: peak memory "+s.name, s.median(func(m mebibytes) float64 { return float64(m) }), "MiB", atMost(1024))
+	}
 }
