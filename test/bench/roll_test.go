@@ -141,7 +141,7 @@ func BenchmarkNodePool(b *testing.B) {
 		ours, theirs = append(ours, onNodePool(s)), append(theirs, byKarpenter(s))
 		all = append(all, theirs[i], ours[i])
 	}
-	measure(b, 5, all...) // Karpenter's runs wait most of the time.
+	measure(b, 2, all...) // More would saturate two cores, and time the machine.
 	for i, s := range scenes {
 		name, faster, evictions := "NodePool, "+s.name+": ", atLeast(2), noTarget
 		switch s.name {
