@@ -125,10 +125,14 @@ func TestGroupsThatLaunchInstancesRefusesAreRolledBySize(t *testing.T) {
 				assert.Contains(t, c.Tidegate("plan", "replace", "--pool", "asg/web").Stdout, old[0], "the group's answers trail the drift")
 			})
 
+			if g, _ := c.Cloud.Group("web"); !g.RefuseLaunchInstances {
+				assert.Contains(t, c.Tidegate("plan", "replace", "--pool", "asg/web", "-o", "json").Stdout, "AZRebalance then ends a node without a drain")
+			}
+
 			c.replace("budget: {maxDisrupted: 2}").ends(status.Completed)
 
 			report := c.Report()
-			assert.Equal(t, [2]int{3, 3}, [2]int{report.Launches + report.Refills, report.Terminations})
+			assert.Equal(t, [2]int{3, 3}, [2]int{report.Launches + report.Refills - report.Rebalances, report.Terminations})
 			c.requireReplaced(old)
 		})
 	}

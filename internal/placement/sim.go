@@ -75,9 +75,6 @@ func (s *Sim) Rollback(to Checkpoint) {
 	s.journal = slices.Delete(s.journal, int(to), len(s.journal))
 }
 
-// Commit voids every checkpoint, and frees what a return to them would have needed.
-func (s *Sim) Commit() { s.journal = slices.Delete(s.journal, 0, len(s.journal)) }
-
 // PodsOn returns the pods that occupy a node in the simulation, sorted. Their spec.nodeName may be out of date.
 func (s *Sim) PodsOn(node string) []*corev1.Pod {
 	var pods []*corev1.Pod

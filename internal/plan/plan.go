@@ -97,7 +97,6 @@ func (f *Facts) Build(job Job) (*Plan, error) {
 		} else {
 			b.record(a)
 		}
-		b.sim.Commit()
 	}
 	for _, node := range stuck {
 		b.record(b.play(node)) // The others' going may have made room.
@@ -119,8 +118,13 @@ func (b *builder) start(targets []*corev1.Node) {
 		z.After++
 	}
 	for _, ref := range r.Pools {
-		for _, warning := range b.Pools[ref].Warnings {
+		state := b.Pools[ref]
+		for _, warning := range state.Warnings {
 			b.remark(&b.Warnings, string(ref), warning)
+		}
+		if hazards := slices.Concat(state.Hazards, state.Guards); state.Blind && len(state.Zones) > 1 && len(hazards) > 0 {
+			b.remark(&b.Warnings, string(ref), "it chooses the zones of new nodes, so they may end uneven, and "+hazards[0]+
+				" then ends a node without a drain; suspend that beforehand, and it stays suspended")
 		}
 	}
 	for _, node := range targets {

@@ -163,7 +163,7 @@ func BenchmarkNodePool(b *testing.B) {
 func BenchmarkSurge(b *testing.B) {
 	const slowBoot = 30 * time.Second
 	equal, twice := onGroup("maxSurge 6", full, slowBoot, budget), onGroup("maxSurge 12", full, slowBoot, 2*budget)
-	measure(b, 6, equal, twice)
+	measure(b, 2, equal, twice)
 	report("Surge: maxSurge equal to maxDisrupted", equal.median(rollTime), "s", noTarget)
 	report("Surge: ideal waves", full.limit(slowBoot), "s", noTarget)
 	report("Surge: maxSurge twice maxDisrupted", twice.median(rollTime), "s", noTarget)

@@ -122,7 +122,9 @@ func (r *Referee) launched(i *instance, event cloud.Event) {
 		i.requested = event.Cause == cloud.ByCaller || event.Cause == cloud.ByRefill && r.callersResize()
 	}
 	if !i.requested {
-		r.report.Refills++
+		if r.report.Refills++; event.Cause == cloud.ByRebalance {
+			r.report.Rebalances++
+		}
 		return
 	}
 	r.report.Launches++

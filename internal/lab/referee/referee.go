@@ -73,6 +73,8 @@ type Report struct {
 	Launches     int `json:"launches"`
 	Refills      int `json:"refills"`
 	Terminations int `json:"terminations"`
+	// Rebalances are those of the Refills that AZRebalance made.
+	Rebalances int `json:"rebalances"`
 	// Evictions were accepted by the API server, from anyone, and were not dry runs.
 	Evictions     int         `json:"evictions"`
 	PeakNodes     int         `json:"peakNodes"`

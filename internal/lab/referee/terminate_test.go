@@ -88,6 +88,7 @@ func TestTheCloudMustNotChooseVictims(t *testing.T) {
 	}
 	empty(lab.ZoneC)
 	a.lawful() // no rollout is under way
+	assert.Equal(t, 1, a.Report().Rebalances)
 
 	for _, node := range a.NodeNames() {
 		a.edit(node, func(n *corev1.Node) { n.Labels["tidegate.dev/target"] = "x" })
