@@ -120,7 +120,7 @@ func TestALabTakesCommandsAndLeavesNothingRunning(t *testing.T) {
 	require.EventuallyWithT(t, func(t *assert.CollectT) {
 		output, err := do("referee")
 		require.NoError(t, err, output)
-		assert.JSONEq(t, `{"launches": 0, "refills": 0, "terminations": 0, "evictions": 0,
+		assert.JSONEq(t, `{"launches": 0, "refills": 0, "rebalances": 0, "terminations": 0, "evictions": 0,
 			"peakNodes": 3, "peakDisrupted": 1, "peakSurge": 0, "violations": [], "leftovers": []}`, output)
 	}, patience, period)
 
