@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -31,9 +32,9 @@ func watching(t *testing.T, sources ...*source) *Metrics {
 
 func TestASourceThatHangsHoldsUpNoScrapeAndHidesNoOther(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		readings := 0
+		var readings atomic.Int64
 		m := watching(t, &source{name: "slow", read: func(ctx context.Context, s *samples) error {
-			if readings++; readings == 1 {
+			if readings.Add(1) == 1 {
 				s.count(targets, 3, "web")
 				return nil
 			}
@@ -51,7 +52,7 @@ func TestASourceThatHangsHoldsUpNoScrapeAndHidesNoOther(t *testing.T) {
 		assert.Contains(t, served(m), reading, "a reading that is only late")
 		assert.Equal(t, scrapePatience, time.Since(began))
 		served(m)
-		assert.Equal(t, 2, readings, "scrapes share the reading that is under way")
+		assert.EqualValues(t, 2, readings.Load(), "scrapes share the reading that is under way")
 
 		time.Sleep(30 * time.Second)
 		down := served(m)
