@@ -73,7 +73,7 @@ func (w *World) pool(ctx context.Context, ref pool.Ref, changes int) (*pool.Stat
 // orEmpty lets work on a pool that has been deleted come to an end.
 func orEmpty(ref pool.Ref, state *pool.State, err error) (*pool.State, error) {
 	if errors.Is(err, pool.ErrNotFound) {
-		return &pool.State{Ref: ref, NoLaunch: string(ref) + " no longer exists"}, nil
+		return &pool.State{Ref: ref, Asked: time.Now(), NoLaunch: string(ref) + " no longer exists"}, nil
 	}
 	return state, err
 }
@@ -89,11 +89,14 @@ func (w *World) polledPool(ref pool.Ref) *polledPool {
 			if err != nil {
 				return nil, err
 			}
+			asked := time.Now()
 			state, err := provider.Describe(ctx, ref.Name())
 			if err != nil {
 				return nil, err
 			}
-			return state.Indexed(), nil
+			state = state.Indexed()
+			state.Asked = asked
+			return state, nil
 		}
 		w.pools[ref] = p
 	}

@@ -9,6 +9,8 @@ import (
 type State struct {
 	Ref     Ref
 	Members []Member
+	// Asked is when the reading began, by the reader's clock. What it lacks may have come since.
+	Asked time.Time
 	// Zones are those in which the pool may launch, sorted.
 	Zones []string
 

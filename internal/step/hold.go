@@ -24,6 +24,12 @@ const (
 	callLease   = 20 * time.Second
 )
 
+// shows reports whether a reading of a pool would show what was done to it by that time. The present
+// does not count, since a slow cloud can leave the last reading older than any lease.
+func shows(state *pool.State, done time.Time) bool {
+	return state != nil && state.Asked.Sub(done) > callLease
+}
+
 // NodeRequest asks for one step of one hold.
 type NodeRequest struct {
 	Rollout hold.Key `json:"rollout"`

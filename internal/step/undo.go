@@ -119,7 +119,7 @@ func (t *task) withdraw(ctx context.Context) (verdict, error) {
 			return verdict{}, err
 		}
 		// A size that is still raised means that the member is on its way, or the reading is old.
-		if t.polled = cmp.Or(t.polled, time.Now()); state.Size > h.Order.Size && time.Since(t.polled) < callLease {
+		if t.polled = cmp.Or(t.polled, time.Now()); state.Size > h.Order.Size && !shows(state, t.polled) {
 			return pending, nil
 		}
 	}

@@ -70,7 +70,7 @@ func (t *task) inspectSpare(ctx context.Context) (s subject, trouble string, err
 
 // vanished reports whether a spare has ended, as opposed to not showing in its pool yet.
 func (t *task) vanished(s subject) bool {
-	return !s.live && (s.member.Phase == pool.Terminating || time.Since(t.h.SpareSince) > callLease)
+	return !s.live && (s.member.Phase == pool.Terminating || shows(s.state, t.h.SpareSince))
 }
 
 func (t *task) overdue(s subject) bool {
@@ -134,7 +134,7 @@ func (t *task) findRefill(ctx context.Context) (verdict, error) {
 	if state.Unfilled > 0 || starting || t.polled.IsZero() {
 		t.polled = time.Now()
 	}
-	if time.Since(t.polled) > callLease {
+	if shows(state, t.polled) {
 		return done, nil
 	}
 	return t.waiting(status.LaunchFailed, string(state.Ref)+" has not launched a node in place of this one", "read the pool's scaling activities for the cause"), nil
