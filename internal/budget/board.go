@@ -36,7 +36,7 @@ func (b *Board) Accounts(r *hold.Rollout) []*Account {
 	}
 	units := b.units
 	if len(b.facts.Impaired) > 0 && b.facts.Policy.Zones.OnImpaired == policy.PauseAffected && r.Spec.Kind != spec.EvacuateZone {
-		units = slices.DeleteFunc(slices.Clone(units), func(u *unit) bool { return b.facts.Impaired[u.zone] != "" })
+		units = slices.DeleteFunc(slices.Clone(units), func(u *unit) bool { return b.facts.Impaired[u.zone()] != "" })
 	}
 	accounts := []*Account{ownAccount(r).count(units)}
 	for _, budget := range b.facts.Policy.Budgets {
@@ -77,7 +77,7 @@ type Request struct {
 // Reserve says why the rollout may not hold the node now, or nil if it may. The node must not be Taken.
 func (b *Board) Reserve(r *hold.Rollout, req Request) *Denial {
 	u := b.byName[req.Node]
-	if d := zoneDenial(r, u.zone); d != nil {
+	if d := zoneDenial(r, u); d != nil {
 		return d
 	}
 	accounts := b.Accounts(r)
@@ -125,7 +125,7 @@ func (b *Board) surgePromised(r *hold.Rollout, u *unit) bool {
 	})
 }
 
-func zoneDenial(r *hold.Rollout, zone string) *Denial {
+func zoneDenial(r *hold.Rollout, u *unit) *Denial {
 	limit := r.Spec.Budget.MaxZones
 	if limit == 0 {
 		return nil
@@ -136,7 +136,7 @@ func zoneDenial(r *hold.Rollout, zone string) *Denial {
 			zones = append(zones, h.Zone)
 		}
 	}
-	if len(zones) < limit || slices.Contains(zones, zone) {
+	if len(zones) < limit || slices.Contains(zones, u.zone()) {
 		return nil
 	}
 	return &Denial{Lack: Zones, Own: true}

@@ -2,6 +2,7 @@
 package budget
 
 import (
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -27,9 +28,11 @@ type Facts struct {
 
 // unit is a node together with its replacement, which count once even while neither exists.
 type unit struct {
-	name   string
-	pool   pool.Ref
-	zone   string
+	name string
+	pool pool.Ref
+	// placed is the zone of a hold or of a machine that has not joined, and node any other unit's Node.
+	placed string
+	node   *corev1.Node
 	labels map[string]string
 	// trouble is how the node is disrupted apart from any hold, or "" if it is in service.
 	trouble string
@@ -40,13 +43,21 @@ type unit struct {
 
 func (u *unit) disrupted() bool { return u.trouble != "" || u.hold != nil && u.hold.HasSlot() }
 
+// zone is looked up late, as few decisions need that of every node.
+func (u *unit) zone() string {
+	if u.node != nil {
+		return snapshot.Zone(u.node)
+	}
+	return u.placed
+}
+
 // census lists the units of the whole cluster.
 func census(f Facts) []*unit {
 	held := map[string]*unit{}
 	units, plain := make([]*unit, 0, f.Cluster.NodeCount()), make([]unit, f.Cluster.NodeCount())
 	for r, h := range f.Book.Holds {
 		if !h.Inert() {
-			u := &unit{name: h.Node, pool: h.Member.Pool, zone: h.Zone, rollout: r, hold: h}
+			u := &unit{name: h.Node, pool: h.Member.Pool, placed: h.Zone, rollout: r, hold: h}
 			if h.Revoked == "" {
 				u.trouble = "gone" // Until its Node is found below.
 			}
@@ -69,7 +80,7 @@ func census(f Facts) []*unit {
 			if node := f.Cluster.NodeByProviderID(m.ProviderID); node != nil {
 				members[node], sibling = membership{state.Ref, m.Phase, spare}, node.Labels
 			} else if !isCounted && m.Phase != pool.Terminating {
-				unjoined = append(unjoined, &unit{name: m.ID, pool: state.Ref, zone: m.Zone, trouble: "starting"})
+				unjoined = append(unjoined, &unit{name: m.ID, pool: state.Ref, placed: m.Zone, trouble: "starting"})
 			}
 		}
 		// A machine has no labels until it joins, so a selector sees those of another in its pool.
@@ -79,15 +90,16 @@ func census(f Facts) []*unit {
 		units = append(units, unjoined...)
 	}
 
-	for i, node := range f.Cluster.Nodes() {
-		m := members[node]
-		u := held[node.Name]
+	evacuating := slices.ContainsFunc(f.Book.Rollouts, drainsZone)
+	for i := range plain {
+		node := f.Cluster.NodeAt(i)
+		m, u := members[node], held[node.Name]
 		if u == nil {
-			if s, marked := mark.SpareOf(node); m.spare || marked && replaces(held[s.Node], m.pool) || evacuated(f.Book, node) {
+			if m.spare || m.pool == "" && replaces(node, held) || evacuating && evacuated(f.Book, node) {
 				continue
 			}
 			u = &plain[i]
-			u.name, u.pool, u.zone = node.Name, m.pool, snapshot.Zone(node)
+			u.name, u.pool, u.node = node.Name, m.pool, node
 			units = append(units, u)
 		}
 		u.labels, u.trouble = node.Labels, Trouble(node, m.phase)
@@ -96,7 +108,10 @@ func census(f Facts) []*unit {
 }
 
 // replaces covers a spare that the last reading of its pool does not list yet.
-func replaces(old *unit, known pool.Ref) bool { return old != nil && known == "" }
+func replaces(node *corev1.Node, held map[string]*unit) bool {
+	spare, marked := mark.SpareOf(node)
+	return marked && held[spare.Node] != nil
+}
 
 // countedMembers returns the members that a hold stands for, and whether each is its spare.
 func countedMembers(book *hold.Book, state *pool.State) map[string]bool {
@@ -124,8 +139,10 @@ func evacuated(book *hold.Book, node *corev1.Node) bool {
 		return false
 	}
 	r := book.Rollout(id)
-	return r != nil && r.Stage == hold.Active && r.Spec.Mode == spec.ModeDrain && node.Labels[mark.TargetKey(id)] == ""
+	return r != nil && drainsZone(r) && node.Labels[mark.TargetKey(id)] == ""
 }
+
+func drainsZone(r *hold.Rollout) bool { return r.Stage == hold.Active && r.Spec.Mode == spec.ModeDrain }
 
 // Trouble says how a node is out of service, or "" if it is not.
 func Trouble(node *corev1.Node, phase pool.Phase) string {

@@ -175,7 +175,7 @@ func (s *Sim) original(obj *corev1.Node) *node {
 
 func (s *Sim) allocate(n node) *node {
 	if len(s.slab) == cap(s.slab) {
-		s.slab = make([]node, 0, slabSize)
+		s.slab = make([]node, 0, min(2*cap(s.slab)+4, slabSize)) // Most simulations touch a few nodes.
 	}
 	s.slab = append(s.slab, n)
 	return &s.slab[len(s.slab)-1]

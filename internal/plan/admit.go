@@ -53,7 +53,7 @@ type admitter struct {
 // to the facts' book, and the caller stores that book by compare-and-swap.
 func (f *Facts) Admit(r *hold.Rollout) Admission {
 	ad := &admitter{Facts: f, rollout: r}
-	targets := filter(slices.Collect(f.Cluster.NodesLabelled(mark.TargetKey(r.ID), "true")), func(n *corev1.Node) bool { return r.HoldOn(n.Name) == nil })
+	targets := f.unheld(r)
 	ad.Pending = len(targets)
 	r.Deficits = evict.Recovered(f.Cluster, r.Deficits)
 	queued := r.Queued
@@ -86,6 +86,15 @@ func (f *Facts) Admit(r *hold.Rollout) Admission {
 		r.Tally.Done = max(r.Tally.Done, r.Tally.Total-r.Tally.Skipped)
 	}
 	return ad.Admission
+}
+
+// unheld returns the targets that the rollout has no hold on.
+func (f *Facts) unheld(r *hold.Rollout) []*corev1.Node {
+	held := make(map[string]bool, len(r.Holds))
+	for _, h := range r.Holds {
+		held[h.Node] = true
+	}
+	return slices.DeleteFunc(slices.Collect(f.Cluster.NodesLabelled(mark.TargetKey(r.ID), "true")), func(n *corev1.Node) bool { return held[n.Name] })
 }
 
 // room returns how many more holds the rollout's own gates allow, before any budget.
@@ -200,15 +209,20 @@ func (ad *admitter) report() {
 
 // order puts disrupted nodes first, as they cost nothing more, and then takes the zones in turn.
 func (f *Facts) order(targets []*corev1.Node) []*corev1.Node {
-	turn, next := make(map[*corev1.Node]int, len(targets)), map[string]int{}
+	rounds, turns := make([][]*corev1.Node, 1), map[string]int{}
 	for _, node := range targets {
+		turn := 0
 		if budget.Trouble(node, f.memberOf(node).Phase) == "" {
-			next[snapshot.Zone(node)]++
-			turn[node] = next[snapshot.Zone(node)]
+			zone := snapshot.Zone(node)
+			turn = turns[zone] + 1
+			turns[zone] = turn
 		}
+		if turn == len(rounds) {
+			rounds = append(rounds, nil)
+		}
+		rounds[turn] = append(rounds[turn], node)
 	}
-	slices.SortStableFunc(targets, func(a, b *corev1.Node) int { return cmp.Compare(turn[a], turn[b]) })
-	return targets
+	return slices.Concat(rounds...)
 }
 
 // judge assesses a target. It returns nil for one that cannot move, or is not worth the look.
@@ -243,18 +257,19 @@ func (ad *admitter) judge(node *corev1.Node) *assessment {
 
 // unavailable returns the wait for a target that something else has, or is removing.
 func (ad *admitter) unavailable(node *corev1.Node) *status.Blocker {
-	b := &status.Blocker{Node: node.Name, Wait: true, Remedies: []status.Remedy{status.Fix("wait for that to end"), status.Skip(node.Name)}}
-	switch m := ad.memberOf(node); {
-	case ad.board.Taken(node.Name):
-		b.Reason, b.Message = status.CompetingController, "another rollout holds the node"
-	case evacuating(ad.rollout):
-		return nil
-	case !m.alive():
-		b.Reason, b.Message = status.TerminationStalled, "the node's machine is leaving its pool, or has left it, and its Node is still there"
-	default:
-		return nil
+	wait := func(reason status.Reason, message string) *status.Blocker {
+		return &status.Blocker{
+			Reason: reason, Node: node.Name, Message: message, Wait: true,
+			Remedies: []status.Remedy{status.Fix("wait for that to end"), status.Skip(node.Name)},
+		}
 	}
-	return b
+	switch {
+	case ad.board.Taken(node.Name):
+		return wait(status.CompetingController, "another rollout holds the node")
+	case !evacuating(ad.rollout) && !ad.memberOf(node).alive():
+		return wait(status.TerminationStalled, "the node's machine is leaving its pool, or has left it, and its Node is still there")
+	}
+	return nil
 }
 
 // try asks the budget for a node that can move.

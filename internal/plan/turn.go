@@ -118,20 +118,23 @@ func (b *batcher) boundFirst() *status.Blocker {
 
 // inFlight returns the pods that are about to need a node, and adds the nodes about to arrive.
 func (t *trial) inFlight() (bound, free []*corev1.Pod) {
-	pods := t.Cluster.Unscheduled()
-	pods = pods[:min(len(pods), maxPending)]
+	pending := t.Cluster.Unscheduled()
+	pending = pending[:min(len(pending), maxPending)]
+	var resident, uncreated []*corev1.Pod
 	var holds []*hold.Hold
 	for r, h := range t.Book.Holds {
 		// A hold that waits for a slot may be waiting for ours, so it cannot be waited for.
 		if node := t.Held(h); node != nil && r.Moving() && (h.Draining() || h.State == hold.Launched && h.Revoked == "" && h.Queued.IsZero()) {
 			holds = append(holds, h)
-			pods = append(pods, filter(t.Cluster.PodsOn(h.Node), t.aboutToGo)...)
+			resident = append(resident, t.Cluster.PodsOn(h.Node)...)
 		}
 	}
 	if slices.ContainsFunc(holds, func(h *hold.Hold) bool { return h.Tied }) {
-		pods = append(pods, t.uncreated()...)
+		uncreated = t.uncreated()
 	}
-	if bound = filter(pods, t.bound); len(bound) == 0 {
+	// Most pods are not bound, and that is the cheaper question.
+	bound = slices.Concat(filter(pending, t.bound), filter(filter(resident, t.bound), t.aboutToGo), uncreated)
+	if len(bound) == 0 {
 		return nil, nil
 	}
 	for _, h := range holds {
@@ -143,7 +146,7 @@ func (t *trial) inFlight() (bound, free []*corev1.Pod) {
 			t.add(t.Held(h), h.SpareZone)
 		}
 	}
-	return bound, slices.DeleteFunc(pods, t.bound)
+	return bound, slices.DeleteFunc(slices.Concat(pending, filter(resident, t.aboutToGo)), t.bound)
 }
 
 // uncreated returns, for each StatefulSet that lacks a member with volumes, the pod that it makes next.

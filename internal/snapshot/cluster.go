@@ -15,8 +15,8 @@ import (
 // for an object that is absent, and a slice that it returns is sorted and is the caller's own.
 type Cluster struct {
 	nodes        map[string]*corev1.Node
-	nodeNames    sortedNames
-	nodesByID    multimap[string, *corev1.Node]
+	nodesInOrder []*corev1.Node
+	nodesByID    map[string][]*corev1.Node
 	nodesByLabel map[string]map[string]sortedNames
 
 	pods        map[string]map[string]*corev1.Pod
@@ -50,7 +50,7 @@ type Cluster struct {
 func New(objects ...runtime.Object) *Cluster {
 	c := &Cluster{
 		nodes:             map[string]*corev1.Node{},
-		nodesByID:         multimap[string, *corev1.Node]{},
+		nodesByID:         map[string][]*corev1.Node{},
 		nodesByLabel:      map[string]map[string]sortedNames{},
 		pods:              map[string]map[string]*corev1.Pod{},
 		podsByNode:        multimap[string, *corev1.Pod]{},

@@ -4,13 +4,21 @@ import (
 	"cmp"
 	"iter"
 	"maps"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 )
 
 func (c *Cluster) setNode(node *corev1.Node, present bool) {
 	old, existed := swap(c.nodes, node.Name, node, present)
-	c.nodeNames = c.nodeNames.with(node.Name, present)
+	switch i, _ := c.nodeIndex(node.Name); {
+	case existed && present:
+		c.nodesInOrder[i] = node
+	case existed:
+		c.nodesInOrder = slices.Delete(c.nodesInOrder, i, i+1)
+	case present:
+		c.nodesInOrder = slices.Insert(c.nodesInOrder, i, node)
+	}
 	// Most updates are heartbeats, which leave the labels alone.
 	relabel := !existed || !present || !maps.Equal(old.Labels, node.Labels)
 	if existed {
@@ -22,8 +30,12 @@ func (c *Cluster) setNode(node *corev1.Node, present bool) {
 }
 
 func (c *Cluster) indexNode(node *corev1.Node, relabel, present bool) {
-	if node.Spec.ProviderID != "" {
-		c.nodesByID.set(node.Spec.ProviderID, node, present)
+	if id := node.Spec.ProviderID; id != "" {
+		nodes := slices.DeleteFunc(c.nodesByID[id], func(other *corev1.Node) bool { return other == node })
+		if present {
+			nodes = append(nodes, node)
+		}
+		swap(c.nodesByID, id, nodes, len(nodes) > 0)
 	}
 	if !relabel {
 		return
@@ -43,24 +55,23 @@ func (c *Cluster) indexNode(node *corev1.Node, relabel, present bool) {
 func (c *Cluster) Node(name string) *corev1.Node { return c.nodes[name] }
 
 // Nodes returns every node.
-func (c *Cluster) Nodes() []*corev1.Node {
-	nodes := make([]*corev1.Node, c.NodeCount())
-	for i := range nodes {
-		nodes[i] = c.NodeAt(i)
-	}
-	return nodes
-}
+func (c *Cluster) Nodes() []*corev1.Node { return append([]*corev1.Node{}, c.nodesInOrder...) }
 
 // NodeCount returns the number of nodes.
-func (c *Cluster) NodeCount() int { return len(c.nodeNames) }
+func (c *Cluster) NodeCount() int { return len(c.nodesInOrder) }
 
 // NodeAt returns Nodes()[i] without the cost of the slice.
-func (c *Cluster) NodeAt(i int) *corev1.Node { return c.nodes[c.nodeNames[i]] }
+func (c *Cluster) NodeAt(i int) *corev1.Node { return c.nodesInOrder[i] }
+
+// nodeIndex returns where a node is in Nodes(), or would be.
+func (c *Cluster) nodeIndex(name string) (i int, found bool) {
+	return slices.BinarySearchFunc(c.nodesInOrder, name, func(node *corev1.Node, name string) int { return cmp.Compare(node.Name, name) })
+}
 
 // NodeByProviderID returns the node of a cloud instance: the newest, if the instance has registered under two names.
 func (c *Cluster) NodeByProviderID(id string) *corev1.Node {
 	var newest *corev1.Node
-	for node := range c.nodesByID[id] {
+	for _, node := range c.nodesByID[id] {
 		if newest == nil || cmp.Or(node.CreationTimestamp.Compare(newest.CreationTimestamp.Time), cmp.Compare(newest.Name, node.Name)) > 0 {
 			newest = node
 		}
@@ -84,7 +95,10 @@ func (c *Cluster) NodesLabelled(key, value string) iter.Seq[*corev1.Node] {
 
 // Zone returns a node's availability zone, or "" if it has none.
 func Zone(node *corev1.Node) string {
-	return cmp.Or(node.Labels[corev1.LabelTopologyZone], node.Labels[corev1.LabelFailureDomainBetaZone])
+	if zone := node.Labels[corev1.LabelTopologyZone]; zone != "" {
+		return zone
+	}
+	return node.Labels[corev1.LabelFailureDomainBetaZone]
 }
 
 // NodeReady reports whether a node's Ready condition is true.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"reflect"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -17,8 +18,12 @@ import (
 	"github.com/tidegate/tidegate/internal/status"
 )
 
-// maxStaying bounds the list of pods that an evacuation leaves behind.
-const maxStaying = 50
+const (
+	// maxStaying bounds the list of pods that an evacuation leaves behind.
+	maxStaying = 50
+	// restATurn is how many times the length of its last turn a rollout at work may wait for the next.
+	restATurn = 50
+)
 
 // AdmitRequest asks for a rollout's queue.
 type AdmitRequest struct {
@@ -72,11 +77,29 @@ func TaskOf(h *hold.Hold) Task {
 
 // Admit reserves holds as the budget allows, and returns whenever the queue or its blockers change.
 func (r *Runner) Admit(ctx context.Context, req AdmitRequest) (Admitted, error) {
-	return r.follow(ctx, req, nil, r.admit)
+	return r.follow(ctx, req, nil, paced(r.admit))
 }
 
 // turn is one turn of a rollout's main loop.
 type turn func(context.Context, *hold.Book, *hold.Rollout) (verdict, *Queue, error)
+
+// paced spaces out the turns of a rollout whose holds are all still at work. Each turn goes over every
+// target, and in a large cluster something changes all the time. A hold that ends brings one at once.
+func paced(advance turn) turn {
+	var holds int
+	var due time.Time
+	return func(ctx context.Context, book *hold.Book, rollout *hold.Rollout) (verdict, *Queue, error) {
+		began := time.Now()
+		if holds > 0 && len(rollout.Holds) == holds && began.Before(due) {
+			return verdict{pending: true, soon: due.Sub(began)}, nil, nil
+		}
+		v, queue, err := advance(ctx, book, rollout)
+		if holds, due = 0, time.Now().Add(min(restATurn*time.Since(began), tick)); queue != nil {
+			holds = len(queue.Holds)
+		}
+		return v, queue, err
+	}
+}
 
 // follow waits on a rollout's main loop. lost, if set, is the pause that a missing ledger causes until an abort.
 func (r *Runner) follow(ctx context.Context, req AdmitRequest, lost *status.Blocker, advance turn) (Admitted, error) {
