@@ -14,6 +14,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/tidegate/tidegate/internal/connect"
+	"github.com/tidegate/tidegate/internal/heap"
 	"github.com/tidegate/tidegate/internal/observe"
 	"github.com/tidegate/tidegate/internal/pool"
 	"github.com/tidegate/tidegate/internal/pool/asg"
@@ -23,7 +24,10 @@ import (
 	"github.com/tidegate/tidegate/worker"
 )
 
-func main() { os.Exit(starter.Main(wire, worker.Run)) }
+func main() {
+	heap.Restrain()
+	os.Exit(starter.Main(wire, worker.Run))
+}
 
 func wire(kube *rest.Config, settings connect.Settings) (observe.Clouds, error) {
 	client, err := dynamic.NewForConfig(kube)
