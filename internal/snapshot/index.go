@@ -31,18 +31,6 @@ func sorted[T metav1.Object](objects iter.Seq[T]) []T {
 	})
 }
 
-// multimap holds a set of values for each key, and no key without a value.
-type multimap[K, V comparable] map[K]map[V]struct{}
-
-func (m multimap[K, V]) set(key K, value V, present bool) {
-	if m[key] == nil && present {
-		m[key] = map[V]struct{}{}
-	}
-	if swap(m[key], value, struct{}{}, present); len(m[key]) == 0 {
-		delete(m, key)
-	}
-}
-
 type sortedNames []string
 
 func (s sortedNames) with(name string, present bool) sortedNames {
@@ -102,7 +90,7 @@ func NewSelectorIndex[T comparable]() SelectorIndex[T] {
 
 // Add files an item under a selector for one namespace, or for all if that is "".
 func (x SelectorIndex[T]) Add(item T, namespace string, selector labels.Selector) {
-	anchors := narrowest(namespace, selector, func(l label) int { return len(x.byAnchor[l]) })
+	anchors := narrowest(namespace, selector, func(l label) int { return x.byAnchor[l].len() })
 	if anchors == nil {
 		anchors = []label{{namespace: namespace}}
 	}
@@ -130,7 +118,7 @@ func (x SelectorIndex[T]) Matching(namespace string, set labels.Set) []T {
 	var found []T
 	try := func(key, value string) {
 		for _, scope := range slices.Compact([]string{namespace, ""}) {
-			for item := range x.byAnchor[label{scope, key, value}] {
+			for item := range x.byAnchor[label{scope, key, value}].all() {
 				if x.entries[item].selector.Matches(set) {
 					found = append(found, item)
 				}

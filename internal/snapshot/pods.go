@@ -58,12 +58,12 @@ func (c *Cluster) PodsOn(node string) []*corev1.Pod {
 	if node == "" {
 		return nil
 	}
-	return sorted(maps.Keys(c.podsByNode[node]))
+	return sorted(c.podsByNode[node].all())
 }
 
 // PodsOf returns the pods whose controller has that UID.
 func (c *Cluster) PodsOf(owner types.UID) []*corev1.Pod {
-	return sorted(maps.Keys(c.podsByOwner[owner]))
+	return sorted(c.podsByOwner[owner].all())
 }
 
 // PodsIn returns the pods of a namespace.
@@ -73,7 +73,7 @@ func (c *Cluster) PodsIn(namespace string) []*corev1.Pod {
 
 // Unscheduled returns the pods that have no node and have not finished.
 func (c *Cluster) Unscheduled() []*corev1.Pod {
-	return slices.DeleteFunc(sorted(maps.Keys(c.podsByNode[""])), Finished)
+	return slices.DeleteFunc(sorted(c.podsByNode[""].all()), Finished)
 }
 
 // PodNamespaces yields the namespaces that have a pod, in no particular order.
@@ -85,13 +85,13 @@ func (c *Cluster) PodsMatching(namespace string, selector labels.Selector) iter.
 		if labels.MatchesNothing(selector) {
 			return
 		}
-		anchors := narrowest(namespace, selector, func(l label) int { return len(c.podsByLabel[l]) })
+		anchors := narrowest(namespace, selector, func(l label) int { return c.podsByLabel[l].len() })
 		var sources []iter.Seq[*corev1.Pod]
 		if anchors == nil {
 			sources = append(sources, maps.Values(c.pods[namespace]))
 		}
 		for _, anchor := range anchors {
-			sources = append(sources, maps.Keys(c.podsByLabel[anchor]))
+			sources = append(sources, c.podsByLabel[anchor].all())
 		}
 		for _, source := range sources {
 			for pod := range source {

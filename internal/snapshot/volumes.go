@@ -52,7 +52,7 @@ func (c *Cluster) Claim(namespace, name string) *corev1.PersistentVolumeClaim {
 func (c *Cluster) Volume(name string) *corev1.PersistentVolume { return c.volumes[name] }
 
 // HasFreeVolume reports whether a volume of a storage class is waiting for a claim.
-func (c *Cluster) HasFreeVolume(class string) bool { return len(c.freeByClass[class]) > 0 }
+func (c *Cluster) HasFreeVolume(class string) bool { return c.freeByClass[class].len() > 0 }
 
 func (c *Cluster) setVolume(volume *corev1.PersistentVolume, present bool) {
 	if old, existed := swap(c.volumes, volume.Name, volume, present); existed {
@@ -67,7 +67,7 @@ func (c *Cluster) setVolume(volume *corev1.PersistentVolume, present bool) {
 
 // VolumesNaming returns the volumes whose node affinity asks for this value, under any key but a zone's or a region's.
 func (c *Cluster) VolumesNaming(host string) []*corev1.PersistentVolume {
-	return sorted(maps.Keys(c.volumesByHost[host]))
+	return sorted(c.volumesByHost[host].all())
 }
 
 func (c *Cluster) indexHosts(volume *corev1.PersistentVolume, present bool) {
@@ -93,7 +93,7 @@ func (c *Cluster) StorageClasses() []*storagev1.StorageClass { return sorted(map
 
 // AttachmentsOn returns a node's VolumeAttachments.
 func (c *Cluster) AttachmentsOn(node string) []*storagev1.VolumeAttachment {
-	return sorted(maps.Keys(c.attachmentsByNode[node]))
+	return sorted(c.attachmentsByNode[node].all())
 }
 
 func (c *Cluster) setAttachment(attachment *storagev1.VolumeAttachment, present bool) {
