@@ -48,7 +48,6 @@ func BenchmarkTargets(b *testing.B) {
 		return readHistories(t, c.Temporal, manyTargets)
 	}}
 	measure(b, 1, s)
-	report("Targets: the rollout's own events a node", s.median(func(h histories) float64 { return h.rolloutEventsANode }), "", noTarget)
 	report("Targets: events in the longest run", s.median(func(h histories) float64 { return h.longestRun }), "", atMost(5000))
 	report("Targets: the largest payload", s.median(func(h histories) float64 { return h.largestKiB }), "KiB", atMost(512))
 }
