@@ -253,3 +253,21 @@ func TestADeadTargetTakesTheSurgeFromAnIdleSpare(t *testing.T) {
 		})
 	}
 }
+
+func TestAnAbortFindsItsSpareThoughEC2CouldNotSayWhichInstanceIsNew(t *testing.T) {
+	c := newCluster(t, labtest.Options{Groups: group(3, func(g *cloud.Group) { g.LaunchConfiguration = "web-1" })})
+	old := c.NodeNames()
+	require.NoError(t, c.Cloud.Inject(cloud.Throttled, "DescribeInstances", cloud.Always))
+	r := c.replace("select: All\npauseAfter: 1s\nbudget: {maxDisrupted: 1}")
+	c.WaitNodes(4)
+
+	r.send(status.SignalAbort, "")
+	r.until("the undo waits", func(s status.Status) bool {
+		return strings.Contains(pauseOf(s, status.LaunchFailed).Message, "cannot tell yet when it was launched")
+	})
+	c.Heal()
+
+	r.ends(status.Aborted)
+	c.requireSize(3)
+	assert.Equal(t, old, c.NodeNames())
+}

@@ -59,6 +59,14 @@ func (b *Book) Newcomers(state *pool.State, h *Hold) []pool.Member {
 	return slices.DeleteFunc(b.unclaimed(state, h.Newest), func(m pool.Member) bool { return !h.isNew(m) })
 }
 
+// Undated returns the unclaimed, live members that may be new to the hold, but whose age the pool cannot tell.
+func (b *Book) Undated(state *pool.State, h *Hold) []pool.Member {
+	claimed := b.claimed(state.Ref)
+	return slices.DeleteFunc(slices.Clone(state.Members), func(m pool.Member) bool {
+		return !m.Created.IsZero() || m.Phase == pool.Terminating || claimed[m.ID] || slices.Contains(h.Known, m.ID)
+	})
+}
+
 func (h *Hold) isNew(m pool.Member) bool {
 	return m.Created.After(h.Newest) && !slices.Contains(h.Known, m.ID)
 }

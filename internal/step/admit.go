@@ -183,6 +183,15 @@ func (r *Runner) admit(ctx context.Context, book *hold.Book, rollout *hold.Rollo
 		}
 	}
 	if !reflect.DeepEqual(rehearsal, book) {
+		// An old reading may list a member that is gone, or lack one that has come. That would take a
+		// scale-down past its goal, or make a restore forget a node.
+		if rollout.Spec.To != nil || len(rehearsal.Find(rollout.Key).Fence.Added) < len(rollout.Fence.Added) {
+			for _, ref := range rollout.Pools {
+				if _, err := sight.RefreshSoon(ctx, ref); err != nil {
+					return verdict{}, nil, err
+				}
+			}
+		}
 		if _, err := r.Ledger.Update(ctx, decide); err != nil {
 			return verdict{}, nil, err
 		}

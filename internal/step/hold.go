@@ -232,9 +232,12 @@ func (t *task) subject(m hold.Member) (subject, error) {
 	return s, err
 }
 
-// freshSubject is subject after a new reading of the pool.
+// freshSubject is subject after a new reading of the pool. That can take long, so the book is renewed too.
 func (t *task) freshSubject(ctx context.Context, m hold.Member) (subject, error) {
 	_, err := t.sight.Refresh(ctx, m.Pool)
+	if book, err := t.Book(ctx); err == nil {
+		t.find(book)
+	}
 	s, decideErr := t.subject(m)
 	return s, errors.Join(err, decideErr)
 }

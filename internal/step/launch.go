@@ -113,7 +113,7 @@ func (t *task) order(ctx context.Context, state *pool.State, order *pool.Order) 
 		if t.h.Order == nil {
 			t.h.State, t.h.Order = hold.Launched, order
 			if t.h.Saw(newest); order.Blind {
-				for _, m := range t.book.Newcomers(state, t.h) {
+				for _, m := range slices.Concat(t.book.Newcomers(state, t.h), t.book.Undated(state, t.h)) {
 					t.h.Known = slices.Concat(t.h.Known, []string{m.ID})
 				}
 			}

@@ -27,7 +27,11 @@ func (t *task) release(ctx context.Context) (verdict, error) {
 	}
 	var spare subject
 	if h.Spare.ID != "" {
-		if spare, err = t.subject(h.Spare); err == nil {
+		// The step before may have run on a worker that has seen more of the pool.
+		if spare, err = t.subject(h.Spare); err == nil && spare.node == nil && !h.Abandoned && !t.vanished(spare) {
+			spare, err = t.freshSubject(ctx, h.Spare)
+		}
+		if err == nil {
 			err = t.adopt(ctx, spare)
 		}
 		if err != nil {

@@ -67,6 +67,12 @@ func (t *task) retire(ctx context.Context, m hold.Member, shrink bool) (verdict,
 			return t.awaitLock(m.Pool), err
 		}
 	}
+	// A claim that had no machine when the pool was read may have a Node by now.
+	if s.member.ProviderID == "" {
+		if s, err = t.freshSubject(ctx, m); err != nil || s.node != nil || !s.live {
+			return acted, err
+		}
+	}
 	return acted, t.end(ctx, s, shrink)
 }
 

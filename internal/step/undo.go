@@ -12,6 +12,7 @@ import (
 	"github.com/tidegate/tidegate/internal/mark"
 	"github.com/tidegate/tidegate/internal/plan"
 	"github.com/tidegate/tidegate/internal/pool"
+	"github.com/tidegate/tidegate/internal/status"
 )
 
 // Undo ends a revoked hold: it finishes a termination that was committed, and otherwise puts the
@@ -98,8 +99,8 @@ func (t *task) withdraw(ctx context.Context) (verdict, error) {
 		return verdict{}, err
 	}
 	if h.Order.Blind && t.sight.Pool(h.Spare.Pool).Size > h.Order.Size || h.Order.Token == "" {
-		if paired, err := t.pair(ctx); paired || err != nil {
-			return acted, err
+		if v, err := t.identify(ctx); !v.done || err != nil {
+			return v, err
 		}
 	}
 	if time.Now().Before(h.Calling) {
@@ -119,8 +120,13 @@ func (t *task) withdraw(ctx context.Context) (verdict, error) {
 			return verdict{}, err
 		}
 		// A size that is still raised means that the member is on its way, or the reading is old.
-		if t.polled = cmp.Or(t.polled, time.Now()); state.Size > h.Order.Size && !shows(state, t.polled) {
-			return pending, nil
+		if t.polled = cmp.Or(t.polled, time.Now()); state.Size > h.Order.Size {
+			if v, err := t.identify(ctx); !v.done || err != nil {
+				return v, err
+			}
+			if !shows(state, t.polled) {
+				return pending, nil
+			}
 		}
 	}
 	return acted, t.record(ctx, func() {
@@ -131,4 +137,20 @@ func (t *task) withdraw(ctx context.Context) (verdict, error) {
 		}
 		t.book.PoolChanged(t.h.Spare.Pool)
 	})
+}
+
+// identify claims the member that has filled a Blind order. It is done if the reading has none that could have.
+func (t *task) identify(ctx context.Context) (verdict, error) {
+	if paired, err := t.pair(ctx); paired || err != nil {
+		return acted, err
+	}
+	state := t.sight.Pool(t.h.Spare.Pool)
+	if undated := t.book.Undated(state, t.h); len(undated) > 0 {
+		return blocked(status.Blocker{
+			Reason: status.LaunchFailed, Node: t.h.Node, Objects: []string{"instance/" + undated[0].ID}, Wait: true,
+			Message:  undated[0].ID + " may be this node's replacement, and " + string(state.Ref) + " cannot tell yet when it was launched",
+			Remedies: []status.Remedy{status.Fix("wait until the cloud answers")},
+		}), nil
+	}
+	return done, nil
 }
