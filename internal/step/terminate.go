@@ -88,7 +88,7 @@ func (t *task) ended(ctx context.Context, m hold.Member, shrink bool) error {
 	if err != nil || s.live {
 		return err
 	}
-	ours := !t.h.Calling.IsZero() // An earlier attempt's reply was lost.
+	ours := !t.h.Calling.IsZero() || t.h.Terminated == m.ID // Another attempt has made the call.
 	if ours || m != t.h.Spare || !shrink || !t.refilled(s.state) {
 		return t.terminated(ctx, m)
 	}

@@ -145,7 +145,7 @@ func (t *task) identify(ctx context.Context) (verdict, error) {
 		return acted, err
 	}
 	state := t.sight.Pool(t.h.Spare.Pool)
-	if undated := t.book.Undated(state, t.h); len(undated) > 0 {
+	if undated := t.book.Undated(state, t.h); len(undated) > 0 && state.Unfilled == 0 {
 		return blocked(status.Blocker{
 			Reason: status.LaunchFailed, Node: t.h.Node, Objects: []string{"instance/" + undated[0].ID}, Wait: true,
 			Message:  undated[0].ID + " may be this node's replacement, and " + string(state.Ref) + " cannot tell yet when it was launched",
