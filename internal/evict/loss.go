@@ -22,8 +22,11 @@ func (r Rules) Loss(node string, pod *corev1.Pod) *status.Blocker {
 		}
 		return b
 	}
+	if metav1.GetControllerOfNoCopy(pod) != nil || r.Forced(pod) {
+		return nil
+	}
 	consent := "lose:" + string(pod.UID)
-	if metav1.GetControllerOf(pod) != nil || r.Forced(pod) || r.Rollout.Approved(consent) {
+	if r.Rollout.Approved(consent) {
 		return nil
 	}
 	return &status.Blocker{

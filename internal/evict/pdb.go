@@ -20,7 +20,10 @@ func PDBObject(pdb *policyv1.PodDisruptionBudget) string { return "poddisruption
 
 // PDB returns the budget that evicting the pod would draw on, or nil if it would draw on none.
 func (r Rules) PDB(pod *corev1.Pod) *policyv1.PodDisruptionBudget {
-	pdbs := r.consulted(pod)
+	return drawnOn(pod, r.consulted(pod))
+}
+
+func drawnOn(pod *corev1.Pod, pdbs []*policyv1.PodDisruptionBudget) *policyv1.PodDisruptionBudget {
 	if len(pdbs) != 1 || !snapshot.PodReady(pod) && freeWhenUnready(pdbs[0]) {
 		return nil
 	}
@@ -65,7 +68,7 @@ func (r Rules) wanted(pdb *policyv1.PodDisruptionBudget) int {
 	under := map[types.UID]int{}
 	owners := map[types.UID]*metav1.OwnerReference{}
 	for _, pod := range r.Cluster.PodsUnder(pdb) {
-		if owner := metav1.GetControllerOf(pod); owner != nil {
+		if owner := metav1.GetControllerOfNoCopy(pod); owner != nil {
 			under[owner.UID]++
 			owners[owner.UID] = owner
 		}
@@ -80,9 +83,9 @@ func (r Rules) wanted(pdb *policyv1.PodDisruptionBudget) int {
 }
 
 func (r Rules) pdbObstacle(pod *corev1.Pod) *status.Blocker {
-	handover := r.Handover(pod)
+	handover, pdbs := r.Handover(pod), r.consulted(pod)
 	// Other operators remove the pod themselves, but a former primary still has to be evicted.
-	if pdbs := r.consulted(pod); len(pdbs) > 1 && (!handover || postgres(pod)) {
+	if len(pdbs) > 1 && (!handover || postgres(pod)) {
 		b := &status.Blocker{Reason: status.PDBConflict, Objects: []string{PodObject(pod)}}
 		var names []string
 		for _, pdb := range pdbs {
@@ -92,7 +95,7 @@ func (r Rules) pdbObstacle(pod *corev1.Pod) *status.Blocker {
 		b.Remedies = []status.Remedy{status.Fix("change their selectors so that one remains")}
 		return b
 	}
-	pdb := r.PDB(pod)
+	pdb := drawnOn(pod, pdbs)
 	if handover || pdb == nil || pdb.Status.ExpectedPods == 0 || pdb.Status.DesiredHealthy < pdb.Status.ExpectedPods || r.Capacity(pdb) > 0 {
 		return nil
 	}

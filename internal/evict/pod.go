@@ -45,7 +45,7 @@ func stays(pod *corev1.Pod) bool {
 // Returned reports whether a pod that tolerates the drain has come to the node since the drain began.
 // Evicting it would only bring the next one.
 func Returned(node *corev1.Node, pod *corev1.Pod) bool {
-	if stays(pod) || !placement.ToleratesCordon(pod) || metav1.GetControllerOf(pod) == nil {
+	if stays(pod) || !placement.ToleratesCordon(pod) || metav1.GetControllerOfNoCopy(pod) == nil {
 		return false
 	}
 	h, held := mark.Held(node)
@@ -63,7 +63,7 @@ func Tied(c *snapshot.Cluster, pod *corev1.Pod, zone string) string {
 		}
 		return "its node affinity allows only " + zone
 	}
-	if metav1.GetControllerOf(pod) == nil {
+	if metav1.GetControllerOfNoCopy(pod) == nil {
 		return "nothing would recreate it"
 	}
 	return ""

@@ -34,37 +34,45 @@ type nodeRules struct {
 }
 
 func (s *Sim) classOf(pod *corev1.Pod, ties []volumeTie) *class {
-	selection := identify(&metav1.LabelSelector{MatchLabels: pod.Spec.NodeSelector}) + identify(requiredNodes(&pod.Spec))
-	toleration := ""
+	id := appendID(s.scratch[:0], &metav1.LabelSelector{MatchLabels: pod.Spec.NodeSelector})
+	id = appendID(id, requiredNodes(&pod.Spec))
+	selectionEnd := len(id)
 	for i := range pod.Spec.Tolerations {
-		toleration += identify(&pod.Spec.Tolerations[i])
+		id = appendID(id, &pod.Spec.Tolerations[i])
 	}
-	id := selection + toleration + "|"
+	tolerationEnd := len(id)
+	id = append(id, '|')
 	for _, tie := range ties {
-		id += tie.id()
+		id = append(id, tie.id()...)
 	}
-	c := s.classes[id]
+	s.scratch = id
+	c := s.classes[string(id)]
 	if c == nil {
 		if len(s.classes) >= maxClasses {
 			clear(s.classes)
 		}
+		key := string(id)
 		c = &class{nodeRules: newNodeRules(&pod.Spec), ties: ties}
-		c.selectionID, c.tolerationID = selection, toleration
-		s.classes[id] = c
+		c.selectionID, c.tolerationID = key[:selectionEnd], key[selectionEnd:tolerationEnd]
+		s.classes[key] = c
 	}
 	return c
 }
 
-// identify returns a string that is equal for equal API values, and safe to join to others.
-func identify[T any, P interface {
+// appendID adds bytes that are equal for equal API values, and safe to join to others.
+func appendID[T any, P interface {
 	*T
-	Marshal() ([]byte, error)
-}](value P) string {
+	Size() int
+	MarshalToSizedBuffer([]byte) (int, error)
+}](id []byte, value P) []byte {
 	if value == nil {
-		return "-"
+		return append(id, '-')
 	}
-	data, _ := value.Marshal() // generated code that sorts maps, and cannot fail for these types
-	return strconv.Itoa(len(data)) + ":" + string(data)
+	size := value.Size()
+	id = append(strconv.AppendInt(id, int64(size), 10), ':')
+	id = append(id, make([]byte, size)...)
+	_, _ = value.MarshalToSizedBuffer(id[len(id)-size:]) // generated code that sorts maps, and cannot fail for these types
+	return id
 }
 
 func requiredNodes(spec *corev1.PodSpec) *corev1.NodeSelector {

@@ -29,7 +29,8 @@ type Sim struct {
 	versions int
 
 	classes    map[string]*class
-	sizes      map[containers]snapshot.Resources
+	scratch    []byte // for the ID of a class
+	sizes      map[snapshot.Shape]snapshot.Resources
 	topologies map[string]*topology
 	tallies    tallies
 
@@ -58,7 +59,7 @@ func New(cluster *snapshot.Cluster) *Sim {
 		ring:       newRing(cluster.NodeCount()),
 		residents:  map[types.NamespacedName]*resident{},
 		classes:    map[string]*class{},
-		sizes:      map[containers]snapshot.Resources{},
+		sizes:      map[snapshot.Shape]snapshot.Resources{},
 		topologies: map[string]*topology{},
 		tallies:    newTallies(),
 	}
@@ -74,6 +75,9 @@ func (s *Sim) Rollback(to Checkpoint) {
 	}
 	s.journal = slices.Delete(s.journal, int(to), len(s.journal))
 }
+
+// Keep voids every checkpoint, which frees what a long simulation has kept for a Rollback.
+func (s *Sim) Keep() { s.journal = slices.Delete(s.journal, 0, len(s.journal)) }
 
 // PodsOn returns the pods that occupy a node in the simulation, sorted. Their spec.nodeName may be out of date.
 func (s *Sim) PodsOn(node string) []*corev1.Pod {

@@ -123,7 +123,7 @@ func classOfClaim(cluster *snapshot.Cluster, claim *corev1.PersistentVolumeClaim
 
 func (t *volumeTie) id() string {
 	if t.selector != nil {
-		return identify(t.selector)
+		return string(appendID(nil, t.selector))
 	}
 	return fmt.Sprint(t.label[0], t.values)
 }

@@ -97,6 +97,7 @@ func (f *Facts) Build(job Job) (*Plan, error) {
 		} else {
 			b.record(a)
 		}
+		b.sim.Keep()
 	}
 	for _, node := range stuck {
 		b.record(b.play(node)) // The others' going may have made room.

@@ -24,6 +24,7 @@ type Cluster struct {
 	podsByOwner multimap[types.UID, *corev1.Pod]
 	podsByLabel multimap[label, *corev1.Pod]
 	requested   map[string]Resources
+	held        lastHeld
 	priorities  map[int32]int
 	repulsions  map[string]*Repulsion
 	repelling   SelectorIndex[*Repulsion]

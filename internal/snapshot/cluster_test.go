@@ -91,6 +91,50 @@ func checkAgainstScan(t *testing.T, cluster *snapshot.Cluster) {
 	}
 }
 
+func TestReplicasThatShareContainersCountWhatEachHolds(t *testing.T) {
+	model := st.New().Pod("model", "n1", st.Requests("cpu=1"))
+	cluster, total := snapshot.New(), int64(0)
+	for i, step := range []struct {
+		change   func(*corev1.Pod)
+		milliCPU int64
+	}{
+		{func(*corev1.Pod) {}, 1000},
+		{func(p *corev1.Pod) { p.Spec.Overhead = st.Quantities("cpu=250m") }, 1250},
+		{func(p *corev1.Pod) { p.Spec.Resources = &corev1.ResourceRequirements{Requests: st.Quantities("cpu=3")} }, 3000},
+		{func(p *corev1.Pod) {
+			p.Status.ContainerStatuses = []corev1.ContainerStatus{{
+				Name: p.Spec.Containers[0].Name, Resources: &corev1.ResourceRequirements{Requests: st.Quantities("cpu=2")},
+			}}
+		}, 2000},
+		{func(*corev1.Pod) {}, 1000},
+		{func(p *corev1.Pod) {
+			p.Spec.InitContainers = []corev1.Container{{Resources: corev1.ResourceRequirements{Requests: st.Quantities("cpu=4")}}}
+		}, 4000},
+		{func(p *corev1.Pod) { p.Spec.Containers = nil }, 0},
+	} {
+		pod := *model
+		pod.Name = fmt.Sprint("replica-", i)
+		step.change(&pod)
+		cluster.Put(&pod)
+		total += step.milliCPU
+		require.Equal(t, snapshot.Resources{MilliCPU: total, Pods: int64(i + 1)}, cluster.Requested("n1"), pod.Name)
+	}
+}
+
+func TestASelectorForAllNamespacesIsFoundBesideThoseForOne(t *testing.T) {
+	index, web := snapshot.NewSelectorIndex[string](), labels.Set{"app": "web"}
+	for _, namespace := range []string{"", "one", "two"} {
+		index.Add(namespace+"/web", namespace, web.AsSelector())
+		index.Add(namespace+"/any", namespace, labels.Everything())
+	}
+	assert.ElementsMatch(t, []string{"/web", "/any", "one/web", "one/any"}, index.Matching("one", web))
+	assert.ElementsMatch(t, []string{"/web", "/any"}, index.Matching("", web))
+	for _, item := range []string{"/web", "one/any", "never added"} {
+		index.Remove(item)
+	}
+	assert.ElementsMatch(t, []string{"/any", "one/web"}, index.Matching("one", web))
+}
+
 func TestAnEmptySelectorProtectsEveryPodAndANilOneNone(t *testing.T) {
 	b := st.New()
 	pod := b.Pod("p", "n1")

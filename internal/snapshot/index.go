@@ -72,42 +72,54 @@ func narrowest(namespace string, selector labels.Selector, load func(label) int)
 
 // SelectorIndex finds the selectors that match a set of labels without trying them all.
 type SelectorIndex[T comparable] struct {
-	entries  map[T]selectorEntry
-	byAnchor multimap[label, T] // a selector that demands no value is under its namespace alone
+	entries  map[T]*selectorEntry[T]
+	byAnchor multimap[label, *selectorEntry[T]] // a selector that demands no value is under its namespace alone
 	// keys counts the anchors of each label key. They are few, where a pod has many labels.
-	keys map[string]int
+	keys map[string]scopes
 }
 
-type selectorEntry struct {
+type selectorEntry[T comparable] struct {
+	item     T
 	selector labels.Selector
 	anchors  []label
 }
 
+// scopes counts the anchors that are for one namespace, and those for all.
+type scopes struct{ one, all int }
+
 // NewSelectorIndex returns an empty index.
 func NewSelectorIndex[T comparable]() SelectorIndex[T] {
-	return SelectorIndex[T]{entries: map[T]selectorEntry{}, byAnchor: multimap[label, T]{}, keys: map[string]int{}}
+	return SelectorIndex[T]{entries: map[T]*selectorEntry[T]{}, byAnchor: multimap[label, *selectorEntry[T]]{}, keys: map[string]scopes{}}
 }
 
-// Add files an item under a selector for one namespace, or for all if that is "".
+// Add files an item, which must not be in the index, under a selector for one namespace, or for all if that is "".
 func (x SelectorIndex[T]) Add(item T, namespace string, selector labels.Selector) {
 	anchors := narrowest(namespace, selector, func(l label) int { return x.byAnchor[l].len() })
 	if anchors == nil {
 		anchors = []label{{namespace: namespace}}
 	}
-	x.entries[item] = selectorEntry{selector, anchors}
-	for _, anchor := range anchors {
-		x.byAnchor.set(anchor, item, true)
-		x.keys[anchor.key]++
-	}
+	x.entries[item] = &selectorEntry[T]{item, selector, anchors}
+	x.file(x.entries[item], 1)
 }
 
 // Remove takes an item out.
 func (x SelectorIndex[T]) Remove(item T) {
-	for _, anchor := range x.entries[item].anchors {
-		x.byAnchor.set(anchor, item, false)
-		swap(x.keys, anchor.key, x.keys[anchor.key]-1, x.keys[anchor.key] > 1)
+	if entry, existed := swap(x.entries, item, nil, false); existed {
+		x.file(entry, -1)
 	}
-	delete(x.entries, item)
+}
+
+func (x SelectorIndex[T]) file(entry *selectorEntry[T], sign int) {
+	for _, anchor := range entry.anchors {
+		x.byAnchor.set(anchor, entry, sign > 0)
+		count := x.keys[anchor.key]
+		if anchor.namespace == "" {
+			count.all += sign
+		} else {
+			count.one += sign
+		}
+		swap(x.keys, anchor.key, count, count != scopes{})
+	}
 }
 
 // Matching returns the items whose selector matches, in no particular order.
@@ -116,22 +128,25 @@ func (x SelectorIndex[T]) Matching(namespace string, set labels.Set) []T {
 		return nil
 	}
 	var found []T
-	try := func(key, value string) {
-		for _, scope := range slices.Compact([]string{namespace, ""}) {
-			for item := range x.byAnchor[label{scope, key, value}].all() {
-				if x.entries[item].selector.Matches(set) {
-					found = append(found, item)
-				}
+	collect := func(anchor label) {
+		for entry := range x.byAnchor[anchor].all {
+			if entry.selector.Matches(set) {
+				found = append(found, entry.item)
 			}
 		}
 	}
-	if x.keys[""] > 0 {
-		try("", "")
-	}
-	for key, value := range set {
-		if x.keys[key] > 0 {
-			try(key, value)
+	try := func(key, value string) {
+		count := x.keys[key]
+		if count.one > 0 && namespace != "" {
+			collect(label{namespace, key, value})
 		}
+		if count.all > 0 {
+			collect(label{"", key, value})
+		}
+	}
+	try("", "")
+	for key, value := range set {
+		try(key, value)
 	}
 	return found
 }

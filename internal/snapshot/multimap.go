@@ -1,10 +1,6 @@
 package snapshot
 
-import (
-	"iter"
-	"maps"
-	"slices"
-)
+import "slices"
 
 // fewValues is the most that one key keeps in a slice.
 const fewValues = 64
@@ -40,10 +36,16 @@ func (m multimap[K, V]) set(key K, value V, present bool) {
 
 func (s valueSet[V]) len() int { return len(s.few) + len(s.many) }
 
-// all yields the values in no particular order.
-func (s valueSet[V]) all() iter.Seq[V] {
-	if s.many != nil {
-		return maps.Keys(s.many)
+// all yields the values in no particular order. A function that returned an iterator would make each loop allocate.
+func (s valueSet[V]) all(yield func(V) bool) {
+	for _, v := range s.few {
+		if !yield(v) {
+			return
+		}
 	}
-	return slices.Values(s.few)
+	for v := range s.many {
+		if !yield(v) {
+			return
+		}
+	}
 }

@@ -18,7 +18,7 @@ func TestAMultimapIsASetAtEverySize(t *testing.T) {
 			value, present := random.IntN(size), random.IntN(20*size) >= i
 			m.set("key", value, present)
 			swap(want, value, true, present)
-			require.Equal(t, slices.Sorted(maps.Keys(want)), slices.Sorted(m["key"].all()))
+			require.Equal(t, slices.Sorted(maps.Keys(want)), slices.Sorted(m["key"].all))
 			require.Len(t, want, m["key"].len())
 		}
 		for value := range size {

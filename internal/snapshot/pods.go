@@ -42,7 +42,7 @@ func (c *Cluster) indexPod(pod *corev1.Pod, present bool) {
 	if present {
 		sign = 1
 	}
-	total := c.requested[node].Plus(Held(pod), sign)
+	total := c.requested[node].Plus(c.held.of(pod), sign)
 	swap(c.requested, node, total, total.Pods > 0)
 	priority := scheduling.PodPriority(pod)
 	count := c.priorities[priority] + sign
@@ -58,12 +58,12 @@ func (c *Cluster) PodsOn(node string) []*corev1.Pod {
 	if node == "" {
 		return nil
 	}
-	return sorted(c.podsByNode[node].all())
+	return sorted(c.podsByNode[node].all)
 }
 
 // PodsOf returns the pods whose controller has that UID.
 func (c *Cluster) PodsOf(owner types.UID) []*corev1.Pod {
-	return sorted(c.podsByOwner[owner].all())
+	return sorted(c.podsByOwner[owner].all)
 }
 
 // PodsIn returns the pods of a namespace.
@@ -73,7 +73,7 @@ func (c *Cluster) PodsIn(namespace string) []*corev1.Pod {
 
 // Unscheduled returns the pods that have no node and have not finished.
 func (c *Cluster) Unscheduled() []*corev1.Pod {
-	return slices.DeleteFunc(sorted(c.podsByNode[""].all()), Finished)
+	return slices.DeleteFunc(sorted(c.podsByNode[""].all), Finished)
 }
 
 // PodNamespaces yields the namespaces that have a pod, in no particular order.
@@ -91,7 +91,7 @@ func (c *Cluster) PodsMatching(namespace string, selector labels.Selector) iter.
 			sources = append(sources, maps.Values(c.pods[namespace]))
 		}
 		for _, anchor := range anchors {
-			sources = append(sources, c.podsByLabel[anchor].all())
+			sources = append(sources, c.podsByLabel[anchor].all)
 		}
 		for _, source := range sources {
 			for pod := range source {

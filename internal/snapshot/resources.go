@@ -38,8 +38,49 @@ func Requests(pod *corev1.Pod) Resources { return podResources(pod, resource.Pod
 
 // Held returns what a pod takes on its node. That is its Requests, except while it is resized in place.
 func Held(pod *corev1.Pod) Resources {
-	resizing := len(pod.Status.ContainerStatuses)+len(pod.Status.InitContainerStatuses) > 0
-	return podResources(pod, resource.PodResourcesOptions{UseStatusResources: resizing})
+	return podResources(pod, resource.PodResourcesOptions{UseStatusResources: MayResize(pod)})
+}
+
+// MayResize reports whether Held can differ from Requests. Trim leaves few pods a container status.
+func MayResize(pod *corev1.Pod) bool {
+	return len(pod.Status.ContainerStatuses)+len(pod.Status.InitContainerStatuses) > 0
+}
+
+// Shape stands for the memory of a pod's containers, which replicas have in common after Share.
+type Shape struct {
+	main, init       *corev1.Container
+	numMain, numInit int
+}
+
+// ShapeOf returns a pod's shape, and whether that alone settles its Requests.
+func ShapeOf(pod *corev1.Pod) (shape Shape, settles bool) {
+	spec := &pod.Spec
+	return Shape{first(spec.Containers), first(spec.InitContainers), len(spec.Containers), len(spec.InitContainers)},
+		spec.Overhead == nil && spec.Resources == nil
+}
+
+func first(list []corev1.Container) *corev1.Container {
+	if len(list) == 0 {
+		return nil
+	}
+	return &list[0]
+}
+
+// lastHeld remembers one shape's size. That serves most of a list, where replicas follow each other.
+type lastHeld struct {
+	shape Shape
+	size  Resources
+}
+
+func (l *lastHeld) of(pod *corev1.Pod) Resources {
+	shape, settles := ShapeOf(pod)
+	if !settles || MayResize(pod) {
+		return Held(pod)
+	}
+	if l.size.Pods == 0 || l.shape != shape {
+		l.shape, l.size = shape, Requests(pod)
+	}
+	return l.size
 }
 
 // Allocatable returns what a node offers to pods.

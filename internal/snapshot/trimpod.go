@@ -147,7 +147,7 @@ func shareText(own *string, other string) {
 // Sibling returns some pod that has the same controller, for Share.
 func (c *Cluster) Sibling(pod *corev1.Pod) *corev1.Pod {
 	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil {
-		for sibling := range c.podsByOwner[owner.UID].all() {
+		for sibling := range c.podsByOwner[owner.UID].all {
 			return sibling
 		}
 	}

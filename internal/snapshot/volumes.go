@@ -67,7 +67,7 @@ func (c *Cluster) setVolume(volume *corev1.PersistentVolume, present bool) {
 
 // VolumesNaming returns the volumes whose node affinity asks for this value, under any key but a zone's or a region's.
 func (c *Cluster) VolumesNaming(host string) []*corev1.PersistentVolume {
-	return sorted(c.volumesByHost[host].all())
+	return sorted(c.volumesByHost[host].all)
 }
 
 func (c *Cluster) indexHosts(volume *corev1.PersistentVolume, present bool) {
@@ -93,7 +93,7 @@ func (c *Cluster) StorageClasses() []*storagev1.StorageClass { return sorted(map
 
 // AttachmentsOn returns a node's VolumeAttachments.
 func (c *Cluster) AttachmentsOn(node string) []*storagev1.VolumeAttachment {
-	return sorted(c.attachmentsByNode[node].all())
+	return sorted(c.attachmentsByNode[node].all)
 }
 
 func (c *Cluster) setAttachment(attachment *storagev1.VolumeAttachment, present bool) {
