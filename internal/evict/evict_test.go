@@ -1,6 +1,7 @@
 package evict_test
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
@@ -9,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/tidegate/tidegate/internal/evict"
 	"github.com/tidegate/tidegate/internal/hold"
@@ -189,4 +191,23 @@ func TestLocalDataNeedsOneConsentWhetherOrNotItsPodRuns(t *testing.T) {
 
 	r.Rollout.Consents = []string{consent}
 	assert.Nil(t, r.IdleData(node))
+}
+
+func TestDeficitsAreThoseOfWorkloadsWithAPodOnANode(t *testing.T) {
+	b := snaptest.New()
+	b.Node("n", "a")
+	b.Deployment("healthy", []string{"n", "n"})
+	b.Deployment("unplaced", []string{"", "gone"}, snaptest.Unready)
+	b.DaemonSet("daemon", []string{"n"}, snaptest.Unready)
+	ailing := b.Deployment("ailing", []string{"n", "n", "n"})
+	snaptest.Edit(b, ailing[0], snaptest.Unready)
+	b.Cluster.Delete(ailing[1])
+	assert.Equal(t, map[types.UID]int{metav1.GetControllerOf(ailing[0]).UID: 2}, evict.Deficits(b.Cluster))
+
+	for i := range 600 {
+		b.Deployment(fmt.Sprint("down-", i), []string{"n"}, snaptest.Unready)
+	}
+	capped := evict.Deficits(b.Cluster)
+	assert.Len(t, capped, 500)
+	assert.Equal(t, capped, evict.Deficits(b.Cluster), "a plan and its rollout excuse the same ones")
 }

@@ -85,19 +85,21 @@ func (w Workload) Ordered(c *snapshot.Cluster) bool {
 // Deficits returns how many ready pods each unhealthy workload lacks, for hold.Rollout.
 func Deficits(c *snapshot.Cluster) map[types.UID]int {
 	deficits := map[types.UID]int{}
-	seen := map[types.UID]bool{}
-	for _, node := range c.Nodes() {
-		for _, pod := range c.PodsOn(node.Name) {
-			owner := metav1.GetControllerOfNoCopy(pod)
-			if owner == nil || seen[owner.UID] || snapshot.DaemonPod(pod) {
-				continue
-			}
-			seen[owner.UID] = true
-			desired, _ := c.Replicas(owner)
-			if lack := desired - countServing(c.PodsOf(owner.UID)); lack > 0 && len(deficits) < maxDeficits {
-				deficits[owner.UID] = lack
+	for uid := range c.Controllers() {
+		lack, _ := c.Replicas(&metav1.OwnerReference{UID: uid})
+		placed := false
+		for pod := range c.Controlled(uid) {
+			placed = placed || !snapshot.DaemonPod(pod) && c.Node(pod.Spec.NodeName) != nil
+			if Serves(pod) {
+				lack--
 			}
 		}
+		if placed && lack > 0 {
+			deficits[uid] = lack
+		}
+	}
+	for _, uid := range slices.Sorted(maps.Keys(deficits))[min(len(deficits), maxDeficits):] {
+		delete(deficits, uid)
 	}
 	return deficits
 }

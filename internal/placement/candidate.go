@@ -31,7 +31,9 @@ type candidate struct {
 
 func (s *Sim) newCandidate(pod *corev1.Pod) *candidate {
 	c := &candidate{sim: s, pod: pod, requests: s.Requests(pod), ports: hostPorts(pod)}
-	c.extended = slices.Sorted(maps.Keys(c.requests.Other))
+	if len(c.requests.Other) > 0 {
+		c.extended = slices.Sorted(maps.Keys(c.requests.Other))
+	}
 	ties, unsure := volumeTies(s.cluster, pod)
 	c.class, c.unknown = s.classOf(pod, ties), cmp.Or(beyondUs(pod), unsure)
 	c.prepareAffinity()
