@@ -125,6 +125,12 @@ func (b *Board) surgePromised(r *hold.Rollout, u *unit) bool {
 	})
 }
 
+// ShutOut reports whether maxZones keeps the rollout out of a node's zone for now.
+func (b *Board) ShutOut(r *hold.Rollout, node string) bool {
+	u := b.byName[node]
+	return u != nil && zoneDenial(r, u) != nil
+}
+
 func zoneDenial(r *hold.Rollout, u *unit) *Denial {
 	limit := r.Spec.Budget.MaxZones
 	if limit == 0 {

@@ -161,17 +161,22 @@ func (ad *admitter) fill(targets []*corev1.Node, room int) {
 	ad.board = budget.NewBoard(ad.Facts.Facts)
 	before := len(r.Holds)
 	var slow []*assessment
-	for _, node := range ad.order(targets) {
+	shutOut := false
+	for _, node := range ad.order(r, targets) {
 		if len(r.Holds)-before >= room {
 			ad.waiting = true
 			break
 		}
-		if a := ad.judge(node); a != nil && ad.newTrial(r).slow(a) {
+		// A node that only waits for its zone's turn says nothing about the budget of those behind it.
+		if ad.board.ShutOut(r, node.Name) && !ad.board.Disrupted(node.Name) {
+			shutOut = true
+		} else if a := ad.judge(node); a != nil && ad.newTrial(r).slow(a) {
 			slow = append(slow, a)
 		} else if a != nil {
 			ad.try(a)
 		}
 	}
+	ad.waiting = ad.waiting || shutOut
 	for _, a := range slow {
 		if !ad.waiting && len(r.Holds)-before < room {
 			ad.try(a)
@@ -207,9 +212,15 @@ func (ad *admitter) report() {
 	}
 }
 
-// order puts disrupted nodes first, as they cost nothing more, and then takes the zones in turn.
-func (f *Facts) order(targets []*corev1.Node) []*corev1.Node {
+// order puts disrupted nodes first, as they cost nothing more, and then takes the zones in turn. A hold
+// in flight is a turn taken, or slots that free one by one would all go to the first zone.
+func (f *Facts) order(r *hold.Rollout, targets []*corev1.Node) []*corev1.Node {
 	rounds, turns := make([][]*corev1.Node, 1), map[string]int{}
+	for _, h := range r.Holds {
+		if !h.Inert() {
+			turns[h.Zone]++
+		}
+	}
 	for _, node := range targets {
 		turn := 0
 		if budget.Trouble(node, f.memberOf(node).Phase) == "" {
@@ -217,7 +228,7 @@ func (f *Facts) order(targets []*corev1.Node) []*corev1.Node {
 			turn = turns[zone] + 1
 			turns[zone] = turn
 		}
-		if turn == len(rounds) {
+		for turn >= len(rounds) {
 			rounds = append(rounds, nil)
 		}
 		rounds[turn] = append(rounds[turn], node)

@@ -23,6 +23,18 @@ func TestAdmissionTakesDeadNodesFirstAndThenTheZonesInTurn(t *testing.T) {
 	assert.Empty(t, admission.Blockers, "a budget that the rollout's own work fills is no pause")
 }
 
+func TestASlotThatFreesGoesToTheZoneWithTheFewestNodesInFlight(t *testing.T) {
+	s := newScene(t, 9)
+	r := s.open("r", replaceSpec("budget: {maxDisrupted: 3}"))
+	s.facts().Admit(r)
+	s.leave("n2")
+	r.Release(r.Holds[2], s.now)
+
+	s.facts().Admit(r)
+
+	assert.Equal(t, []string{"n0", "n1", "n5"}, heldNodes(r))
+}
+
 func TestReplacementsBootEarlyOnlyAsFarAsMaxSurgeExceedsMaxDisrupted(t *testing.T) {
 	for _, tt := range []struct {
 		budget, policy string

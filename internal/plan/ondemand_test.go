@@ -23,6 +23,17 @@ func TestNoNodeCountsOnRoomInAReplacementOfUnknownSize(t *testing.T) {
 	}
 }
 
+func TestMaxZonesLetsTheOpenZoneBootEarly(t *testing.T) {
+	s := newScene(t, 4)
+	s.pool.OnDemand = true
+	s.Deployment("web", []string{"n0", "n1", "n2", "n3"}, snaptest.Requests("cpu=100m"))
+	r := s.open("r", replaceSpec("budget: {maxDisrupted: 1, maxSurge: 2, maxZones: 1}"))
+
+	s.facts().Admit(r)
+
+	assert.Equal(t, []string{"n0", "n3"}, heldNodes(r))
+}
+
 func TestAKarpenterNodeIsUsableOnlyOnceInitialized(t *testing.T) {
 	s := newScene(t, 0)
 	starting := s.Node("starting", "a", snaptest.NodeLabels("karpenter.sh/nodepool=web"))

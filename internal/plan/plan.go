@@ -87,7 +87,7 @@ func (f *Facts) Build(job Job) (*Plan, error) {
 	b := &builder{trial: preview.newTrial(r), zoneCounts: map[string]*Zone{}, seen: map[string]bool{}}
 	b.Plan = Plan{Spec: job.Spec, Nodes: []Node{}, Zones: []Zone{}, Downtime: []Remark{}, Blockers: []status.Pause{}, Warnings: []Remark{}, Unknown: []Remark{}}
 	b.start(targets)
-	targets = b.order(targets)
+	targets = b.order(r, targets)
 	b.block(b.overShrinking(targets))
 
 	var stuck []*corev1.Node
