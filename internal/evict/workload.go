@@ -98,6 +98,7 @@ func Deficits(c *snapshot.Cluster) map[types.UID]int {
 			deficits[uid] = lack
 		}
 	}
+	// Sorted, so that the same cluster always keeps the same ones.
 	for _, uid := range slices.Sorted(maps.Keys(deficits))[min(len(deficits), maxDeficits):] {
 		delete(deficits, uid)
 	}

@@ -76,7 +76,7 @@ func (s *Sim) Rollback(to Checkpoint) {
 	s.journal = slices.Delete(s.journal, int(to), len(s.journal))
 }
 
-// Keep voids every checkpoint, which frees what a long simulation has kept for a Rollback.
+// Keep makes the changes so far final, which frees their journal. No earlier checkpoint may be used after it.
 func (s *Sim) Keep() { s.journal = slices.Delete(s.journal, 0, len(s.journal)) }
 
 // PodsOn returns the pods that occupy a node in the simulation, sorted. Their spec.nodeName may be out of date.

@@ -69,7 +69,7 @@ func (c *Cluster) PodsOf(owner types.UID) []*corev1.Pod {
 // Controllers yields the UID of each controller that has a pod, in no particular order.
 func (c *Cluster) Controllers() iter.Seq[types.UID] { return maps.Keys(c.podsByOwner) }
 
-// Controlled yields PodsOf in no particular order, which spares a look at their names.
+// Controlled yields PodsOf in no particular order, without the cost of sorting.
 func (c *Cluster) Controlled(owner types.UID) iter.Seq[*corev1.Pod] { return c.podsByOwner[owner].all }
 
 // PodsIn returns the pods of a namespace.

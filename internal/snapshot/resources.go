@@ -46,7 +46,7 @@ func MayResize(pod *corev1.Pod) bool {
 	return len(pod.Status.ContainerStatuses)+len(pod.Status.InitContainerStatuses) > 0
 }
 
-// Shape stands for the memory of a pod's containers, which replicas have in common after Share.
+// Shape identifies a pod's lists of containers by their addresses, which replicas have in common after Share.
 type Shape struct {
 	main, init       *corev1.Container
 	numMain, numInit int
@@ -69,7 +69,7 @@ func first(list []corev1.Container) *corev1.Container {
 // lastHeld remembers one shape's size. That serves most of a list, where replicas follow each other.
 type lastHeld struct {
 	shape Shape
-	size  Resources
+	size  Resources // Zero until one is remembered, as every pod counts 1 in Pods.
 }
 
 func (l *lastHeld) of(pod *corev1.Pod) Resources {
