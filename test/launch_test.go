@@ -255,19 +255,29 @@ func TestADeadTargetTakesTheSurgeFromAnIdleSpare(t *testing.T) {
 }
 
 func TestAnAbortFindsItsSpareThoughEC2CouldNotSayWhichInstanceIsNew(t *testing.T) {
-	c := newCluster(t, labtest.Options{Groups: group(3, func(g *cloud.Group) { g.LaunchConfiguration = "web-1" })})
-	old := c.NodeNames()
-	require.NoError(t, c.Cloud.Inject(cloud.Throttled, "DescribeInstances", cloud.Always))
-	r := c.replace("select: All\npauseAfter: 1s\nbudget: {maxDisrupted: 1}")
-	c.WaitNodes(4)
+	for name, added := range map[string]int{"alone": 0, "beside an autoscaler's unfilled place": 1} {
+		t.Run(name, func(t *testing.T) {
+			c := newCluster(t, labtest.Options{Groups: group(3, func(g *cloud.Group) { g.LaunchConfiguration = "web-1" })})
+			old := c.NodeNames()
+			require.NoError(t, c.Cloud.Inject(cloud.Throttled, "DescribeInstances", cloud.Always))
+			r := c.replace("select: All\npauseAfter: 1s\nbudget: {maxDisrupted: 1}")
+			c.WaitNodes(4)
+			for _, zone := range []string{lab.ZoneA, lab.ZoneB, lab.ZoneC} {
+				c.Cloud.SetNoCapacity(zone, true)
+			}
+			raise := func(g *cloud.Group) { g.Size += added }
+			c.Referee.Expect("web", raise)
+			require.NoError(t, c.Cloud.Update("web", raise))
 
-	r.send(status.SignalAbort, "")
-	r.until("the undo waits", func(s status.Status) bool {
-		return strings.Contains(pauseOf(s, status.LaunchFailed).Message, "cannot tell yet when it was launched")
-	})
-	c.Heal()
+			r.send(status.SignalAbort, "")
+			r.until("the undo waits", func(s status.Status) bool {
+				return strings.Contains(pauseOf(s, status.LaunchFailed).Message, "cannot tell yet when it was launched")
+			})
+			c.Heal()
 
-	r.ends(status.Aborted)
-	c.requireSize(3)
-	assert.Equal(t, old, c.NodeNames())
+			r.ends(status.Aborted)
+			c.requireSize(3 + added)
+			assert.Subset(t, c.NodeNames(), old)
+		})
+	}
 }

@@ -95,7 +95,7 @@ func (t *task) ended(ctx context.Context, m hold.Member, shrink bool) error {
 	// The pool has ended our spare and kept the size that we raised. So its substitute is the spare
 	// now, and if none comes in time the size is withdrawn.
 	return t.record(ctx, func() {
-		if h, now := t.h, time.Now().UTC(); h.Spare == m {
+		if h, now := t.h, time.Now().UTC(); h.Spare == m && h.Calling.IsZero() && h.Terminated != m.ID {
 			h.Spare.ID, h.Calling = "", now.Add(callLease)
 			h.Order = &pool.Order{Zone: h.SpareZone, Blind: true, Size: s.state.Size - 1, Placed: now}
 		}

@@ -99,7 +99,7 @@ func (t *task) withdraw(ctx context.Context) (verdict, error) {
 		return verdict{}, err
 	}
 	if h.Order.Blind && t.sight.Pool(h.Spare.Pool).Size > h.Order.Size || h.Order.Token == "" {
-		if v, err := t.identify(ctx); !v.done || err != nil {
+		if v, err := t.identify(ctx, *h.Order); !v.done || err != nil {
 			return v, err
 		}
 	}
@@ -121,7 +121,7 @@ func (t *task) withdraw(ctx context.Context) (verdict, error) {
 		}
 		// A size that is still raised means that the member is on its way, or the reading is old.
 		if t.polled = cmp.Or(t.polled, time.Now()); state.Size > h.Order.Size {
-			if v, err := t.identify(ctx); !v.done || err != nil {
+			if v, err := t.identify(ctx, *h.Order); !v.done || err != nil {
 				return v, err
 			}
 			if !shows(state, t.polled) {
@@ -140,12 +140,14 @@ func (t *task) withdraw(ctx context.Context) (verdict, error) {
 }
 
 // identify claims the member that has filled a Blind order. It is done if the reading has none that could have.
-func (t *task) identify(ctx context.Context) (verdict, error) {
+func (t *task) identify(ctx context.Context, order pool.Order) (verdict, error) {
 	if paired, err := t.pair(ctx); paired || err != nil {
 		return acted, err
 	}
 	state := t.sight.Pool(t.h.Spare.Pool)
-	if undated := t.book.Undated(state, t.h); len(undated) > 0 && state.Unfilled == 0 {
+	// Others may have raised the size too, so one unfilled place does not show that ours is.
+	mayBeFilled := state.Unfilled == 0 || state.Unfilled < state.Size-order.Size
+	if undated := t.book.Undated(state, t.h); len(undated) > 0 && mayBeFilled {
 		return blocked(status.Blocker{
 			Reason: status.LaunchFailed, Node: t.h.Node, Objects: []string{"instance/" + undated[0].ID}, Wait: true,
 			Message:  undated[0].ID + " may be this node's replacement, and " + string(state.Ref) + " cannot tell yet when it was launched",
