@@ -44,8 +44,9 @@ func TestABadImageTouchesNoOldNodeAndPausesAfterMaxFailures(t *testing.T) {
 			p := r.paused(status.TooManyFailures)
 			assert.Contains(t, p.Message, trouble)
 			assert.False(t, p.AutoResume)
+			// The rollout can learn of the failures before its nodes report that their undoing has begun.
+			c.Eventually(func(t *assert.CollectT) { assert.Len(t, c.Cloud.Instances(), 3, "the failed instances are removed") })
 			c.WaitNodes(3)
-			assert.Len(t, c.Cloud.Instances(), 3, "the failed instances are removed")
 			assert.ElementsMatch(t, old, c.NodeNames())
 			assert.Zero(t, c.Report().Evictions)
 			assert.Zero(t, cordons())
