@@ -28,6 +28,8 @@ const rolloutID = "bench"
 type cluster struct {
 	*labtest.Lab
 	t *trial
+	// oneZone gives its rollout maxZones: 1.
+	oneZone bool
 
 	nodes corelisters.NodeLister
 	pods  corelisters.PodLister
@@ -68,7 +70,11 @@ func serving(pod *corev1.Pod) bool { return pod.DeletionTimestamp == nil && kube
 // start has tidegate replace nodes under a budget, to which the referee holds it. more adds to the spec.
 func (c *cluster) start(pool string, disrupted, surge int, more string) {
 	c.Referee.Limit(referee.Limits{MaxDisrupted: disrupted, MaxSurge: surge})
-	spec := fmt.Sprintf("kind: ReplaceNodes\npools: [%s]\nbudget: {maxDisrupted: %d, maxSurge: %d}\n%s", pool, disrupted, surge, more)
+	limits := fmt.Sprintf("maxDisrupted: %d, maxSurge: %d", disrupted, surge)
+	if c.oneZone {
+		limits += ", maxZones: 1"
+	}
+	spec := fmt.Sprintf("kind: ReplaceNodes\npools: [%s]\nbudget: {%s}\n%s", pool, limits, more)
 	c.Pipe(spec, "tidegate", "start", "-f", "-", "--id", rolloutID, "--yes").OK()
 }
 

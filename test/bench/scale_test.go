@@ -31,9 +31,10 @@ func (c cost) String() string {
 }
 
 // atScale replaces a group under the default budget of a tenth, with the headroom case's pods on each node.
-func atScale(nodes, limit int) *series[cost] {
+func atScale(nodes, limit int, oneZone bool) *series[cost] {
 	return &series[cost]{name: fmt.Sprint(nodes, " nodes"), limit: limit, run: func(t *trial) cost {
 		c := newCluster(t, labtest.Options{Nodes: nodes, Boot: boot, PodReady: podReady, OwnTemporal: true, Patience: time.Hour})
+		c.oneZone = oneZone
 		apps := nodes * deployments / poolSize
 		c.Deploy(headroom.objects(apps)...)
 		c.Drift()
@@ -67,7 +68,7 @@ func (c *cluster) workerRequests() float64 {
 }
 
 func BenchmarkScale(b *testing.B) {
-	small, large := atScale(100, 0), atScale(*largePool, 1)
+	small, large := atScale(100, 0, false), atScale(*largePool, 1, false)
 	measure(b, 1, small, large)
 	for _, figure := range []struct {
 		name, unit   string
@@ -91,4 +92,12 @@ func BenchmarkScale(b *testing.B) {
 			report("Scale: "+figure.name+" grows by", large.median(figure.of)/small.median(figure.of), "x", figure.growth)
 		}
 	}
+}
+
+// BenchmarkOneZone shows how many second moves maxZones saves in a large cluster.
+func BenchmarkOneZone(b *testing.B) {
+	s := atScale(*largePool, 1, true)
+	measure(b, 1, s)
+	report("OneZone, "+s.name+": time", s.median(func(c cost) float64 { return c.seconds }), "s", noTarget)
+	report("OneZone, "+s.name+": evictions a pod", s.median(func(c cost) float64 { return c.evictionsAPod }), "", noTarget)
 }
