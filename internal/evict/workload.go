@@ -85,16 +85,9 @@ func (w Workload) Ordered(c *snapshot.Cluster) bool {
 // Deficits returns how many ready pods each unhealthy workload lacks, for hold.Rollout.
 func Deficits(c *snapshot.Cluster) map[types.UID]int {
 	deficits := map[types.UID]int{}
+	placed := func(pod *corev1.Pod) bool { return !snapshot.DaemonPod(pod) && c.Node(pod.Spec.NodeName) != nil }
 	for uid := range c.Controllers() {
-		lack, _ := c.Replicas(&metav1.OwnerReference{UID: uid})
-		placed := false
-		for pod := range c.Controlled(uid) {
-			placed = placed || !snapshot.DaemonPod(pod) && c.Node(pod.Spec.NodeName) != nil
-			if Serves(pod) {
-				lack--
-			}
-		}
-		if placed && lack > 0 {
+		if lack := lacking(c, uid); lack > 0 && slices.ContainsFunc(c.PodsOf(uid), placed) {
 			deficits[uid] = lack
 		}
 	}
@@ -110,8 +103,7 @@ func Deficits(c *snapshot.Cluster) map[types.UID]int {
 func Recovered(c *snapshot.Cluster, deficits map[types.UID]int) map[types.UID]int {
 	left := map[types.UID]int{}
 	for uid, was := range deficits {
-		desired, _ := c.Replicas(&metav1.OwnerReference{UID: uid})
-		if lack := min(was, desired-countServing(c.PodsOf(uid))); lack > 0 {
+		if lack := min(was, lacking(c, uid)); lack > 0 {
 			left[uid] = lack
 		}
 	}
@@ -119,6 +111,17 @@ func Recovered(c *snapshot.Cluster, deficits map[types.UID]int) map[types.UID]in
 		return deficits // Nil must stay nil, or the ledger would seem to have changed.
 	}
 	return left
+}
+
+// lacking returns a controller's replicas less its ready pods.
+func lacking(c *snapshot.Cluster, uid types.UID) int {
+	lack, _ := c.Replicas(&metav1.OwnerReference{UID: uid})
+	for pod := range c.Controlled(uid) {
+		if Serves(pod) {
+			lack--
+		}
+	}
+	return lack
 }
 
 // Expected returns how many ready pods the rollout expects of a workload. After a person's consent

@@ -88,14 +88,15 @@ func (t *task) ended(ctx context.Context, m hold.Member, shrink bool) error {
 	if err != nil || s.live {
 		return err
 	}
-	ours := !t.h.Calling.IsZero() || t.h.Terminated == m.ID // Another attempt has made the call.
-	if ours || m != t.h.Spare || !shrink || !t.refilled(s.state) {
+	// A call on record means that another attempt of ours has ended it.
+	lostSpare := func(h *hold.Hold) bool { return h.Spare == m && h.Calling.IsZero() && h.Terminated != m.ID }
+	if !lostSpare(t.h) || !shrink || !t.refilled(s.state) {
 		return t.terminated(ctx, m)
 	}
 	// The pool has ended our spare and kept the size that we raised. So its substitute is the spare
 	// now, and if none comes in time the size is withdrawn.
 	return t.record(ctx, func() {
-		if h, now := t.h, time.Now().UTC(); h.Spare == m && h.Calling.IsZero() && h.Terminated != m.ID {
+		if h, now := t.h, time.Now().UTC(); lostSpare(h) {
 			h.Spare.ID, h.Calling = "", now.Add(callLease)
 			h.Order = &pool.Order{Zone: h.SpareZone, Blind: true, Size: s.state.Size - 1, Placed: now}
 		}
