@@ -118,6 +118,7 @@ func details(s status.Status, node bool) string {
 	if s.Phase == status.Fenced || len(s.Pauses) > 0 {
 		b.WriteString("\n\n*To send a signal: More Actions, Send a Signal, Custom. Type its name, and paste any JSON as its Data.*")
 	}
+	section(&b, "Warnings", s.Warnings, prose)
 	section(&b, "In flight", s.Nodes, func(n status.Node) string { return text.Code(n.Name) + ": " + string(n.Step) })
 	section(&b, "Staying in the zone", s.Staying, func(p status.Staying) string { return text.Code(p.Pod) + ": " + prose(p.Reason) })
 	section(&b, "Signals", s.Signals[max(0, len(s.Signals)-maxDetailed):], func(r status.SignalRecord) string {

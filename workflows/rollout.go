@@ -2,6 +2,7 @@ package workflows
 
 import (
 	"errors"
+	"slices"
 	"time"
 
 	"go.temporal.io/sdk/converter"
@@ -38,6 +39,8 @@ type rolloutState struct {
 	Memo    step.Memo             `json:"memo"`
 	Pauses  pauses                `json:"pauses"`
 	Signals []status.SignalRecord `json:"signals,omitempty"`
+
+	Warnings []string `json:"warnings,omitempty"`
 }
 
 // rollout is what the workflows of all four kinds share: opening and closing, signals and status.
@@ -133,12 +136,22 @@ func (r *rollout) close() error {
 	r.Drained = true
 	for {
 		result, err := execute(r.ctx, r.Spec.Cluster, call.Close, "Remove the marks and put settings back", step.Request{Rollout: r.Key, Memo: r.memo()})
+		r.warn(result.Warnings)
 		// What kept a rollout from opening must not keep it from ending. Recovery takes any remains.
 		if err != nil || result.Done || !r.Opened {
 			return err
 		}
 		if err := r.note(result); err != nil {
 			return err
+		}
+	}
+}
+
+// warn adds the warnings that the status does not have yet.
+func (r *rollout) warn(warnings []string) {
+	for _, warning := range warnings {
+		if !slices.Contains(r.Warnings, warning) && len(r.Warnings) < maxListed {
+			r.Warnings = append(r.Warnings, warning)
 		}
 	}
 }

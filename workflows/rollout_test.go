@@ -116,3 +116,17 @@ func TestACancelThatArrivesAsARunEndsIsCarriedIntoTheNext(t *testing.T) {
 	require.NoError(t, converter.GetDefaultDataConverter().FromPayloads(continued.Input, &struct{}{}, &carried))
 	assert.True(t, carried.Abort)
 }
+
+func TestTheResultKeepsEachWarningOfTheCloseStepOnce(t *testing.T) {
+	env, state := openRollout(func() step.Admitted { return step.Admitted{Result: finished.Result, Queue: &step.Queue{}} })
+	env.OnActivity(call.Close.Name, mock.Anything, mock.Anything).Return(step.Result{Warnings: []string{"first", "second"}}, nil).Once()
+	env.OnActivity(call.Close.Name, mock.Anything, mock.Anything).Return(step.Result{Done: true, Warnings: []string{"second", "third"}}, nil).Once()
+
+	env.ExecuteWorkflow(string(spec.ReplaceNodes), struct{}{}, state)
+
+	var result status.Status
+	require.NoError(t, env.GetWorkflowResult(&result))
+	assert.Equal(t, status.Completed, result.Phase)
+	assert.Equal(t, []string{"first", "second", "third"}, result.Warnings)
+	assert.Contains(t, details(result, false), "### Warnings\n\n- first\n- second\n- third")
+}

@@ -29,7 +29,7 @@ func (r *rollout) overview() status.Status {
 		Progress: status.Progress{Total: tally.Total, Done: tally.Done, Active: len(r.Nodes) + r.Queue.Members, Skipped: tally.Skipped, Failed: tally.Failed},
 		Pauses:   public(open[:min(len(open), maxListed)]), MorePauses: max(0, len(open)-maxListed) + r.Pauses.More,
 		Nodes: []status.Node{}, Signals: append([]status.SignalRecord{}, r.Signals...),
-		Staying: r.Queue.Staying, MoreStaying: r.Queue.MoreStaying,
+		Staying: r.Queue.Staying, MoreStaying: r.Queue.MoreStaying, Warnings: r.Warnings,
 	}
 	if r.Spec != nil {
 		s.Cluster = r.Spec.Cluster

@@ -40,6 +40,11 @@ func Changes(before, after status.Status, now time.Time) Page {
 			p.remedies(after.ID, pause.Remedies)
 		}
 	}
+	for _, warning := range after.Warnings {
+		if !slices.Contains(before.Warnings, warning) {
+			event("warning: %s", warning)
+		}
+	}
 	if after.Phase == status.Fenced && before.Phase != status.Fenced {
 		p.remedies(after.ID, []status.Remedy{{Text: "end the evacuation", Signal: status.SignalRestore}})
 	}

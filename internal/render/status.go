@@ -29,6 +29,7 @@ func (s Screen) Status(st status.Status, now time.Time) Page {
 			p.add(0, plain, "To end the evacuation:")
 			p.command(4, Command("restore", []string{st.ID}))
 		}
+		p.warnings(st.Warnings, d)
 		p.inFlight(st, now, d)
 
 		var staying Page
@@ -101,6 +102,19 @@ func pauseTitle(pause status.Pause, now time.Time) string {
 		title += ", waits for a person"
 	}
 	return title
+}
+
+func (p *Page) warnings(warnings []string, d detail) {
+	if len(warnings) == 0 {
+		return
+	}
+	p.gap()
+	p.add(0, notice, "Warnings (%d)", len(warnings))
+	shown := first(warnings, d.remarks)
+	for _, warning := range shown {
+		p.add(2, plain, "%s", text.Clip(warning, d.message))
+	}
+	p.more(2, len(warnings)-len(shown))
 }
 
 func (p *Page) inFlight(st status.Status, now time.Time, d detail) {

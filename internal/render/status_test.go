@@ -81,3 +81,13 @@ evacuate-c  EvacuateZone  Fenced  0/0    0s   -
 `, Screen{Width: 90}.Text(List(rollouts, now)))
 	assert.Contains(t, Screen{}.Text(List(rollouts, now)), rollouts[0].Pauses[0].Message)
 }
+
+func TestWarningsShowInTheStatusAndOnceInTheLog(t *testing.T) {
+	before := status.Status{ID: "web", Kind: "ReplaceNodes", Phase: status.Completed}
+	after := before
+	after.Warnings = []string{"2 nodes have drifted"}
+
+	assert.Equal(t, "web: Completed (ReplaceNodes)\n\nWarnings (1)\n  2 nodes have drifted\n", Screen{}.Text(Screen{}.Status(after, now)))
+	assert.Equal(t, "2026-01-05T09:00:00Z warning: 2 nodes have drifted\n", Screen{}.Text(Changes(before, after, now)))
+	assert.Empty(t, Changes(after, after, now))
+}

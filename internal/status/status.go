@@ -43,6 +43,8 @@ type Status struct {
 	// Staying lists pods that an evacuation leaves in the zone, and MoreStaying counts the rest.
 	Staying     []Staying `json:"staying,omitempty"`
 	MoreStaying int       `json:"moreStaying,omitempty"`
+	// Warnings say what an ending rollout leaves for a person to look at. They do not change its phase.
+	Warnings []string `json:"warnings,omitempty"`
 }
 
 // Staying is a pod that cannot leave a zone.

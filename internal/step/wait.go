@@ -61,6 +61,9 @@ type Result struct {
 	// More counts the blockers that were left out.
 	More int  `json:"more,omitempty"`
 	Memo Memo `json:"memo"`
+	// Warnings go into the rollout's status and result. Only Close sets them. They are kept from each of
+	// its results, so one need not be repeated.
+	Warnings []string `json:"warnings,omitempty"`
 }
 
 // verdict is the outcome of one try.
