@@ -1,10 +1,12 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/tidegate/tidegate/internal/lab"
 	"github.com/tidegate/tidegate/internal/lab/cloud"
@@ -29,6 +31,8 @@ var faults = []fault{
 		inZones(func(l *lab.Lab, zone string) { l.Cloud.SetOutage(zone, true) })},
 	{"zonal-shift", "ZONE", "AWS shifts away from the zone, and its nodes are cordoned and tainted",
 		inZones(func(l *lab.Lab, zone string) { l.Cloud.SetShifts(cloud.Shift{Zone: zone}) })},
+	{"managed-group", "", "the group becomes an EKS managed node group, which EKS changes in a zonal shift", manageGroup},
+	{"stale-autoscaler", "[AGE]", "every AGE (10s), an autoscaler writes the desired capacity that it read AGE before", startStaleAutoscaler},
 	{"unreachable", "NODE", "the node goes silent while its instance runs",
 		onNode(func(l *lab.Lab, i cloud.Instance) error { l.SetUnreachable(lab.NodeName(i), true); return nil })},
 	{"stopped", "NODE", "the node's instance is switched off for good",
@@ -96,6 +100,18 @@ func spoil(image string) func(*lab.Lab, string) error {
 		l.SpoilLaunches(image)
 		return nil
 	}
+}
+
+func manageGroup(l *lab.Lab, _ string) error {
+	return l.Cloud.Update(lab.DefaultGroup, func(g *cloud.Group) { g.Nodegroup = "ACTIVE" })
+}
+
+func startStaleAutoscaler(l *lab.Lab, argument string) error {
+	age, err := time.ParseDuration(cmp.Or(argument, "10s"))
+	if err != nil || age <= 0 {
+		return fmt.Errorf("%q is not an age, such as 10s", argument)
+	}
+	return l.Cloud.StartStaleAutoscaler(lab.DefaultGroup, age)
 }
 
 func loseReply(l *lab.Lab, action string) error {

@@ -15,7 +15,8 @@ import (
 )
 
 // Version is the newest format that this build reads, and the one that it writes.
-const Version = 1
+// Format 2 only adds fields to format 1. Its number keeps a worker that would drop them from writing.
+const Version = 2
 
 // ErrNewer means that a later release wrote the ledger.
 var ErrNewer = errors.New("written by a newer tidegate")
@@ -74,6 +75,7 @@ func Decode(data []byte) (*Book, error) {
 			return nil, errors.New("it has an empty entry")
 		}
 	}
+	b.Version = Version
 	return &b, nil
 }
 

@@ -3,6 +3,7 @@ package hold_test
 import (
 	"encoding/json"
 	"os"
+	"strings"
 	"testing"
 	"time"
 
@@ -19,13 +20,18 @@ func stored(t testing.TB) []byte {
 	return data
 }
 
+// upgraded is the stored ledger of format 1 as it is written back.
+func upgraded(t testing.TB) string {
+	return strings.Replace(string(stored(t)), `"version": 1`, `"version": 2`, 1)
+}
+
 // The fixture is what clusters have stored. It is never edited: a new format gets a new file.
 func TestAStoredLedgerOpensWhole(t *testing.T) {
 	book, err := hold.Decode(stored(t))
 	require.NoError(t, err)
 	again, err := json.Marshal(book.Clone())
 	require.NoError(t, err)
-	assert.JSONEq(t, string(stored(t)), string(again))
+	assert.JSONEq(t, upgraded(t), string(again))
 }
 
 func TestALedgerThatCannotBeTrustedIsRefused(t *testing.T) {
@@ -34,7 +40,7 @@ func TestALedgerThatCannotBeTrustedIsRefused(t *testing.T) {
 		require.Error(t, err, text)
 		assert.NotErrorIs(t, err, hold.ErrNewer)
 	}
-	_, err := hold.Decode([]byte(`{"version": 2, "rollouts": "of another shape"}`))
+	_, err := hold.Decode([]byte(`{"version": 3, "rollouts": "of another shape"}`))
 	assert.ErrorIs(t, err, hold.ErrNewer)
 }
 
@@ -56,7 +62,7 @@ func TestChangingACloneLeavesTheOriginalAlone(t *testing.T) {
 
 	after, err := json.Marshal(book)
 	require.NoError(t, err)
-	assert.JSONEq(t, string(stored(t)), string(after))
+	assert.JSONEq(t, upgraded(t), string(after))
 }
 
 func TestEachNewMemberAnswersOneHoldOnly(t *testing.T) {

@@ -65,6 +65,7 @@ type groupXML struct {
 	WarmPoolConfiguration                                      *warmPoolXML
 	Operator                                                   *operatorXML
 	Status                                                     string `xml:",omitempty"`
+	NewInstancesProtectedFromScaleIn                           bool
 	CapacityRebalance                                          bool
 	MaxInstanceLifetime                                        int          `xml:",omitempty"`
 	Instances                                                  []memberXML  `xml:"Instances>member"`
@@ -95,7 +96,8 @@ func (c *Cloud) groupXML(g *group, withInstances bool) groupXML {
 		AutoScalingGroupARN:  fmt.Sprintf("arn:aws:autoscaling:%s:%s:autoScalingGroup:%s:autoScalingGroupName/%s", Region, account, requestID, s.Name),
 		HealthCheckType:      "EC2", DefaultCooldown: 300, CreatedTime: g.created.UTC().Truncate(time.Millisecond),
 		MinSize: s.Min, MaxSize: s.Max, DesiredCapacity: s.Size, AvailabilityZones: s.Zones,
-		CapacityRebalance: s.CapacityRebalance, MaxInstanceLifetime: int(s.MaxInstanceLifetime.Seconds()),
+		NewInstancesProtectedFromScaleIn: s.ProtectNew,
+		CapacityRebalance:                s.CapacityRebalance, MaxInstanceLifetime: int(s.MaxInstanceLifetime.Seconds()),
 	}
 	switch {
 	case s.LaunchConfiguration != "":
@@ -157,7 +159,7 @@ func (c *Cloud) membersXML(g *group) []memberXML {
 		if i, ok := member.past.at(c.horizon()); ok && i.State != Terminated {
 			members = append(members, memberXML{
 				ID: i.ID, InstanceType: i.InstanceType, AvailabilityZone: i.Zone, HealthStatus: "Healthy",
-				LifecycleState: lifecycleStates[i.State], WeightedCapacity: i.Weight,
+				LifecycleState: lifecycleStates[i.State], WeightedCapacity: i.Weight, ProtectedFromScaleIn: i.Protected,
 				LaunchConfigurationName: i.LaunchConfiguration, LaunchTemplate: c.templateXML(i.Template, strconv.Itoa(i.Version)),
 			})
 		}

@@ -136,6 +136,9 @@ func (c *Cloud) updateGroup(in params) (reply, error) {
 	}
 	return struct{}{}, c.edit(g, func(s *Group) {
 		s.Min, s.Max, s.Size = low, high, size
+		if in.Has("NewInstancesProtectedFromScaleIn") {
+			s.ProtectNew = in.Get("NewInstancesProtectedFromScaleIn") == "true"
+		}
 		if t != nil {
 			s.Template, s.Version = t.name, in.Get("LaunchTemplate.Version")
 			s.LaunchConfiguration, s.Overrides, s.SpotPercent = "", nil, 0

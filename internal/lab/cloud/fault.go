@@ -39,10 +39,12 @@ type injection struct {
 type faults struct {
 	injected           map[string]injection
 	noCapacity, outage map[string]bool
+	// autoscalers are by group.
+	autoscalers map[string]*staleAutoscaler
 }
 
 func noFaults() faults {
-	return faults{injected: map[string]injection{}, noCapacity: map[string]bool{}, outage: map[string]bool{}}
+	return faults{injected: map[string]injection{}, noCapacity: map[string]bool{}, outage: map[string]bool{}, autoscalers: map[string]*staleAutoscaler{}}
 }
 
 // Inject makes the next calls of an action, such as LaunchInstances, go wrong. It replaces the action's
@@ -85,7 +87,7 @@ func (c *Cloud) ExpireTokens() {
 	c.change(func() { clear(c.tokens) })
 }
 
-// Heal ends every injected fault, shortage, outage and shift.
+// Heal ends every injected fault, shortage, outage, shift and stale autoscaler.
 func (c *Cloud) Heal() {
 	c.change(func() { c.faults, c.shifts, c.dirty = noFaults(), nil, true })
 }
@@ -119,6 +121,8 @@ type Call struct {
 	// Error is the code that was answered, or "".
 	Error string
 	Fault Fault
+	// SetsSize says that the request named a desired capacity.
+	SetsSize bool
 }
 
 const maxCalls = 100_000

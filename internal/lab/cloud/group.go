@@ -37,6 +37,8 @@ type Group struct {
 	// RefuseLaunchInstances makes that call refuse the group for a reason that no describe shows.
 	RefuseLaunchInstances bool
 
+	// ProtectNew protects each instance from scale-in as it is launched.
+	ProtectNew bool
 	// TerminationHook holds ending instances in TerminatingWait for as long as it is set.
 	TerminationHook     bool
 	CapacityRebalance   bool
@@ -88,6 +90,8 @@ type group struct {
 	// resized is the cause that the next activity will cite.
 	resized              string
 	retryAt, unevenSince time.Time
+	// shiftedFrom are the zones that EKS has taken out of a managed group for a zonal shift.
+	shiftedFrom []string
 }
 
 // AddGroup creates a group with its instances already Running, spread evenly and visible at once.

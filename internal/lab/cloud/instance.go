@@ -48,6 +48,10 @@ type Instance struct {
 	Weight int
 	// Token is the client token of the LaunchInstances call that made it, if one did.
 	Token string
+	// Protected keeps a lowered desired capacity from ending it. It stops nothing else, not even AZRebalance.
+	Protected bool
+	// ProtectedByOwner says that SetProtected, and not a caller of the API, last asked for that.
+	ProtectedByOwner bool
 
 	// warmed is how long it had run in a warm pool when it was launched into the group.
 	warmed time.Duration
@@ -210,6 +214,7 @@ func (c *Cloud) newInstance(g *group, zone string) *instance {
 	blueprint, _ := c.blueprint(g.Group, override) // validate has tried every override.
 	i := &instance{Instance: blueprint}
 	i.ID, i.Zone, i.Launched = fmt.Sprintf("i-%017x", c.nextSerial()), zone, c.now.Truncate(time.Millisecond)
+	i.Protected = g.ProtectNew
 	c.instances[i.ID] = i
 	g.members = append(g.members, i)
 	return i

@@ -16,6 +16,8 @@ const (
 func (c *Cloud) step() {
 	for _, g := range c.groups {
 		c.age(g)
+		c.followShifts(g)
+		c.writeStaleSize(g)
 		c.refill(g)
 		c.scaleIn(g)
 		c.rebalance(g)
@@ -60,11 +62,11 @@ func (c *Cloud) launchAnywhere(g *group) bool {
 	return false
 }
 
-// scaleIn takes the oldest instance of the fullest zone, which is seldom the one that a caller added.
+// scaleIn takes the oldest unprotected instance of the fullest zone, which is seldom the one that a caller added.
 func (c *Cloud) scaleIn(g *group) {
 	for !g.suspended("Terminate") && g.filled() > g.Size {
-		victim := g.victim()
-		if g.filled()-victim.units() < g.Size {
+		victim := g.victim(func(i *instance) bool { return !i.Protected })
+		if victim == nil || g.filled()-victim.units() < g.Size {
 			return
 		}
 		c.terminate(g, victim, ByScaleIn, false)
@@ -72,7 +74,7 @@ func (c *Cloud) scaleIn(g *group) {
 }
 
 func (c *Cloud) rebalance(g *group) {
-	count, emptiest, victim := g.countByZone(), g.zonesByCount()[0], g.victim()
+	count, emptiest, victim := g.countByZone(), g.zonesByCount()[0], g.victim(func(*instance) bool { return true })
 	if victim == nil || count[victim.Zone]-count[emptiest] <= 1 || slices.ContainsFunc([]string{"AZRebalance", "Launch", "Terminate"}, g.suspended) {
 		g.unevenSince = time.Time{}
 		return
@@ -115,10 +117,10 @@ func (g *group) zonesByCount() []string {
 	return slices.SortedStableFunc(slices.Values(g.Zones), func(a, b string) int { return cmp.Compare(count[a], count[b]) })
 }
 
-func (g *group) victim() (victim *instance) {
+func (g *group) victim(eligible func(*instance) bool) (victim *instance) {
 	count, most := g.countByZone(), 0
 	for _, i := range g.members {
-		if i.State.counts() && count[i.Zone] > most {
+		if i.State.counts() && eligible(i) && count[i.Zone] > most {
 			victim, most = i, count[i.Zone]
 		}
 	}

@@ -26,6 +26,7 @@ var operations = map[string]operation{
 	"TerminateInstanceInAutoScalingGroup": {autoScaling, (*Cloud).terminateMember},
 	"SetDesiredCapacity":                  {autoScaling, (*Cloud).updateGroup},
 	"UpdateAutoScalingGroup":              {autoScaling, (*Cloud).updateGroup},
+	"SetInstanceProtection":               {autoScaling, (*Cloud).setInstanceProtection},
 	"SuspendProcesses":                    {autoScaling, (*Cloud).suspendProcesses},
 	"ResumeProcesses":                     {autoScaling, (*Cloud).resumeProcesses},
 	"CreateOrUpdateTags":                  {autoScaling, (*Cloud).createTags},
@@ -56,7 +57,7 @@ func (c *Cloud) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 	var out reply
 	var failure *apiError
-	call := Call{Action: action}
+	call := Call{Action: action, SetsSize: in.Has("DesiredCapacity")}
 	c.change(func() {
 		call.At, call.Fault = c.now, c.faults.take(action)
 		if failure = op.service.errorFor(call.Fault, action); failure == nil {

@@ -49,6 +49,37 @@ func (c *Cloud) SetShifts(shifts ...Shift) {
 func (c *Cloud) Shifted(zone string) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	return c.shifted(zone)
+}
+
+// followShifts does what EKS does to a managed group. In a shift it suspends AZRebalance and takes the
+// zone out. Afterwards it puts the zone back and resumes AZRebalance, whoever else had suspended it.
+func (c *Cloud) followShifts(g *group) {
+	if g.Nodegroup == "" {
+		return
+	}
+	var open, shifted []string
+	for _, zone := range slices.Sorted(slices.Values(slices.Concat(g.Zones, g.shiftedFrom))) {
+		if c.shifted(zone) {
+			shifted = append(shifted, zone)
+		} else {
+			open = append(open, zone)
+		}
+	}
+	if len(open) == 0 || slices.Equal(shifted, g.shiftedFrom) {
+		return
+	}
+	s := g.clone()
+	s.Zones = open
+	s.Suspended = slices.DeleteFunc(s.Suspended, func(process string) bool { return process == "AZRebalance" })
+	if len(shifted) > 0 {
+		s.Suspended = append(s.Suspended, "AZRebalance")
+	}
+	g.shiftedFrom = shifted
+	c.store(g, s)
+}
+
+func (c *Cloud) shifted(zone string) bool {
 	return slices.ContainsFunc(c.shifts, func(s Shift) bool {
 		return s.Zone == zone && !s.NotApplied && (s.Kind == Autoshift || time.Now().Before(s.Expires))
 	})

@@ -151,7 +151,7 @@ func (r *Referee) launched(i *instance, event cloud.Event) {
 // launch in some groups. Launches that fill no vacancy are then the caller's.
 func (r *Referee) callersResize() bool {
 	calls := slices.Concat(r.config.Cloud.Calls("SetDesiredCapacity"), r.config.Cloud.Calls("UpdateAutoScalingGroup"))
-	return slices.ContainsFunc(calls, func(call cloud.Call) bool { return call.Error == "" })
+	return slices.ContainsFunc(calls, func(call cloud.Call) bool { return call.SetsSize && call.Error == "" })
 }
 
 func (r *Referee) terminated(i *instance, event cloud.Event) {

@@ -47,11 +47,41 @@ func (r *Referee) Leftovers(ctx context.Context) ([]string, error) {
 	}
 	for name, was := range r.baseline {
 		if now, ok := r.config.Cloud.Group(name); ok {
+			if r.mustStaySuspended(now) && !slices.Contains(was.Suspended, "AZRebalance") {
+				now.Suspended = slices.DeleteFunc(now.Suspended, func(process string) bool { return process == "AZRebalance" })
+			}
 			found = append(found, changes(was, now)...)
+			found = append(found, r.leftProtected(was)...)
 		}
 	}
 	slices.Sort(found)
 	return found, nil
+}
+
+// mustStaySuspended reports whether AZRebalance would act on a group, or a zonal shift is under way.
+func (r *Referee) mustStaySuspended(g cloud.Group) bool {
+	count := map[string]int{}
+	for _, zone := range g.Zones {
+		count[zone] = 0
+	}
+	for _, i := range r.config.Cloud.Instances() {
+		if i.Group == g.Name && !ending(i.State) {
+			count[i.Zone]++
+		}
+	}
+	counts := slices.Collect(maps.Values(count))
+	return slices.Max(counts)-slices.Min(counts) > 1 || slices.ContainsFunc(slices.Collect(maps.Keys(count)), r.config.Cloud.Shifted)
+}
+
+// leftProtected lists the instances whose protection from scale-in the group's owner did not ask for.
+func (r *Referee) leftProtected(was cloud.Group) []string {
+	var found []string
+	for _, i := range r.config.Cloud.Instances() {
+		if i.Group == was.Name && i.Protected && !i.ProtectedByOwner && !was.ProtectNew && !ending(i.State) {
+			found = append(found, fmt.Sprintf("instance %s is still protected from scale-in", i.ID))
+		}
+	}
+	return found
 }
 
 func marks(n *corev1.Node) []string {
@@ -75,6 +105,9 @@ func changes(was, now cloud.Group) []string {
 	var found []string
 	if now.Min != was.Min || now.Max != was.Max {
 		found = append(found, fmt.Sprintf("group %s has sizes %d to %d, and had %d to %d", now.Name, now.Min, now.Max, was.Min, was.Max))
+	}
+	if now.ProtectNew != was.ProtectNew {
+		found = append(found, fmt.Sprintf("group %s protects new instances from scale-in: %t, and had %t", now.Name, now.ProtectNew, was.ProtectNew))
 	}
 	if now.Size > was.Size {
 		found = append(found, fmt.Sprintf("group %s has a desired capacity of %d, and had %d", now.Name, now.Size, was.Size))
