@@ -102,8 +102,12 @@ func sortError(ctx context.Context, err error) error {
 	return err
 }
 
-// prepare decodes a spec. The result is in the history, so a later default never changes a rollout.
-func (r registry) prepare(_ context.Context, raw call.RawSpec) (spec.Spec, error) {
+// prepare checks the rollout's ID and decodes its spec.
+// The result is in the history, so a later default never changes a rollout.
+func (r registry) prepare(ctx context.Context, raw call.RawSpec) (spec.Spec, error) {
+	if err := call.CheckIDLength(activity.GetInfo(ctx).WorkflowExecution.ID); err != nil {
+		return spec.Spec{}, observe.BadSpec(err)
+	}
 	s, err := spec.Decode([]byte(raw.Text), raw.Kind)
 	if err == nil && s.Cluster != "" && s.Cluster != r.cluster {
 		err = fmt.Errorf("cluster: the spec is for %s, and this task queue serves %s", s.Cluster, r.cluster)

@@ -9,6 +9,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/tidegate/tidegate/internal/call"
 	"github.com/tidegate/tidegate/internal/input"
 	"github.com/tidegate/tidegate/internal/spec"
 )
@@ -43,10 +44,9 @@ func defaultID(s spec.Spec) string {
 
 // checkID refuses an ID that could not be read off a screen and typed again.
 func checkID(id string) error {
-	const longest = 200
 	unprintable := !utf8.ValidString(id) || strings.ContainsFunc(id, func(r rune) bool { return !unicode.IsPrint(r) })
-	if id == "" || len(id) > longest || unprintable || id != strings.TrimSpace(id) {
-		return fmt.Errorf("--id: %s is not an ID, which has 1 to %d bytes of printable text and no space at either end", input.Quote(id), longest)
+	if id == "" || len(id) > call.MaxIDLength || unprintable || id != strings.TrimSpace(id) {
+		return fmt.Errorf("--id: %s is not an ID, which has 1 to %d bytes of printable text and no space at either end", input.Quote(id), call.MaxIDLength)
 	}
 	return nil
 }

@@ -56,6 +56,7 @@ func (r *rollout) admitAll() error {
 			return err
 		}
 		r.Drained = admitted.Done
+		r.warn(admitted.Warnings)
 		if err := r.note(admitted.Result); err != nil || r.Drained {
 			return err
 		}

@@ -30,8 +30,12 @@ type Account struct {
 	foreign int
 	// slots counts the holds that have one, and rescues those without one on nodes already disrupted.
 	slots, rescues int
-	holds          map[*hold.Rollout]int
+	// shares are each rollout's part of the counts.
+	shares map[*hold.Rollout]share
 }
+
+// share is what one rollout uses of a budget.
+type share struct{ holds, slots, surge int }
 
 // Holder is a node that counts as disrupted, and why.
 type Holder struct {
@@ -51,7 +55,7 @@ func (a *Account) surgeRoom() bool {
 }
 
 func (a *Account) count(units []*unit) *Account {
-	a.holds, a.Holders = map[*hold.Rollout]int{}, []Holder{}
+	a.shares, a.Holders = map[*hold.Rollout]share{}, []Holder{}
 	for _, u := range units {
 		if a.covers(u) {
 			a.add(u)
@@ -64,6 +68,10 @@ func (a *Account) count(units []*unit) *Account {
 }
 
 func (a *Account) add(u *unit) {
+	if u.overtaken {
+		a.addHold(u)
+		return
+	}
 	a.Size++
 	if u.disrupted() {
 		holder := Holder{Node: u.name, Cause: u.trouble}
@@ -78,15 +86,25 @@ func (a *Account) add(u *unit) {
 		}
 		return
 	}
-	a.holds[u.rollout]++
+	a.addHold(u)
+}
+
+func (a *Account) addHold(u *unit) {
+	own := a.shares[u.rollout]
 	if u.hold.Surges() {
 		a.Surge++
+		own.surge++
+	}
+	if !u.stalled {
+		own.holds++
 	}
 	if u.hold.HasSlot() {
 		a.slots++
-	} else if u.disrupted() {
+		own.slots++
+	} else if u.disrupted() && !u.stalled {
 		a.rescues++
 	}
+	a.shares[u.rollout] = own
 }
 
 func ownAccount(r *hold.Rollout) *Account {

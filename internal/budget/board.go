@@ -1,6 +1,7 @@
 package budget
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/tidegate/tidegate/internal/hold"
@@ -10,21 +11,30 @@ import (
 
 // Board answers who may start, from one set of facts.
 type Board struct {
-	facts    Facts
-	units    []*unit
-	byName   map[string]*unit
-	accounts map[*hold.Rollout][]*Account
+	facts  Facts
+	units  []*unit
+	byName map[string]*unit
+	// overtaken has the units that byName does not, because their node's name is the evacuation's.
+	overtaken map[*hold.Hold]*unit
+	accounts  map[*hold.Rollout][]*Account
 }
 
 // NewBoard counts the cluster.
 func NewBoard(f Facts) *Board {
 	b := &Board{facts: f, units: census(f), accounts: map[*hold.Rollout][]*Account{}}
 	b.byName = make(map[string]*unit, len(b.units))
+	b.overtaken = map[*hold.Hold]*unit{}
 	for _, u := range b.units {
-		b.byName[u.name] = u
+		if u.overtaken {
+			b.overtaken[u.hold] = u
+		} else {
+			b.byName[u.name] = u
+		}
 	}
 	return b
 }
+
+func (b *Board) unitOf(h *hold.Hold) *unit { return cmp.Or(b.overtaken[h], b.byName[h.Node]) }
 
 // Account returns the arithmetic of one of the policy's budgets, whether or not it is active.
 func (b *Board) Account(budget policy.Budget) *Account { return policyAccount(budget).count(b.units) }
@@ -37,6 +47,10 @@ func (b *Board) Accounts(r *hold.Rollout) []*Account {
 	units := b.units
 	if len(b.facts.Impaired) > 0 && b.facts.Policy.Zones.OnImpaired == policy.PauseAffected && r.Spec.Kind != spec.EvacuateZone {
 		units = slices.DeleteFunc(slices.Clone(units), func(u *unit) bool { return b.facts.Impaired[u.zone()] != "" })
+	}
+	if drainsZone(r) {
+		// Those holds wait for the zone to open, so the evacuation must not wait for them.
+		units = slices.DeleteFunc(slices.Clone(units), func(u *unit) bool { return u.overtaken })
 	}
 	accounts := []*Account{ownAccount(r).count(units)}
 	for _, budget := range b.facts.Policy.Budgets {
@@ -80,6 +94,9 @@ func (b *Board) Reserve(r *hold.Rollout, req Request) *Denial {
 	if d := zoneDenial(r, u); d != nil {
 		return d
 	}
+	if b.urgent(r, u) {
+		return b.reserveUrgent(r, u, req.Surge)
+	}
 	accounts := b.Accounts(r)
 	lead := 0
 	if surge, _ := accounts[0].SurgeLimit(); req.Surge && req.Early {
@@ -111,7 +128,7 @@ func (a *Account) admits(r *hold.Rollout, u *unit, lead int) bool {
 		return a.slots+a.rescues < a.Limit
 	}
 	room := a.Limit - a.foreign
-	return room > 0 && a.holds[r] < room+lead
+	return room > 0 && a.shares[r].holds < room+lead
 }
 
 // surgePromised reports whether another rollout has waited longer for surge that it can now use.
@@ -150,9 +167,14 @@ func zoneDenial(r *hold.Rollout, u *unit) *Denial {
 
 // Overdrawn reports whether a budget has tightened so that a hold's launch would now pass it.
 func (b *Board) Overdrawn(r *hold.Rollout, h *hold.Hold) bool {
+	u := b.unitOf(h)
 	return slices.ContainsFunc(b.Accounts(r), func(a *Account) bool {
 		limit, limited := a.SurgeLimit()
-		return a.covers(b.byName[h.Node]) && (a.Limit == 0 || limited && a.Surge > limit)
+		surge := a.Surge
+		if b.urgent(r, u) {
+			surge = a.shares[r].surge
+		}
+		return a.covers(u) && (a.Limit == 0 || limited && surge > limit)
 	})
 }
 
@@ -165,18 +187,18 @@ func (b *Board) Add(r *hold.Rollout, h *hold.Hold) {
 
 // Cordon says why a hold may not have a slot now, or nil if it may.
 func (b *Board) Cordon(r *hold.Rollout, h *hold.Hold) *Denial {
-	u := b.byName[h.Node]
+	u := b.unitOf(h)
 	if a := b.full(r, u); a != nil {
 		return b.deny(Slots, a, r)
 	}
-	if u.disrupted() {
+	if u.disrupted() || b.urgent(r, u) {
 		return nil
 	}
 	// Slots go to whoever has waited longest, so that a busy rollout cannot starve another.
 	var ahead []*unit
 	for o, q := range b.facts.Book.Holds {
 		waitedLonger := !q.Queued.IsZero() && (h.Queued.IsZero() || q.Queued.Before(h.Queued))
-		if v := b.byName[q.Node]; waitedLonger && o.Moving() && !v.disrupted() && b.full(o, v) == nil {
+		if v := b.unitOf(q); waitedLonger && o.Moving() && !v.overtaken && !v.disrupted() && b.full(o, v) == nil {
 			ahead = append(ahead, v)
 		}
 	}
@@ -198,7 +220,11 @@ func (b *Board) Cordon(r *hold.Rollout, h *hold.Hold) *Denial {
 func (b *Board) full(r *hold.Rollout, u *unit) *Account {
 	for _, a := range b.Accounts(r) {
 		// A node that is already disrupted raises no count, but is still one of those worked on.
-		if a.covers(u) && (a.slots >= a.Limit || a.Free == 0 && !u.disrupted()) {
+		full := a.slots >= a.Limit || a.Free == 0 && !u.disrupted()
+		if b.urgent(r, u) {
+			full = a.shares[r].slots >= a.Limit
+		}
+		if a.covers(u) && full {
 			return a
 		}
 	}

@@ -15,12 +15,18 @@ import (
 	"github.com/tidegate/tidegate/internal/spec"
 )
 
+// AnyPool stands for the pools that could not be listed.
+const AnyPool = pool.Ref("the cluster's pools")
+
 // Facts are what budgets are counted from.
 type Facts struct {
 	Cluster *snapshot.Cluster
 	Pools   map[pool.Ref]*pool.State
 	Book    *hold.Book
-	Policy  *policy.Policy
+	// Unreadable has the errors of the pools that an evacuation does without. Pools has their last
+	// reading, if there was one. The key AnyPool means that not all pools are known.
+	Unreadable map[pool.Ref]error
+	Policy     *policy.Policy
 	// Impaired says, for each impaired zone, how we know.
 	Impaired map[string]string
 	Now      time.Time
@@ -39,6 +45,11 @@ type unit struct {
 
 	rollout *hold.Rollout
 	hold    *hold.Hold
+	// overtaken marks a hold on a node that another rollout is evacuating. It stands still and keeps its
+	// slot and its surge, and the node has a second unit for the evacuation.
+	overtaken bool
+	// stalled marks a hold whose replacement is in a pool that cannot be read, and which takes no slot meanwhile.
+	stalled bool
 }
 
 func (u *unit) disrupted() bool { return u.trouble != "" || u.hold != nil && u.hold.HasSlot() }
@@ -61,7 +72,14 @@ func census(f Facts) []*unit {
 			if h.Revoked == "" {
 				u.trouble = "gone" // Until its Node is found below.
 			}
-			held[h.Node], units = u, append(units, u)
+			u.stalled = h.Surges() && !h.HasSlot() && f.Unreadable[h.Spare.Pool] != nil
+			units = append(units, u)
+			node := f.Cluster.Node(h.Node)
+			if by := evacuation(f.Book, h.Zone); by != nil && by != r && node != nil {
+				u.overtaken, u.labels, u.trouble = true, node.Labels, ""
+			} else {
+				held[h.Node] = u
+			}
 		}
 	}
 
@@ -95,7 +113,13 @@ func census(f Facts) []*unit {
 		node := f.Cluster.NodeAt(i)
 		m, u := members[node], held[node.Name]
 		if u == nil {
-			if m.spare || m.pool == "" && replaces(node, held) || evacuating && evacuated(f.Book, node) {
+			var by *hold.Rollout
+			if evacuating {
+				by = evacuation(f.Book, snapshot.Zone(node))
+			}
+			// A replacement counts with its node, unless it has to be evacuated itself.
+			replacement := m.spare || m.pool == "" && replaces(node, held)
+			if by == nil && replacement || by != nil && evacuated(by, node) {
 				continue
 			}
 			u = &plain[i]
@@ -132,14 +156,20 @@ func countedMembers(book *hold.Book, state *pool.State) map[string]bool {
 	return counted
 }
 
-// evacuated reports whether an evacuation is done with the node, which then counts as gone.
-func evacuated(book *hold.Book, node *corev1.Node) bool {
-	id := mark.FencedBy(node)
-	if id == "" {
-		return false
+// evacuation returns the rollout that is moving pods out of a zone, or nil.
+func evacuation(book *hold.Book, zone string) *hold.Rollout {
+	if r := book.Fenced(zone); r != nil && drainsZone(r) {
+		return r
 	}
-	r := book.Rollout(id)
-	return r != nil && drainsZone(r) && node.Labels[mark.TargetKey(id)] == ""
+	return nil
+}
+
+// evacuated reports whether an evacuation is done with the node, which then counts as gone.
+func evacuated(r *hold.Rollout, node *corev1.Node) bool {
+	if r.Work.Recorded {
+		return r.Work.Evacuated(node.UID)
+	}
+	return mark.FencedBy(node) == r.ID && node.Labels[mark.TargetKey(r.ID)] == ""
 }
 
 func drainsZone(r *hold.Rollout) bool { return r.Stage == hold.Active && r.Spec.Mode == spec.ModeDrain }

@@ -33,9 +33,9 @@ type Denial struct {
 }
 
 func (b *Board) deny(lack Lack, a *Account, r *hold.Rollout) *Denial {
-	d := &Denial{Lack: lack, account: a, Own: a.holds[r] > 0 && a.Limit > a.foreign}
+	d := &Denial{Lack: lack, account: a, Own: a.shares[r].holds > 0 && a.Limit > a.foreign}
 	if limit, _ := a.SurgeLimit(); lack == Surge {
-		d.Own = a.holds[r] > 0 && limit > 0
+		d.Own = a.shares[r].holds > 0 && limit > 0
 	}
 	for _, budget := range b.facts.Policy.Budgets {
 		if budget.Name == a.Policy {

@@ -38,7 +38,7 @@ type Rollout struct {
 	Key
 	// Home names the Temporal namespace that runs it. A worker of another cannot tell whether it has closed.
 	Home string `json:"home,omitempty"`
-	// Spec has the budget as last changed. Its list of nodes is left out: the marks replace it.
+	// Spec has the budget as last changed. Its list of nodes is left out: Work replaces it.
 	Spec   spec.Spec  `json:"spec"`
 	Pools  []pool.Ref `json:"pools,omitempty"`
 	Opened time.Time  `json:"opened"`
@@ -54,6 +54,7 @@ type Rollout struct {
 	// Queued is since when it has waited for surge that other rollouts use too.
 	Queued time.Time `json:"queued,omitzero"`
 
+	Work  Work  `json:"work,omitzero"`
 	Tally Tally `json:"tally"`
 	// Strikes counts failed replacements since the last resume; LastFailure describes the latest.
 	Strikes     int       `json:"strikes,omitempty"`
@@ -107,6 +108,8 @@ type Fence struct {
 	Raised time.Time `json:"raised,omitzero"`
 	// Added are the members launched in other zones, which a restore removes.
 	Added []Member `json:"added,omitempty"`
+	// PoolsUnlisted is set until the cloud has said which pools the cluster has. The fence does not wait for that.
+	PoolsUnlisted bool `json:"poolsUnlisted,omitempty"`
 }
 
 // Member names one machine of one pool.
@@ -153,6 +156,16 @@ func (r *Rollout) Hold(id int) *Hold {
 func (r *Rollout) HoldOn(node string) *Hold {
 	for _, h := range r.Holds {
 		if h.Node == node {
+			return h
+		}
+	}
+	return nil
+}
+
+// HoldOnMachine returns the rollout's hold on a machine, or nil.
+func (r *Rollout) HoldOnMachine(m Member) *Hold {
+	for _, h := range r.Holds {
+		if h.Member == m {
 			return h
 		}
 	}
@@ -213,7 +226,7 @@ func (r *Rollout) Release(h *Hold, now time.Time) {
 	}
 	outcome := h.Outcome()
 	if outcome != Requeued {
-		r.Fence.Added = slices.DeleteFunc(r.Fence.Added, func(m Member) bool { return m == h.Member })
+		r.finish(h, outcome)
 	}
 	switch outcome {
 	case Done:

@@ -1,8 +1,6 @@
 package mark
 
 import (
-	"slices"
-
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
@@ -28,9 +26,20 @@ func Fence(node *corev1.Node, rollout string) {
 // FencedBy returns the evacuation that has fenced the node, or "".
 func FencedBy(node *corev1.Node) string { return node.Annotations[fenceKey] }
 
+// HasAllOfFence reports whether a node has both the annotation and the taint of an evacuation's fence.
+func HasAllOfFence(node *corev1.Node, rollout string) bool {
+	return FencedBy(node) == rollout && hasTaint(node, FenceTaint())
+}
+
+// HasAnyOfFence reports whether a node has an evacuation's fence, or the taint of a fence whose
+// annotation has been removed.
+func HasAnyOfFence(node *corev1.Node, rollout string) bool {
+	return FencedBy(node) == rollout || FencedBy(node) == "" && hasTaintKey(node, fenceKey)
+}
+
 // Unfence reverses Fence.
 func Unfence(node *corev1.Node, rollout string) {
-	if FencedBy(node) == rollout {
+	if HasAnyOfFence(node, rollout) {
 		delete(node.Annotations, fenceKey)
 		removeTaint(node, fenceKey)
 		reshield(node)
@@ -39,5 +48,5 @@ func Unfence(node *corev1.Node, rollout string) {
 
 // Shifted reports whether EKS has marked the node's zone as impaired.
 func Shifted(node *corev1.Node) bool {
-	return slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == shiftKey })
+	return hasTaintKey(node, shiftKey)
 }

@@ -35,6 +35,18 @@ func Target(node *corev1.Node, rollout string) {
 	addTaint(node, corev1.Taint{Key: key, Effect: corev1.TaintEffectPreferNoSchedule})
 }
 
+// HasAllOfTarget reports whether a node has the label, the annotation and the taint of a TargetKey.
+func HasAllOfTarget(node *corev1.Node, key string) bool {
+	return node.Labels[key] == "true" && node.Annotations[key] != "" && hasTaint(node, corev1.Taint{Key: key, Effect: corev1.TaintEffectPreferNoSchedule})
+}
+
+// HasAnyOfTarget reports whether a node has the label, the annotation or the taint of a TargetKey.
+func HasAnyOfTarget(node *corev1.Node, key string) bool {
+	_, labelled := node.Labels[key]
+	_, annotated := node.Annotations[key]
+	return labelled || annotated || hasTaintKey(node, key)
+}
+
 // Untarget reverses Target.
 func Untarget(node *corev1.Node, rollout string) { untarget(node, TargetKey(rollout)) }
 
@@ -79,9 +91,18 @@ func Clear(node *corev1.Node, rollout string) {
 }
 
 func addTaint(node *corev1.Node, taint corev1.Taint) {
-	if !slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == taint.Key }) {
+	if !hasTaint(node, taint) {
+		removeTaint(node, taint.Key) // Someone may have changed its effect.
 		node.Spec.Taints = append(node.Spec.Taints, taint)
 	}
+}
+
+func hasTaint(node *corev1.Node, taint corev1.Taint) bool {
+	return slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.MatchTaint(&taint) })
+}
+
+func hasTaintKey(node *corev1.Node, key string) bool {
+	return slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == key })
 }
 
 func removeTaint(node *corev1.Node, key string) {

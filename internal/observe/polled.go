@@ -1,9 +1,12 @@
 package observe
 
 import (
+	"cmp"
 	"context"
 	"sync"
 	"time"
+
+	"github.com/tidegate/tidegate/internal/plan"
 )
 
 const (
@@ -22,6 +25,8 @@ type polled[T any] struct {
 	mu     sync.Mutex
 	last   reading[T]
 	flight chan struct{}
+	// departed is when the flight began.
+	departed time.Time
 }
 
 type reading[T any] struct {
@@ -46,6 +51,24 @@ func (p *polled[T]) get(ctx context.Context, age time.Duration) (T, error) {
 		return p.await(ctx, func(r reading[T]) bool { return r.ended.After(last.ended) })
 	}
 	return last.value, last.err
+}
+
+// getWithin is get for a caller that can do without the answer. It gives up once the reading that it
+// would wait for has taken so long, and returns the last error, if there was one.
+func (p *polled[T]) getWithin(ctx context.Context, age, patience time.Duration) (T, error) {
+	p.mu.Lock()
+	deadline := time.Now().Add(patience)
+	if p.flight != nil {
+		deadline = p.departed.Add(patience)
+	}
+	p.mu.Unlock()
+	limited, cancel := context.WithDeadline(ctx, deadline)
+	defer cancel()
+	value, err := p.get(limited, age)
+	if err != nil && limited.Err() != nil {
+		return value, cmp.Or(p.latest().err, plan.ErrNoAnswerYet)
+	}
+	return value, err
 }
 
 // fresh returns a reading that began after the call.
@@ -87,7 +110,7 @@ func (p *polled[T]) start(ctx context.Context) <-chan struct{} {
 		return p.flight
 	}
 	flight := make(chan struct{})
-	p.flight = flight
+	p.flight, p.departed = flight, time.Now()
 	go func() {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), readTimeout)
 		defer cancel()

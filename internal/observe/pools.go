@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"github.com/tidegate/tidegate/internal/pool"
@@ -22,6 +23,8 @@ type polledPool struct {
 	// changes is the ledger's count of our changes when last seen, and changed when it moved.
 	changes int
 	changed time.Time
+	// lastGood is the last reading that did not fail.
+	lastGood atomic.Pointer[pool.State]
 }
 
 // rest is how long a pool is left alone after a reading, unless safety needs another.
@@ -57,17 +60,22 @@ func (w *World) nextPool(ctx context.Context, ref pool.Ref) (*pool.State, error)
 
 // pool returns a recent reading of a pool.
 func (w *World) pool(ctx context.Context, ref pool.Ref, changes int) (*pool.State, error) {
-	p, age := w.polledPool(ref), w.Interval
+	p := w.polledPool(ref)
+	state, err := p.get(ctx, w.poolAge(p, changes))
+	return orEmpty(ref, state, err)
+}
+
+// poolAge returns how old a reading of a pool may be, given the ledger's count of our changes to it.
+func (w *World) poolAge(p *polledPool, changes int) time.Duration {
 	w.mu.Lock()
+	defer w.mu.Unlock()
 	if changes > p.changes {
 		p.changes, p.changed = changes, time.Now()
 	}
 	if time.Since(p.changed) < hurryFor {
-		age = min(age, max(hurriedInterval, p.rest()))
+		return min(w.Interval, max(hurriedInterval, p.rest()))
 	}
-	w.mu.Unlock()
-	state, err := p.get(ctx, age)
-	return orEmpty(ref, state, err)
+	return w.Interval
 }
 
 // orEmpty lets work on a pool that has been deleted come to an end.
@@ -96,6 +104,7 @@ func (w *World) polledPool(ref pool.Ref) *polledPool {
 			}
 			state = state.Indexed()
 			state.Asked = asked
+			p.lastGood.Store(state)
 			return state, nil
 		}
 		w.pools[ref] = p

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -35,7 +36,7 @@ func BadSpec(err error) error {
 	return SpecError{err}
 }
 
-// Resolve checks that what a spec names exists, and reads its pools afresh.
+// Resolve checks that what a spec names exists, and reads its pools afresh. An evacuation names none.
 func (w *World) Resolve(ctx context.Context, s spec.Spec) (plan.Job, error) {
 	job := plan.Job{Spec: s, Pools: s.Pools}
 	// A policy that cannot be read is no fault of the spec, and stops the rollout later.
@@ -46,10 +47,6 @@ func (w *World) Resolve(ctx context.Context, s spec.Spec) (plan.Job, error) {
 	}
 	if s.Kind == spec.EvacuateZone {
 		job.Zone = w.zoneName(ctx, s.Zone)
-		var err error
-		if job.Pools, err = w.AllPools(ctx); err != nil {
-			return job, err
-		}
 	}
 	for _, ref := range job.Pools {
 		_, err := w.polledPool(ref).fresh(ctx)
@@ -67,22 +64,25 @@ func (w *World) Resolve(ctx context.Context, s spec.Spec) (plan.Job, error) {
 	return job, nil
 }
 
-// AllPools returns the pools that own any of the cluster's nodes.
+// AllPools returns the pools that own any of the cluster's nodes. With an error, it still returns the
+// pools of the kinds that could be listed.
 func (w *World) AllPools(ctx context.Context) ([]pool.Ref, error) {
 	var nodes []*corev1.Node
 	w.Cache.Read(func(c *snapshot.Cluster) { nodes = c.Nodes() })
-	var refs []pool.Ref
-	for _, kind := range slices.Sorted(maps.Keys(w.Providers)) {
-		names, err := w.Providers[kind].List(ctx, nodes)
-		if err != nil {
-			return refs, err
-		}
-		for _, name := range names {
-			refs = append(refs, pool.Ref(kind+"/"+name))
-		}
+	kinds := slices.Sorted(maps.Keys(w.Providers))
+	found, errs := make([][]pool.Ref, len(kinds)), make([]error, len(kinds))
+	var group sync.WaitGroup
+	for i, kind := range kinds {
+		group.Go(func() {
+			var names []string
+			names, errs[i] = w.Providers[kind].List(ctx, nodes)
+			for _, name := range names {
+				found[i] = append(found[i], pool.Ref(kind+"/"+name))
+			}
+		})
 	}
-	slices.Sort(refs)
-	return refs, nil
+	group.Wait()
+	return slices.Sorted(slices.Values(slices.Concat(found...))), errors.Join(errs...)
 }
 
 // zoneName turns a zone ID into a name. What it does not know it returns as it is, for the planner
@@ -99,6 +99,8 @@ func (w *World) zoneName(ctx context.Context, given string) string {
 	if name != "" {
 		return name
 	}
+	ctx, cancel := context.WithTimeout(ctx, planPatience)
+	defer cancel()
 	if names, err := w.Zones.Names(ctx); err == nil && names[given] != "" {
 		return names[given]
 	}
@@ -130,13 +132,20 @@ func (w *World) Plan(ctx context.Context, s spec.Spec) (*plan.Plan, error) {
 	if err != nil {
 		return nil, err
 	}
+	if s.Kind == spec.EvacuateZone {
+		return w.planEvacuation(ctx, job, book)
+	}
 	sight, err := w.Look(ctx, book, Scope{Spec: s, Pools: job.Pools, Checks: true})
 	if err != nil {
 		return nil, err
 	}
+	return sight.build(book, job)
+}
+
+func (s *Sight) build(book *hold.Book, job plan.Job) (*plan.Plan, error) {
 	var built *plan.Plan
 	var fault error
-	if err := sight.Decide(book, func(f *plan.Facts) { built, fault = f.Build(job) }); err != nil {
+	if err := s.Decide(book, func(f *plan.Facts) { built, fault = f.Build(job) }); err != nil {
 		return nil, err
 	}
 	return built, BadSpec(fault)

@@ -15,6 +15,7 @@ import (
 	"github.com/tidegate/tidegate/internal/pool"
 	"github.com/tidegate/tidegate/internal/snapshot"
 	"github.com/tidegate/tidegate/internal/spec"
+	"github.com/tidegate/tidegate/internal/zone"
 )
 
 var (
@@ -26,12 +27,15 @@ var (
 
 // Scope says what a decision needs to know.
 type Scope struct {
+	// Spec, if it is an evacuation's, makes the look go on without whatever the cloud does not answer soon.
 	Spec  spec.Spec
 	Pools []pool.Ref
 	// Checks asks those of the policy's checks that may apply to the spec; FreshChecks asks them now.
 	Checks, FreshChecks bool
 	// Undoing goes on without a policy or a hold's pool that cannot be read, since it admits nothing.
 	Undoing bool
+	// NodesOnly reads no pool and needs no policy, for a decision about a fence.
+	NodesOnly bool
 }
 
 // Sight is what takes I/O to learn, gathered so that Decide can run without any.
@@ -48,36 +52,53 @@ func (w *World) Look(ctx context.Context, book *hold.Book, scope Scope) (*Sight,
 	f := &s.facts
 	var err error
 	if f.Policy, err = w.Policy(); err != nil {
-		if !scope.Undoing {
+		if !scope.Undoing && !scope.NodesOnly {
 			return nil, err
 		}
 		f.Policy = &policy.Policy{}
 	}
 
-	f.Pools = map[pool.Ref]*pool.State{}
-	for _, ref := range slices.Concat(scope.Pools, heldPools(book)) {
-		switch state, err := w.pool(ctx, ref, book.PoolChanges[ref]); {
-		case err == nil:
-			f.Pools[ref] = state
-		// Only the policy's budgets count the nodes of other rollouts' pools.
-		case slices.Contains(scope.Pools, ref) || !scope.Undoing && len(f.Policy.Budgets) > 0:
+	f.Pools, f.Unreadable = map[pool.Ref]*pool.State{}, map[pool.Ref]error{}
+	refs, evacuation := slices.Concat(scope.Pools, heldPools(book)), scope.Spec.Kind == spec.EvacuateZone
+	switch {
+	case scope.NodesOnly:
+		for _, ref := range refs {
+			s.unread[ref] = errNotAsked
+		}
+	case evacuation:
+		s.readWhatAnswers(ctx, book, refs, scope.Undoing)
+	default:
+		if err := s.readPools(ctx, book, refs, scope); err != nil {
 			return nil, err
-		default:
-			s.unread[ref] = err
 		}
 	}
 
-	f.Impaired, f.ZonesErr = w.impaired(ctx)
+	f.Impaired, f.ZonesErr = w.impaired(ctx, evacuation)
 	if scope.Checks || scope.FreshChecks {
 		f.Failing = w.failing(ctx, slices.DeleteFunc(slices.Clone(f.Policy.Checks), func(c policy.Check) bool {
 			return c.RequiredFor.IsZero() && !slices.Contains(scope.Spec.Checks, c.Name)
 		}), scope.FreshChecks)
 	}
 	respreads := func(r *hold.Rollout) bool { return r.Fencing() && r.Spec.Respread }
-	if !scope.Undoing && (scope.Spec.Respread || slices.ContainsFunc(book.Rollouts, respreads)) {
+	if !scope.Undoing && !scope.NodesOnly && (scope.Spec.Respread || slices.ContainsFunc(book.Rollouts, respreads)) {
 		f.WebhookErr = w.Webhook(ctx, "")
 	}
 	return s, ctx.Err()
+}
+
+func (s *Sight) readPools(ctx context.Context, book *hold.Book, refs []pool.Ref, scope Scope) error {
+	for _, ref := range refs {
+		switch state, err := s.world.pool(ctx, ref, book.PoolChanges[ref]); {
+		case err == nil:
+			s.facts.Pools[ref] = state
+		// Only the policy's budgets count the nodes of other rollouts' pools.
+		case slices.Contains(scope.Pools, ref) || !scope.Undoing && len(s.facts.Policy.Budgets) > 0:
+			return err
+		default:
+			s.unread[ref] = err
+		}
+	}
+	return nil
 }
 
 func heldPools(book *hold.Book) []pool.Ref {
@@ -116,6 +137,7 @@ func (s *Sight) renew(ctx context.Context, ref pool.Ref, read func(context.Conte
 	if err == nil {
 		s.facts.Pools[ref] = state
 		delete(s.unread, ref)
+		delete(s.facts.Unreadable, ref)
 	}
 	return state, err
 }
@@ -144,7 +166,7 @@ type taintedZones struct {
 	scanned time.Time
 }
 
-func (w *World) impaired(ctx context.Context) (map[string]string, error) {
+func (w *World) impaired(ctx context.Context, hurried bool) (map[string]string, error) {
 	w.mu.Lock()
 	tainted := w.tainted
 	w.mu.Unlock()
@@ -165,7 +187,13 @@ func (w *World) impaired(ctx context.Context) (map[string]string, error) {
 		return tainted.zones, nil
 	}
 
-	shifts, err := w.shifts.get(ctx, w.Interval)
+	var shifts []zone.Shift
+	var err error
+	if hurried {
+		shifts, err = w.shifts.getWithin(ctx, w.Interval, Patience)
+	} else {
+		shifts, err = w.shifts.get(ctx, w.Interval)
+	}
 	impaired := maps.Clone(tainted.zones)
 	for _, shift := range shifts {
 		impaired[shift.Zone] = fmt.Sprintf("AWS reports a zonal shift of the kind %s", shift.Kind)

@@ -11,15 +11,18 @@ import (
 	"github.com/tidegate/tidegate/internal/budget"
 	"github.com/tidegate/tidegate/internal/evict"
 	"github.com/tidegate/tidegate/internal/hold"
-	"github.com/tidegate/tidegate/internal/mark"
 	"github.com/tidegate/tidegate/internal/pool"
 	"github.com/tidegate/tidegate/internal/snapshot"
 	"github.com/tidegate/tidegate/internal/status"
 	"github.com/tidegate/tidegate/internal/text"
 )
 
-// maxHolds keeps the ledger inside a ConfigMap, and a rollout's children inside Temporal's limit.
-const maxHolds = 500
+const (
+	// maxHolds keeps the ledger inside a ConfigMap, and a rollout's children inside Temporal's limit.
+	maxHolds = 500
+	// evacuationHolds is how many holds an evacuation may have, however many the other rollouts have.
+	evacuationHolds = 100
+)
 
 // Admission is the state of a rollout's queue after Admit.
 type Admission struct {
@@ -31,8 +34,12 @@ type Admission struct {
 	Halted bool
 	// Note says what the rollout waits for, when that is as planned.
 	Note string
-	// Marks must be written before anything more is decided.
+	// Marks bring the nodes into line with the ledger.
 	Marks []Marking
+	// FenceFaults are the nodes on which an evacuation's fence is missing, or has yet to be lifted.
+	FenceFaults []string
+	// Warnings are for the result, and are set once nothing is left to do.
+	Warnings []string
 }
 
 // admitter works out one Admission.
@@ -47,54 +54,112 @@ type admitter struct {
 	stuck  []status.Blocker
 	// waiting is set once a node that could move has been left for later.
 	waiting, yielded bool
+	// unchosen is how many more machines a scale-down must remove than it has Nodes to choose from.
+	unchosen int
 }
 
 // Admit reserves a hold on each target that may start now. It changes the rollout, which must belong
 // to the facts' book, and the caller stores that book by compare-and-swap.
 func (f *Facts) Admit(r *hold.Rollout) Admission {
 	ad := &admitter{Facts: f, rollout: r}
-	targets := f.unheld(r)
-	ad.Pending = len(targets)
 	r.Deficits = evict.Recovered(f.Cluster, r.Deficits)
 	queued := r.Queued
 	r.Queued = time.Time{}
+	left := ad.takeStock()
 
 	halt := f.Halt(r)
 	ad.Halted = halt != nil
-	ready := r.Working() && (r.Fence.Zone == "" || ad.keepFence())
-	if ad.Halted {
+	if halt == nil && r.Fence.Zone != "" {
+		halt = ad.fenceBlocker()
+	}
+	if halt != nil {
 		ad.Blockers = []status.Blocker{*halt}
-	}
-	if ad.Halted || !ready {
-		return ad.Admission
-	}
-	ad.requeueBlocked()
-	ad.requeueSurplus()
-	if room := ad.room(targets); room > 0 {
-		r.Queued = queued
-		ad.fill(targets, room)
-	}
-	// Targets that something else has removed need no more work.
-	open := ad.Pending + len(r.Holds)
-	if r.Fence.Zone != "" {
-		r.Tally.Total = r.Tally.Done + r.Tally.Skipped + open
-	} else if open == 0 {
-		// Unless the pool has replaced them, and so is still too large.
-		if surplus, known := ad.surplus(); known {
-			r.Tally.Skipped = max(r.Tally.Skipped, min(surplus, r.Tally.Total-r.Tally.Done))
+	} else if r.Working() {
+		ad.requeueBlocked()
+		ad.requeueSurplus()
+		if room := ad.room(left.nodes); room > 0 {
+			r.Queued = queued
+			ad.fill(left.nodes, room)
 		}
-		r.Tally.Done = max(r.Tally.Done, r.Tally.Total-r.Tally.Skipped)
+		ad.reportNodeless(left)
 	}
+	ad.count()
 	return ad.Admission
 }
 
-// unheld returns the targets that the rollout has no hold on.
-func (f *Facts) unheld(r *hold.Rollout) []*corev1.Node {
-	held := make(map[string]bool, len(r.Holds))
-	for _, h := range r.Holds {
-		held[h.Node] = true
+// takeStock brings the rollout's record up to date with the cluster, and returns what is left to do.
+func (ad *admitter) takeStock() remaining {
+	r := ad.rollout
+	if !r.Work.Recorded {
+		ad.recordMarks(r)
 	}
-	return slices.DeleteFunc(slices.Collect(f.Cluster.NodesLabelled(mark.TargetKey(r.ID), "true")), func(n *corev1.Node) bool { return held[n.Name] })
+	if r.Fence.Zone != "" {
+		ad.Marks = ad.KeepFence(r)
+		for _, m := range ad.Marks {
+			ad.FenceFaults = append(ad.FenceFaults, m.Node)
+		}
+	}
+	if r.Stage == hold.Restoring {
+		ad.forgetGone()
+	}
+	ad.followNodes()
+	left := ad.remaining(r)
+	if ad.chooseAgain(left) {
+		left = ad.remaining(r)
+	}
+	ad.Marks = append(ad.Marks, filter(left.marks, func(m Marking) bool { return !slices.Contains(ad.FenceFaults, m.Node) })...)
+	ad.Pending = len(left.nodes) + len(left.nodeless) + ad.unchosen
+	return left
+}
+
+// reportNodeless names the machines that are still to go and have no Node, once nothing else is left.
+func (ad *admitter) reportNodeless(left remaining) {
+	if len(ad.rollout.Holds) > 0 {
+		return
+	}
+	for _, m := range left.nodeless {
+		ad.Blockers = append(ad.Blockers, nodelessBlocker(m))
+	}
+	if ad.unchosen > 0 && len(left.nodes) == 0 {
+		ad.Blockers = append(ad.Blockers, ad.awaitJoining())
+	}
+}
+
+// count keeps the tally true as targets come and go.
+func (ad *admitter) count() {
+	r := ad.rollout
+	open := ad.Pending + len(r.Holds)
+	if r.Fence.Zone != "" {
+		r.Tally.Total = r.Tally.Done + r.Tally.Skipped + open
+		return
+	}
+	// A hold that is being given up may have lost its machine, for which another has been chosen.
+	requeued := len(filter(r.Holds, func(h *hold.Hold) bool { return h.Outcome() == hold.Requeued }))
+	r.Tally.Total = max(r.Tally.Total, r.Tally.Done+r.Tally.Skipped+open-requeued)
+	if open == 0 {
+		// The targets that something else has ended needed no work.
+		r.Tally.Done = r.Tally.Total - r.Tally.Skipped
+		ad.Warnings = ad.driftWarnings(r)
+	}
+}
+
+// ledgerRoom returns how many more holds the ledger has room for.
+func (ad *admitter) ledgerRoom() int {
+	r, room := ad.rollout, maxHolds
+	for range ad.Book.Holds {
+		room--
+	}
+	if evacuating(r) {
+		return max(room, evacuationHolds-len(r.Holds))
+	}
+	if room <= 0 && len(r.Holds) == 0 {
+		ad.Blockers = append(ad.Blockers, status.Blocker{
+			Reason: status.BudgetExhausted, Wait: true,
+			Message:  fmt.Sprintf("other rollouts have %d nodes in flight, and a cluster may have %d", maxHolds-room, maxHolds),
+			Remedies: []status.Remedy{status.Fix("wait for them, or lower their budgets")},
+		})
+	}
+	return room
 }
 
 // room returns how many more holds the rollout's own gates allow, before any budget.
@@ -103,20 +168,17 @@ func (ad *admitter) room(targets []*corev1.Node) int {
 	if len(targets) == 0 {
 		return 0
 	}
-	room := maxHolds
-	for range ad.Book.Holds {
-		room--
-	}
+	room := ad.ledgerRoom()
 	if r.Stage == hold.Restoring {
 		return room // The canary and the failures were about leaving the zone.
 	}
-	if surplus, known := ad.surplus(); known {
-		room = min(room, ad.keepSize(surplus, targets))
+	if surplus, known := ad.surplus(r); known {
+		room = min(room, surplus)
 	}
 	if room <= 0 {
 		return 0
 	}
-	if b := cmp.Or(TooManyFailures(r), ad.overShrinking(targets)); b != nil {
+	if b := cmp.Or(TooManyFailures(r), regrowing(r), ad.overShrinking(targets)); b != nil {
 		ad.Blockers = append(ad.Blockers, *b)
 		return 0
 	}
@@ -301,6 +363,7 @@ func (ad *admitter) try(a *assessment) {
 	switch {
 	case d != nil && d.Lack == budget.Zones:
 		ad.leaveZones(a)
+	case ad.board.Urgent(r, a.node.Name) && !full: // Only its own holds are in its way.
 	case a.surges() && !ad.yielded:
 		ad.yielded = ad.takeSpare(a)
 	}

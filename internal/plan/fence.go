@@ -1,18 +1,24 @@
 package plan
 
 import (
+	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/tidegate/tidegate/internal/evict"
 	"github.com/tidegate/tidegate/internal/hold"
 	"github.com/tidegate/tidegate/internal/mark"
+	"github.com/tidegate/tidegate/internal/pool"
+	"github.com/tidegate/tidegate/internal/snapshot"
 	"github.com/tidegate/tidegate/internal/spec"
 	"github.com/tidegate/tidegate/internal/status"
 	"github.com/tidegate/tidegate/internal/text"
 )
+
+// ErrNoAnswerYet stands in for a reading that an evacuation has not waited for.
+var ErrNoAnswerYet = errors.New("it has not answered yet")
 
 // Marking is the marks that one node should have of a rollout.
 type Marking struct {
@@ -34,46 +40,110 @@ func (m Marking) Apply(node *corev1.Node, rollout string) {
 	}
 }
 
-// keepFence raises, maintains and lifts an evacuation's fence. It reports whether nodes may be admitted.
-func (ad *admitter) keepFence() bool {
-	r := ad.rollout
-	if r.Stage == hold.Active && r.Fence.Raised.IsZero() {
-		if ad.Halted {
-			return false
-		}
-		if b := ad.fenceRefusal(r); b != nil {
-			ad.Blockers = append(ad.Blockers, *b)
-			return false
-		}
-		r.Fence.Raised = ad.Now
+// marking returns the marks that a node should have of a rollout.
+func (f *Facts) marking(r *hold.Rollout, node *corev1.Node) Marking {
+	return Marking{Node: node.Name, Fenced: r.Fencing() && snapshot.Zone(node) == r.Fence.Zone, Target: f.IsTarget(r, node)}
+}
+
+// KeepFence raises an evacuation's fence when it may and lifts it when its time is over. It returns the
+// marks for the nodes on which the fence is not as it should be. It needs no pool.
+func (f *Facts) KeepFence(r *hold.Rollout) []Marking {
+	if !r.Work.Recorded {
+		f.recordMarks(r)
 	}
-	over := r.Spec.FenceFor > 0 && !ad.Now.Before(r.Fence.Raised.Add(r.Spec.FenceFor.Std()))
-	if r.Stage == hold.Active && over && !ad.Halted && ad.Impaired[r.Fence.Zone] == "" && ad.ZonesErr == nil {
-		r.Restore()
+	if r.Stage == hold.Active && f.Halt(r) == nil {
+		if r.Fence.Raised.IsZero() && f.fenceRefusal(r) == nil {
+			r.Fence.Raised = f.Now
+		}
+		if f.fenceExpired(r) {
+			r.Restore()
+		}
 	}
 
-	for node := range ad.Cluster.NodesLabelled(corev1.LabelTopologyZone, r.Fence.Zone) {
-		switch by := mark.FencedBy(node); {
-		case r.Stage == hold.Active && by == "":
-			ad.Marks = append(ad.Marks, Marking{Node: node.Name, Fenced: true, Target: r.Spec.Mode == spec.ModeDrain})
-		case r.Stage == hold.Restoring && by == r.ID:
-			ad.Marks = append(ad.Marks, Marking{Node: node.Name})
+	var marks []Marking
+	for node := range f.Cluster.NodesLabelled(corev1.LabelTopologyZone, r.Fence.Zone) {
+		missing := r.Fencing() && !mark.HasAllOfFence(node, r.ID)
+		leftOver := r.Stage == hold.Restoring && mark.HasAnyOfFence(node, r.ID)
+		if missing || leftOver {
+			marks = append(marks, f.marking(r, node))
 		}
 	}
-	if r.Stage == hold.Restoring {
-		r.Fence.Added = filter(r.Fence.Added, func(m hold.Member) bool { return ad.Node(m) != nil })
-		for _, m := range r.Fence.Added {
-			if node := ad.Node(m); node.Labels[mark.TargetKey(r.ID)] == "" && r.HoldOn(node.Name) == nil {
-				ad.Marks = append(ad.Marks, Marking{Node: node.Name, Target: true})
-			}
+	return marks
+}
+
+// fenceExpired reports whether fenceFor has passed, and the zone is known to be well.
+func (f *Facts) fenceExpired(r *hold.Rollout) bool {
+	over := r.Fencing() && r.Spec.FenceFor > 0 && !f.Now.Before(r.Fence.Raised.Add(r.Spec.FenceFor.Std()))
+	return over && f.Impaired[r.Fence.Zone] == "" && f.ZonesErr == nil
+}
+
+// forgetGone drops the added machines that a restore no longer has to remove.
+func (ad *admitter) forgetGone() {
+	r := ad.rollout
+	r.Fence.Added = filter(r.Fence.Added, func(m hold.Member) bool {
+		state := ad.Pools[m.Pool]
+		if state == nil {
+			return true
 		}
-		return len(ad.Marks) == 0
+		machine, listed := state.Member(m.ID)
+		return listed && (machine.Phase != pool.Terminating || ad.Node(m) != nil)
+	})
+}
+
+// fenceBlocker returns what keeps an evacuation from working on its nodes, or nil.
+func (ad *admitter) fenceBlocker() *status.Blocker {
+	r := ad.rollout
+	switch {
+	case r.Stage == hold.Active && r.Fence.Raised.IsZero():
+		return ad.fenceRefusal(r)
+	case len(ad.FenceFaults) > 0:
+		return &status.Blocker{
+			Reason: status.CompetingController, Objects: []string{"zone/" + r.Fence.Zone}, Wait: true,
+			Message:  "the fence is not yet as it should be on " + text.List(ad.FenceFaults, 3),
+			Remedies: []status.Remedy{status.Fix("stop whatever rewrites the taints and annotations of these nodes")},
+		}
+	case r.Stage == hold.Active:
+		return ad.fenceTrouble(r, ad.Pending)
 	}
-	if b := ad.fenceTrouble(r, ad.Pending); b != nil {
-		ad.Blockers = append(ad.Blockers, *b)
+	return nil
+}
+
+// overtaken reports whether an evacuation cannot count on another rollout's hold to move any pod: that
+// rollout stands still, or the hold needs a zone that is closed.
+func (t *trial) overtaken(r *hold.Rollout, h *hold.Hold) bool {
+	if !evacuating(t.rollout) || r.Key == t.rollout.Key {
 		return false
 	}
-	return len(ad.Marks) == 0
+	inClosedZone := !evacuating(r) && t.Closed(h.Zone) != nil
+	awaitsClosedZone := !h.HasSlot() && h.Surges() && t.Closed(h.SpareZone) != nil
+	return t.Halt(r) != nil || inClosedZone || awaitsClosedZone
+}
+
+// unreadable returns the blocker of a pool that cannot be read, or nil.
+func (f *Facts) unreadable(ref pool.Ref) *status.Blocker {
+	err := f.Unreadable[ref]
+	if err == nil {
+		return nil
+	}
+	return &status.Blocker{
+		Reason: status.Unavailable, Objects: []string{string(ref)}, Wait: errors.Is(err, ErrNoAnswerYet),
+		Message:  fmt.Sprintf("pods need a new node, and %s cannot be asked for one: %s", ref, text.Clip(err.Error(), 500)),
+		Remedies: []status.Remedy{status.Fix("restore the worker's access to the pool, or add nodes outside the zone")},
+	}
+}
+
+// unreadPool names a pool that might have had a node for these pods, had it ever been read. It returns
+// nil if there is none, or if no new node would help.
+func (f *Facts) unreadPool(left []stranded) *status.Blocker {
+	if !slices.ContainsFunc(left, func(s stranded) bool { return !s.verdict.SpreadOnly }) {
+		return nil
+	}
+	for _, ref := range slices.Sorted(maps.Keys(f.Unreadable)) {
+		if f.Pools[ref] == nil {
+			return f.unreadable(ref)
+		}
+	}
+	return nil
 }
 
 // fenceRefusal returns what keeps a zone from being closed while others are, or nil.
@@ -113,22 +183,6 @@ func (f *Facts) fenceTrouble(r *hold.Rollout, pending int) *status.Blocker {
 		}
 	}
 	return nil
-}
-
-// Staying lists the pods that an evacuation leaves in its zone.
-func (f *Facts) Staying(r *hold.Rollout) []status.Staying {
-	var staying []status.Staying
-	if r.Spec.Mode != spec.ModeDrain {
-		return nil
-	}
-	for node := range f.Cluster.NodesLabelled(corev1.LabelTopologyZone, r.Fence.Zone) {
-		for _, pod := range f.Cluster.PodsOn(node.Name) {
-			if reason := evict.Tied(f.Cluster, pod, r.Fence.Zone); reason != "" && evict.MustMove(node, pod) {
-				staying = append(staying, status.Staying{Pod: evict.Name(pod), Node: node.Name, Reason: reason})
-			}
-		}
-	}
-	return staying
 }
 
 // evacuationTargets checks a zone and returns the nodes to drain there.

@@ -3,7 +3,6 @@ package plan
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -12,53 +11,10 @@ import (
 	"github.com/tidegate/tidegate/internal/hold"
 	"github.com/tidegate/tidegate/internal/mark"
 	"github.com/tidegate/tidegate/internal/placement"
-	"github.com/tidegate/tidegate/internal/pool"
-	"github.com/tidegate/tidegate/internal/snapshot"
 	"github.com/tidegate/tidegate/internal/spec"
 	"github.com/tidegate/tidegate/internal/status"
 	"github.com/tidegate/tidegate/internal/text"
 )
-
-// cheapest chooses n nodes to remove: each time from the fullest zone, the one that is cheapest to
-// empty and whose pods can move. If too few can, the rest are chosen regardless, and will pause.
-func (f *Facts) cheapest(r *hold.Rollout, nodes []*corev1.Node, n int) []*corev1.Node {
-	// A check that fails for now is no reason to choose differently.
-	calm := *f
-	calm.Failing = nil
-	t := calm.newTrial(r)
-
-	size := map[string]int{}
-	queues := map[string][]*corev1.Node{}
-	for _, node := range t.byCost(nodes) {
-		zone := snapshot.Zone(node)
-		size[zone]++
-		queues[zone] = append(queues[zone], node)
-	}
-
-	var chosen []*corev1.Node
-	pick := func(accept func(*corev1.Node) bool) {
-		passed := map[string][]*corev1.Node{}
-		for len(chosen) < n && len(queues) > 0 {
-			zone := slices.MinFunc(slices.Sorted(maps.Keys(queues)), func(a, b string) int {
-				return cmp.Or(cmp.Compare(size[b], size[a]), t.cost(queues[a][0]).compare(t.cost(queues[b][0])))
-			})
-			node := queues[zone][0]
-			if queues[zone] = queues[zone][1:]; len(queues[zone]) == 0 {
-				delete(queues, zone)
-			}
-			if accept(node) {
-				chosen = append(chosen, node)
-				size[zone]--
-			} else {
-				passed[zone] = append(passed[zone], node)
-			}
-		}
-		queues = passed
-	}
-	pick(func(node *corev1.Node) bool { return len(t.play(node).blockers) == 0 })
-	pick(func(*corev1.Node) bool { return true })
-	return chosen
-}
 
 // cost orders nodes by how much their removal disturbs.
 type cost struct {
@@ -90,15 +46,22 @@ func (t *trial) byCost(nodes []*corev1.Node) []*corev1.Node {
 	return slices.SortedStableFunc(slices.Values(nodes), func(a, b *corev1.Node) int { return costs[a].compare(costs[b]) })
 }
 
-// surplus returns by how many members a scale-down's pools exceed its goal, once the holds in flight
-// are done. Others may have removed nodes since the targets were chosen.
-func (ad *admitter) surplus() (surplus int, known bool) {
-	r := ad.rollout
+// surplus returns by how many machines a scale-down's pools exceed its goal, once the holds in flight
+// are done. It counts those that are still booting, and those that a pool has yet to launch.
+func (f *Facts) surplus(r *hold.Rollout) (surplus int, known bool) {
 	if r.Spec.Kind != spec.ScaleDownNodes || r.Spec.To == nil {
 		return 0, false
 	}
+	for _, ref := range r.Pools {
+		surplus += f.Pools[ref].Unfilled
+	}
+	return surplus + len(f.lasting(r)) - *r.Spec.To, true
+}
+
+// lasting returns the machines that a rollout's pools will have once the holds in flight are done.
+func (f *Facts) lasting(r *hold.Rollout) []member {
 	passing := map[hold.Member]bool{}
-	for _, h := range ad.Book.Holds {
+	for _, h := range f.Book.Holds {
 		switch {
 		case h.Route == hold.Remove && h.Outcome() == hold.Done, h.Route == hold.Replace && h.State == hold.Committed:
 			passing[h.Member] = true
@@ -106,20 +69,12 @@ func (ad *admitter) surplus() (surplus int, known bool) {
 			passing[h.Spare] = true
 		}
 	}
-	for _, ref := range r.Pools {
-		surplus += ad.Pools[ref].Unfilled
-		for _, m := range ad.Pools[ref].Members {
-			if m.Phase != pool.Terminating && !passing[hold.Member{Pool: ref, ID: m.ID}] {
-				surplus++
-			}
-		}
-	}
-	return surplus - *r.Spec.To, true
+	return filter(f.machines(r), func(m member) bool { return !passing[m.key()] })
 }
 
 // requeueSurplus gives up the latest holds of a scale-down that would now end below its goal.
 func (ad *admitter) requeueSurplus() {
-	surplus, _ := ad.surplus()
+	surplus, _ := ad.surplus(ad.rollout)
 	for _, h := range slices.Backward(ad.rollout.Holds) {
 		// A machine that has gone already is not one that can be kept.
 		if node := ad.Held(h); surplus < 0 && h.Revoked == "" && h.State != hold.Committed && node != nil && ad.memberOf(node).alive() {
@@ -129,14 +84,79 @@ func (ad *admitter) requeueSurplus() {
 	}
 }
 
-// keepSize returns how many more nodes may go. With none, and none in flight, the targets are let off.
-func (ad *admitter) keepSize(surplus int, targets []*corev1.Node) int {
-	if surplus <= 0 && len(ad.rollout.Holds) == 0 {
-		for _, node := range targets {
-			ad.Marks = append(ad.Marks, Marking{Node: node.Name})
+// chooseAgain gives a scale-down new targets when those that it has would not end at its goal: a pool
+// has replaced one of them, or others have added or removed machines. It reports whether it did.
+func (ad *admitter) chooseAgain(left remaining) bool {
+	r := ad.rollout
+	surplus, known := ad.surplus(r)
+	if !known {
+		return false
+	}
+	// No other node goes in place of one that a person has skipped.
+	skipped := r.Tally.Skipped + len(filter(r.Holds, func(h *hold.Hold) bool { return h.Outcome() == hold.Skipped }))
+	lasting := map[hold.Member]bool{}
+	for _, m := range ad.lasting(r) {
+		lasting[m.key()] = true
+	}
+	requeued := len(filter(r.Holds, func(h *hold.Hold) bool { return h.Outcome() == hold.Requeued && lasting[h.Member] }))
+	chosen := requeued + len(left.nodeless) + len(filter(left.nodes, func(node *corev1.Node) bool { return lasting[ad.memberOf(node).key()] }))
+	wanted := max(0, min(max(chosen, surplus-skipped), surplus))
+	if wanted == chosen {
+		return false
+	}
+
+	// Machines in flight stay targets, and so do those whose Node may yet come back, as far as they are wanted.
+	var entries []hold.Entry
+	open := wanted - requeued
+	for _, h := range r.Holds {
+		entries = append(entries, h.Member.Entry())
+	}
+	for _, m := range left.nodeless {
+		if open > 0 {
+			entries, open = append(entries, m.Entry()), open-1
 		}
 	}
-	return surplus
+	candidates := filter(ad.poolNodes(r.Pools), func(node *corev1.Node) bool {
+		m := ad.memberOf(node).key()
+		return r.HoldOn(node.Name) == nil && lasting[m] && !r.Work.Skipped.Has(m.Entry())
+	})
+	ad.unchosen = max(0, open-len(candidates))
+	if open < len(candidates) {
+		candidates = ad.cheapest(r, candidates, open)
+	}
+	for _, node := range candidates {
+		entries = append(entries, ad.memberOf(node).key().Entry())
+	}
+	r.Work.Targets = hold.NewEntries(entries)
+	return true
+}
+
+// awaitJoining is the wait of a scale-down that can reach its goal only by machines that have no Node yet.
+func (ad *admitter) awaitJoining() status.Blocker {
+	return status.Blocker{
+		Reason: status.TerminationStalled, Wait: true,
+		Message: fmt.Sprintf("%s must still go, and those that are left have not joined the cluster, so nothing shows that they are empty",
+			text.Count(ad.unchosen, "machine")),
+		Remedies: []status.Remedy{status.Fix("wait for them to join, or terminate them and lower the pool's size"), status.Abort("stop at this size")},
+	}
+}
+
+// regrowing stops a scale-down that would drain nodes for ever, because something keeps adding them.
+func regrowing(r *hold.Rollout) *status.Blocker {
+	if r.Spec.To == nil {
+		return nil
+	}
+	rounds := r.Tally.Done / (2*r.Work.Planned + 3)
+	consent := fmt.Sprint("keep shrinking:", rounds)
+	if rounds == 0 || r.Approved(consent) {
+		return nil
+	}
+	return &status.Blocker{
+		Reason: status.CompetingController, Manual: true, Consent: consent,
+		Message: fmt.Sprintf("%s have been removed where %d were planned, and the pools are still above %d, so something keeps adding nodes",
+			text.Count(r.Tally.Done, "node"), r.Work.Planned, *r.Spec.To),
+		Remedies: []status.Remedy{status.Approve("go on removing nodes"), status.Abort("stop at this size")},
+	}
 }
 
 // overShrinking blocks a scale-down, before it evicts anything, if its pods would not all fit in the end.
@@ -154,7 +174,8 @@ func (t *trial) overShrinking(targets []*corev1.Node) *status.Blocker {
 	}
 	start := t.sim.Checkpoint()
 	defer t.sim.Rollback(start)
-	smallest := len(t.poolNodes(r.Pools))
+	booting := len(t.unjoined(r))
+	smallest := len(t.poolNodes(r.Pools)) + booting
 	goal := smallest - len(targets)
 	var first *status.Blocker
 	for _, node := range t.byCost(targets) {
@@ -176,6 +197,7 @@ func (t *trial) overShrinking(targets []*corev1.Node) *status.Blocker {
 	}
 	return &status.Blocker{
 		Reason: first.Reason, Objects: first.Objects, Consent: unplaced(""),
+		Wait:    booting > 0, // The proof cannot count their room until they have joined.
 		Message: fmt.Sprintf("the pods would not fit on %s, and the smallest size that fits is %d: %s", text.Count(goal, "node"), smallest, first.Message),
 		Remedies: []status.Remedy{
 			status.Abort(fmt.Sprintf("end the rollout, and start one with to: %d", smallest)),

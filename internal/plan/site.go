@@ -33,6 +33,9 @@ func nearest(zone string, possible []string) string {
 
 // Unsafe returns why a pool must not be asked for a node in a zone now, or nil.
 func (f *Facts) Unsafe(state *pool.State, zone string) *status.Blocker {
+	if b := f.unreadable(state.Ref); b != nil {
+		return b
+	}
 	zones := []string{zone}
 	if state.Blind {
 		zones = state.Zones // It may choose any of them.

@@ -19,7 +19,7 @@ import (
 // Job is a spec with its names resolved against the cluster and the cloud.
 type Job struct {
 	Spec spec.Spec `json:"spec"`
-	// Pools are the spec's or, for an evacuation, all of the cluster's.
+	// Pools are the spec's. An evacuation finds its own once it has started.
 	Pools []pool.Ref `json:"pools,omitempty"`
 	// Zone is the name of the zone to evacuate.
 	Zone string `json:"zone,omitempty"`
@@ -29,7 +29,7 @@ type Job struct {
 func (f *Facts) NewRollout(key hold.Key, job Job) *hold.Rollout {
 	r := &hold.Rollout{
 		Key: key, Spec: job.Spec, Pools: job.Pools, Opened: f.Now, Stage: hold.Opening,
-		Deficits: evict.Deficits(f.Cluster), Fence: hold.Fence{Zone: job.Zone},
+		Deficits: evict.Deficits(f.Cluster), Fence: hold.Fence{Zone: job.Zone, PoolsUnlisted: job.Zone != "" && len(job.Pools) == 0},
 	}
 	r.Spec.Nodes = nil
 	return r
@@ -53,7 +53,8 @@ func (f *Facts) Targets(r *hold.Rollout, job Job) ([]*corev1.Node, error) {
 		if s.To == nil {
 			return nodes, nil
 		}
-		return f.cheapest(r, nodes, len(nodes)-*s.To), nil
+		surplus, _ := f.surplus(r)
+		return f.cheapest(r, nodes, surplus), nil
 	}
 
 	selector := s.Selector()

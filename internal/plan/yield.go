@@ -23,7 +23,9 @@ func (ad *admitter) requeueBlocked() {
 	r := ad.rollout
 	for _, h := range r.Holds {
 		kept := h.Route == hold.Evacuate && ad.Unusable(ad.Node(h.Spare)) == ""
-		if ad.idle(h) && (h.State == hold.Reserved || kept) && ad.blocked(r, h, h) {
+		// Another pool may serve, if this one can no longer be asked.
+		unserved := h.State == hold.Reserved && h.Surges() && ad.Unreadable[h.Spare.Pool] != nil
+		if ad.idle(h) && (unserved || (h.State == hold.Reserved || kept) && ad.blocked(r, h, h)) {
 			h.Revoke(hold.Requeued)
 		} else if ad.outgrown(h) {
 			// It counts as a failure, so that the tries are bounded.
@@ -72,15 +74,20 @@ func (ad *admitter) takeSpare(a *assessment) bool {
 		return false // It could not start even with the surge.
 	}
 	for _, h := range ad.Book.Holds {
-		if h.Surges() && h.Revoked != "" {
+		if h.Surges() && h.Revoked != "" && ad.Closed(h.SpareZone) == nil {
 			return true // Surge is about to come free.
 		}
 	}
 	for r, h := range ad.Book.Holds {
+		if h.Spare.ID != "" && ad.Closed(h.SpareZone) != nil {
+			continue // A machine in a closed zone may not be reachable to drain.
+		}
 		if !ad.idle(h) || !h.Surges() || h.Spare.Pool != a.sites[0].pool.Ref || ad.board.Disrupted(h.Node) && !ad.blocked(r, h, h) {
 			continue
 		}
-		starved := rescue && ad.board.Cordon(r, h) != nil
+		// A dead zone's pods come before the work of any other rollout.
+		outranked := r != ad.rollout && !evacuating(r) && ad.board.Urgent(ad.rollout, a.node.Name)
+		starved := outranked || rescue && ad.board.Cordon(r, h) != nil
 		if !starved && (r != ad.rollout || h.Spare.ID == "" || !ad.blocked(r, h, h)) {
 			continue
 		}

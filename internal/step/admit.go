@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"go.uber.org/zap"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/tidegate/tidegate/internal/hold"
@@ -15,6 +16,7 @@ import (
 	"github.com/tidegate/tidegate/internal/observe"
 	"github.com/tidegate/tidegate/internal/plan"
 	"github.com/tidegate/tidegate/internal/snapshot"
+	"github.com/tidegate/tidegate/internal/spec"
 	"github.com/tidegate/tidegate/internal/status"
 )
 
@@ -23,6 +25,8 @@ const (
 	maxStaying = 50
 	// restATurn is how many times the length of its last turn a rollout at work may wait for the next.
 	restATurn = 50
+	// markEvery keeps a rollout from racing with something that removes its marks as fast as they come.
+	markEvery = 500 * time.Millisecond
 )
 
 // AdmitRequest asks for a rollout's queue.
@@ -58,6 +62,9 @@ type Queue struct {
 	Fenced      bool             `json:"fenced,omitempty"`
 	Staying     []status.Staying `json:"staying,omitempty"`
 	MoreStaying int              `json:"moreStaying,omitempty"`
+
+	// warnings go into the result of a rollout that is done.
+	warnings []string
 }
 
 // Task is what a node's workflow needs to know of its hold.
@@ -77,7 +84,7 @@ func TaskOf(h *hold.Hold) Task {
 
 // Admit reserves holds as the budget allows, and returns whenever the queue or its blockers change.
 func (r *Runner) Admit(ctx context.Context, req AdmitRequest) (Admitted, error) {
-	return r.follow(ctx, req, nil, paced(r.admit))
+	return r.follow(ctx, req, nil, paced((&admitter{Runner: r}).turn))
 }
 
 // turn is one turn of a rollout's main loop.
@@ -104,7 +111,8 @@ func paced(advance turn) turn {
 // follow waits on a rollout's main loop. lost, if set, is the pause that a missing ledger causes until an abort.
 func (r *Runner) follow(ctx context.Context, req AdmitRequest, lost *status.Blocker, advance turn) (Admitted, error) {
 	var queue *Queue
-	read := r.reader()
+	var waiting bool
+	read, began := r.reader(), time.Now()
 	result, err := r.wait(ctx, req.Memo, func(ctx context.Context) (v verdict, err error) {
 		queue = nil
 		book, err := read(ctx)
@@ -126,12 +134,26 @@ func (r *Runner) follow(ctx context.Context, req AdmitRequest, lost *status.Bloc
 		}
 		v, queue, err = advance(ctx, book, rollout)
 		if queue != nil {
-			v.news = digest(Queue{Stage: queue.Stage, Tally: queue.Tally, Holds: queue.Holds, Halted: queue.Halted, Note: queue.Note, Fenced: queue.Fenced, Staying: queue.Staying})
+			v.news = digest(Queue{Stage: queue.Stage, Tally: queue.Tally, Holds: queue.Holds, Halted: queue.Halted, Note: queue.Note, Fenced: queue.Fenced})
+			waiting = queue.Note == "" && len(queue.Holds) == 0 && queue.Members == 0
+			if waiting {
+				queue.Note = waitingFor(v.blockers)
+			}
+			v.report = req.Memo.Details.due(queue, time.Since(began))
 			queue.New = slices.DeleteFunc(queue.New, func(t Task) bool { return t.Hold <= req.LastHold })
 			v.progressed = v.progressed || len(queue.Holds) > 0
 		}
 		return v, err
 	})
+	if queue != nil && result.Done {
+		result.Warnings = queue.warnings
+	} else if queue != nil {
+		result.Memo.Details = req.Memo.Details.reported(queue, time.Since(began))
+		// A pause says the same.
+		if len(result.Blockers) > 0 && waiting {
+			queue.Note = ""
+		}
+	}
 	return Admitted{Result: result, Queue: queue}, err
 }
 
@@ -150,58 +172,123 @@ func (r *Runner) reader() func(context.Context) (*hold.Book, error) {
 	}
 }
 
-func (r *Runner) admit(ctx context.Context, book *hold.Book, rollout *hold.Rollout) (verdict, *Queue, error) {
+// admitter is one call of Admit.
+type admitter struct {
+	*Runner
+	// lastMarked is when it last wrote marks, and markErr why that failed.
+	lastMarked time.Time
+	markErr    error
+}
+
+func (a *admitter) turn(ctx context.Context, book *hold.Book, rollout *hold.Rollout) (verdict, *Queue, error) {
 	if !rollout.Working() {
-		return r.unwind(ctx, book, rollout)
+		return a.unwind(ctx, book, rollout)
 	}
-	sight, err := r.Look(ctx, book, observe.Scope{Spec: rollout.Spec, Pools: rollout.Pools, Checks: true})
+	if rollout.Fence.Zone != "" {
+		if changed, err := a.keepFence(ctx, book, rollout); changed || err != nil {
+			return acted, nil, err
+		}
+	}
+	sight, err := a.Look(ctx, book, scopeOf(rollout))
 	if err != nil {
 		return verdict{}, nil, err
+	}
+	evacuating := rollout.Fence.Zone != "" && rollout.Stage == hold.Active
+	if evacuating && !a.preparePools(ctx, book, rollout, sight) {
+		return pending, nil, nil
 	}
 
 	var admission plan.Admission
 	var queue *Queue
 	decide := func(book *hold.Book) error {
-		rollout := book.Find(rollout.Key)
-		if rollout == nil {
+		current := book.Find(rollout.Key)
+		// The sight serves only the stage and the pools that it was gathered for.
+		if !current.At(rollout.Stage) || !slices.Equal(current.Pools, rollout.Pools) {
 			return errChanged
 		}
 		return sight.Decide(book, func(f *plan.Facts) {
-			admission = f.Admit(rollout)
-			queue = queueOf(f, rollout, admission)
+			admission = f.Admit(current)
+			queue = queueOf(f, current, admission)
 		})
+	}
+	finished := func() bool {
+		return admission.Pending+len(queue.Holds)+len(admission.FenceFaults) == 0 && !evacuating
 	}
 	// Most looks change nothing, and a rehearsal on a copy spares them the writers' queue.
 	rehearsal := book.Clone()
 	if err := decide(rehearsal); err != nil {
 		return verdict{}, nil, err
 	}
-	// The fence goes up first, so that trouble with a pool cannot keep the zone open.
-	if len(admission.Marks) == 0 && (len(queue.Holds) > 0 && !admission.Halted || queue.Fenced) {
-		if safe, err := r.guard(ctx, book, rollout, sight); !safe {
+	if !evacuating && len(queue.Holds) > 0 && !admission.Halted {
+		if safe, err := a.guard(ctx, book, rollout, sight); !safe {
 			return pending, nil, err
 		}
 	}
-	if !reflect.DeepEqual(rehearsal, book) {
-		// An old reading may list a member that is gone, or lack one that has come. That would take a
-		// scale-down past its goal, or make a restore forget a node.
-		if rollout.Spec.To != nil || len(rehearsal.Find(rollout.Key).Fence.Added) < len(rollout.Fence.Added) {
+	if finished() || !reflect.DeepEqual(rehearsal, book) {
+		if needsFreshPools(rollout, rehearsal.Find(rollout.Key), finished()) {
 			for _, ref := range rollout.Pools {
 				if _, err := sight.RefreshSoon(ctx, ref); err != nil {
 					return verdict{}, nil, err
 				}
 			}
 		}
-		if _, err := r.Ledger.Update(ctx, decide); err != nil {
+		if _, err := a.Ledger.Update(ctx, decide); err != nil {
 			return verdict{}, nil, err
 		}
 	}
-	if len(admission.Marks) > 0 {
-		return acted, nil, r.applyMarks(ctx, rollout.Key, queue.Stage, admission.Marks)
+	if finished() {
+		// Close knows a rollout's nodes by their annotations, and would miss a mark that has lost its own.
+		queue.warnings = admission.Warnings
+		return done, queue, a.applyMarks(ctx, rollout.Key, queue.Stage, admission.Marks)
+	}
+	if a.mark(ctx, rollout.Key, queue.Stage, admission.Marks) {
+		return acted, nil, nil
 	}
 	v := blocked(admission.Blockers...)
-	v.done = admission.Pending == 0 && len(queue.Holds) == 0 && (rollout.Fence.Zone == "" || queue.Stage == hold.Restoring)
+	if len(admission.Marks) > 0 {
+		v.soon = markEvery
+	}
+	if len(admission.FenceFaults) > 0 && a.markErr != nil {
+		v.blockers = []status.Blocker{explain(a.markErr)}
+	}
 	return v, queue, nil
+}
+
+// scopeOf returns what a rollout's admission needs to know.
+func scopeOf(rollout *hold.Rollout) observe.Scope {
+	if rollout.Stage != hold.Restoring {
+		return observe.Scope{Spec: rollout.Spec, Pools: rollout.Pools, Checks: true}
+	}
+	needsPool := func(h *hold.Hold) bool { return h.Surges() || h.Route == hold.Remove }
+	if len(rollout.Fence.Added) == 0 && !slices.ContainsFunc(rollout.Holds, needsPool) {
+		return observe.Scope{Spec: rollout.Spec, NodesOnly: true}
+	}
+	// A restore that removes machines can no more do without their pools than a scale-down can.
+	return observe.Scope{Spec: spec.Spec{Checks: rollout.Spec.Checks}, Pools: rollout.Pools, Checks: true}
+}
+
+// needsFreshPools reports whether a turn must not rest on an old reading, which may list a machine that
+// is gone or lack one that has come. That would end a rollout with work left, take a scale-down past
+// its goal, or make a restore forget a machine.
+func needsFreshPools(before, after *hold.Rollout, finished bool) bool {
+	if before.Fence.Zone != "" {
+		return len(after.Fence.Added) < len(before.Fence.Added)
+	}
+	return finished || before.Spec.To != nil
+}
+
+// mark writes marks, unless it has only just done so, and reports whether it succeeded. The ledger has
+// the targets, so a failure holds up nothing but a fence.
+func (a *admitter) mark(ctx context.Context, key hold.Key, stage hold.Stage, marks []plan.Marking) bool {
+	if len(marks) == 0 || time.Since(a.lastMarked) < markEvery {
+		return false
+	}
+	err := a.applyMarks(ctx, key, stage, marks)
+	if err != nil && a.markErr == nil {
+		a.Log.Warn("cannot mark nodes", zap.Error(err))
+	}
+	a.lastMarked, a.markErr = time.Now(), err
+	return err == nil
 }
 
 func queueOf(f *plan.Facts, rollout *hold.Rollout, admission plan.Admission) *Queue {
@@ -209,7 +296,7 @@ func queueOf(f *plan.Facts, rollout *hold.Rollout, admission plan.Admission) *Qu
 	for _, h := range rollout.Holds {
 		q.Holds, q.New = append(q.Holds, h.ID), append(q.New, TaskOf(h))
 	}
-	q.Fenced = rollout.Fencing() && admission.Pending == 0 && len(q.Holds) == 0
+	q.Fenced = rollout.Fencing() && admission.Pending+len(q.Holds)+len(admission.FenceFaults) == 0
 	if rollout.Fencing() {
 		staying := f.Staying(rollout)
 		q.Staying, q.MoreStaying = staying[:min(len(staying), maxStaying)], max(0, len(staying)-maxStaying)
@@ -225,7 +312,7 @@ func (r *Runner) unwind(ctx context.Context, book *hold.Book, rollout *hold.Roll
 	if err := r.Reopen(ctx, rollout.ID); err != nil {
 		return verdict{}, nil, err
 	}
-	sight, err := r.Look(ctx, book, observe.Scope{Undoing: true})
+	sight, err := r.Look(ctx, book, observe.Scope{Spec: rollout.Spec, Undoing: true})
 	if err != nil {
 		return verdict{}, nil, err
 	}
@@ -244,8 +331,9 @@ func (r *Runner) unwind(ctx context.Context, book *hold.Book, rollout *hold.Roll
 // Reopen lifts an aborted rollout's fence and target taints, so that pods on its spares can go back.
 func (r *Runner) Reopen(ctx context.Context, id string) error {
 	var marked []*corev1.Node
+	key := mark.TargetKey(id)
 	r.Cache.Read(func(c *snapshot.Cluster) {
-		marked = slices.DeleteFunc(c.Nodes(), func(n *corev1.Node) bool { return n.Labels[mark.TargetKey(id)] == "" && mark.FencedBy(n) != id })
+		marked = slices.DeleteFunc(c.Nodes(), func(n *corev1.Node) bool { return !mark.HasAnyOfTarget(n, key) && !mark.HasAnyOfFence(n, id) })
 	})
 	aborted := func(book *hold.Book) bool { return book.Ended(id) || book.Rollout(id).At(hold.Aborting) }
 	_, err := r.editNodes(ctx, names(marked), aborted, func(node *corev1.Node) { plan.Marking{}.Apply(node, id) })
@@ -253,6 +341,9 @@ func (r *Runner) Reopen(ctx context.Context, id string) error {
 }
 
 func (r *Runner) applyMarks(ctx context.Context, key hold.Key, stage hold.Stage, marks []plan.Marking) error {
+	if len(marks) == 0 {
+		return nil
+	}
 	byNode := map[string]plan.Marking{}
 	var nodes []string
 	for _, m := range marks {
@@ -260,11 +351,6 @@ func (r *Runner) applyMarks(ctx context.Context, key hold.Key, stage hold.Stage,
 	}
 	// A restore reverses the marks, so they hold only for the stage that they were decided in.
 	unchanged := func(book *hold.Book) bool { return book.Find(key).At(stage) }
-	version, err := r.editNodes(ctx, nodes, unchanged, func(node *corev1.Node) {
-		// A node that is fenced already may have been drained since, and must not become a target again.
-		if m := byNode[node.Name]; !m.Fenced || mark.FencedBy(node) == "" {
-			m.Apply(node, key.ID)
-		}
-	})
+	version, err := r.editNodes(ctx, nodes, unchanged, func(node *corev1.Node) { byNode[node.Name].Apply(node, key.ID) })
 	return errors.Join(err, r.marked(ctx, key, version, func(*hold.Rollout) {}))
 }

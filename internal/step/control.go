@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/tidegate/tidegate/internal/hold"
-	"github.com/tidegate/tidegate/internal/mark"
 	"github.com/tidegate/tidegate/internal/observe"
 	"github.com/tidegate/tidegate/internal/plan"
 	"github.com/tidegate/tidegate/internal/snapshot"
@@ -52,7 +51,7 @@ func (r *Runner) Control(ctx context.Context, cmd Command) (Reply, error) {
 	var sight *observe.Sight
 	book, err := r.Ledger.Read(ctx)
 	if err == nil && cmd.Signal == status.SignalSkip {
-		sight, err = r.Look(ctx, book, observe.Scope{Undoing: true})
+		sight, err = r.lookForSkip(ctx, book, cmd)
 	}
 	change := func(book *hold.Book) error {
 		rollout := book.Find(cmd.Rollout)
@@ -116,6 +115,19 @@ func (r *Runner) apply(rollout *hold.Rollout, cmd Command) error {
 	return nil
 }
 
+// lookForSkip reads the rollout's pools, which say what machine a node is. A node that has a hold can be
+// skipped without them.
+func (r *Runner) lookForSkip(ctx context.Context, book *hold.Book, cmd Command) (*observe.Sight, error) {
+	scope := observe.Scope{Undoing: true}
+	if rollout := book.Find(cmd.Rollout); rollout != nil {
+		scope.Spec = rollout.Spec
+		if rollout.Working() && rollout.HoldOn(cmd.Payload.Node) == nil {
+			scope.Pools = rollout.Pools
+		}
+	}
+	return r.Look(ctx, book, scope)
+}
+
 // skip revokes the hold on a node. A target that has none gets one, so that one path unmarks both.
 func skip(sight *observe.Sight, book *hold.Book, rollout *hold.Rollout, p status.Payload) error {
 	var refused error
@@ -128,13 +140,21 @@ func skip(sight *observe.Sight, book *hold.Book, rollout *hold.Rollout, p status
 			h = rollout.Holds[i]
 			h.Abandoned = true
 		}
+		nodeless := f.Nodeless(rollout)
+		named := slices.IndexFunc(nodeless, func(m hold.Member) bool { return m.ID == p.Node })
+		if h == nil && named >= 0 {
+			h = rollout.HoldOnMachine(nodeless[named])
+		}
 		switch node := f.Cluster.Node(p.Node); {
 		case h != nil:
 			// A termination cannot be taken back, so all that a skip can do is to stop waiting.
 			h.Abandoned = h.Abandoned || h.State == hold.Committed
-		case rollout.Working() && node != nil && node.Labels[mark.TargetKey(rollout.ID)] != "":
+		case rollout.Working() && node != nil && f.IsTarget(rollout, node):
 			h = f.NewHold(rollout, node)
 			rollout.Add(h)
+		case rollout.Working() && named >= 0:
+			rollout.SkipMachine(nodeless[named])
+			return
 		default:
 			refused = rejection(fmt.Sprintf("%q is not a node that this rollout still has to do", p.Node))
 			return

@@ -103,7 +103,14 @@ func (r *Runner) run(ctx context.Context, req NodeRequest, undoing bool, try fun
 			}
 			scope = observe.Scope{Undoing: true}
 		}
+		if t.h.Route == hold.Evacuate {
+			scope.Spec = t.rollout.Spec
+		}
 		if t.sight, err = r.Look(ctx, t.book, scope); err != nil {
+			return verdict{}, err
+		}
+		// An evacuation goes on without a pool, unless it is waiting for a node from that one.
+		if err := t.sight.Unread(t.h.Spare.Pool); err != nil && !undoing && !t.h.HasSlot() {
 			return verdict{}, err
 		}
 		return try(t, ctx)
@@ -215,7 +222,9 @@ func (s subject) name() string {
 
 func (t *task) subject(m hold.Member) (subject, error) {
 	s := subject{Member: m, state: t.sight.Pool(m.Pool)}
-	if err := t.sight.Unread(m.Pool); err != nil {
+	// An evacuation ends no machine in its zone, so the Node is all that it needs.
+	evacuated := t.h.Route == hold.Evacuate && m == t.h.Member
+	if err := t.sight.Unread(m.Pool); err != nil && !evacuated {
 		return s, err
 	}
 	if s.state != nil {

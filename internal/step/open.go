@@ -25,8 +25,8 @@ type Request struct {
 	Memo Memo       `json:"memo"`
 }
 
-// Open checks a spec against the cluster, enters the rollout in the ledger and fixes its targets by
-// marking them. A fault in the spec is an observe.SpecError, and comes before any change.
+// Open checks a spec against the cluster, enters the rollout and its targets in the ledger, and
+// marks them. A fault in the spec is an observe.SpecError, and comes before any change.
 func (r *Runner) Open(ctx context.Context, req Request) (Result, error) {
 	key := req.Rollout
 	return r.wait(ctx, req.Memo, func(ctx context.Context) (verdict, error) {
@@ -59,7 +59,7 @@ func (r *Runner) Open(ctx context.Context, req Request) (Result, error) {
 
 func (r *Runner) open(ctx context.Context, book *hold.Book, key hold.Key, job plan.Job) error {
 	// Marks admit nothing, so a policy that cannot be read is left for admission to report.
-	sight, err := r.Look(ctx, book, observe.Scope{Pools: job.Pools, Undoing: true})
+	sight, err := r.Look(ctx, book, observe.Scope{Spec: job.Spec, Pools: job.Pools, Undoing: true, NodesOnly: job.Zone != ""})
 	if err != nil {
 		return err
 	}
@@ -79,6 +79,7 @@ func (r *Runner) open(ctx context.Context, book *hold.Book, key hold.Key, job pl
 			}
 			var nodes []*corev1.Node
 			nodes, fault = f.Targets(rollout, job)
+			f.Record(rollout, nodes)
 			targets = names(nodes)
 			marked = names(slices.Collect(f.Cluster.NodesLabelled(mark.TargetKey(key.ID), "true")))
 			rollout.Tally.Total = len(targets)

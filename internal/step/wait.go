@@ -39,7 +39,8 @@ type Runner struct {
 	// Home is recorded in the rollouts that this runner opens.
 	Home string
 
-	waits atomic.Int64
+	waits   atomic.Int64
+	errands errands
 }
 
 // Memo carries a wait from one call of a step to the next.
@@ -52,6 +53,8 @@ type Memo struct {
 	// Shown and Worded are digests of what the step last reported, without and with its wording.
 	Shown  string `json:"shown,omitempty"`
 	Worded string `json:"worded,omitempty"`
+	// Details is for a rollout's main loop.
+	Details Details `json:"details,omitzero"`
 }
 
 // Result is how a step came back: done, or with a change in what blocks it.
@@ -61,8 +64,8 @@ type Result struct {
 	// More counts the blockers that were left out.
 	More int  `json:"more,omitempty"`
 	Memo Memo `json:"memo"`
-	// Warnings go into the rollout's status and result. Only Close sets them. They are kept from each of
-	// its results, so one need not be repeated.
+	// Warnings go into the rollout's status and result. They are kept from each result of the main
+	// loop and of Close, so one need not be repeated.
 	Warnings []string `json:"warnings,omitempty"`
 }
 
@@ -78,6 +81,8 @@ type verdict struct {
 	pending bool
 	// news, when it changes, is a reason to return even if the blockers are the same.
 	news string
+	// report is a reason to return now, whatever has been shown.
+	report bool
 	// soon shortens the next rest.
 	soon time.Duration
 }
@@ -129,7 +134,7 @@ func (r *Runner) wait(ctx context.Context, memo Memo, try func(context.Context) 
 			continue
 		case !v.pending:
 			result := show(v, memo)
-			if result.Memo.Shown != memo.Shown || result.Memo.Worded != memo.Worded && time.Since(began) >= rewordAfter {
+			if v.report || result.Memo.Shown != memo.Shown || result.Memo.Worded != memo.Worded && time.Since(began) >= rewordAfter {
 				return result, nil
 			}
 		}

@@ -1,0 +1,58 @@
+package plan
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	scheduling "k8s.io/component-helpers/scheduling/corev1"
+	"k8s.io/klog/v2"
+
+	"github.com/tidegate/tidegate/internal/evict"
+	"github.com/tidegate/tidegate/internal/hold"
+	"github.com/tidegate/tidegate/internal/mark"
+	"github.com/tidegate/tidegate/internal/snapshot"
+	"github.com/tidegate/tidegate/internal/spec"
+	"github.com/tidegate/tidegate/internal/status"
+)
+
+// Staying lists the pods in an evacuation's zone that it is not going to move. DaemonSet and static
+// pods are part of their node, and are left out.
+func (f *Facts) Staying(r *hold.Rollout) []status.Staying {
+	var staying []status.Staying
+	for node := range f.Cluster.NodesLabelled(corev1.LabelTopologyZone, r.Fence.Zone) {
+		for _, pod := range f.Cluster.PodsOn(node.Name) {
+			_, static := pod.Annotations[corev1.MirrorPodAnnotationKey]
+			if static || snapshot.DaemonPod(pod) || snapshot.Finished(pod) {
+				continue
+			}
+			if reason := f.whyStaying(r, node, pod); reason != "" {
+				staying = append(staying, status.Staying{Pod: evict.Name(pod), Node: node.Name, Reason: reason})
+			}
+		}
+	}
+	return staying
+}
+
+// whyStaying returns "" for a pod that the evacuation has yet to move.
+func (f *Facts) whyStaying(r *hold.Rollout, node *corev1.Node, pod *corev1.Pod) string {
+	tied := evict.Tied(f.Cluster, pod, r.Fence.Zone)
+	entry := hold.NodeEntry(node.UID)
+	switch {
+	case tied != "":
+		return tied
+	case r.Spec.Mode != spec.ModeDrain:
+		return "the zone is only fenced, so no pod is moved"
+	case r.Work.Skipped.Has(entry):
+		return "its node was skipped"
+	case !r.Work.Emptied.Has(entry):
+		return ""
+	case pod.DeletionTimestamp != nil:
+		return "it is being deleted, and its node has not confirmed that it has stopped"
+	case toleratesFence(pod):
+		return "it tolerates the fence"
+	}
+	return "it came to its node after that was emptied"
+}
+
+func toleratesFence(pod *corev1.Pod) bool {
+	fence := mark.FenceTaint()
+	return scheduling.TolerationsTolerateTaint(klog.Logger{}, pod.Spec.Tolerations, &fence, true)
+}
