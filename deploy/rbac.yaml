@@ -17,10 +17,13 @@ metadata:
   name: tidegate
 rules:
   - apiGroups: [""]
-    resources: [namespaces, nodes, persistentvolumeclaims, persistentvolumes, pods]
+    resources: [namespaces, nodes, persistentvolumeclaims, persistentvolumes, pods, services]
     verbs: [get, list, watch]
   - apiGroups: [apps]
-    resources: [daemonsets, replicasets, statefulsets]
+    resources: [daemonsets, deployments, replicasets, statefulsets]
+    verbs: [get, list, watch]
+  - apiGroups: [batch]
+    resources: [jobs]
     verbs: [get, list, watch]
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]
@@ -53,10 +56,14 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [list]
-  # ScaleStatefulSets: the size of a set or of its owner, and whether an autoscaler sets it too.
+  # The size of a pod's custom owner. ScaleStatefulSets also sets that of a set or of its owner.
   - apiGroups: ["*"]
     resources: ["*/scale"]
     verbs: [get, patch]
+  # ScaleStatefulSets: what an owner's size means, and whether an autoscaler sets it too.
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    verbs: [get]
   - apiGroups: [solr.apache.org]
     resources: [solrclouds]
     verbs: [get]

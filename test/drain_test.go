@@ -165,24 +165,28 @@ func TestAnUnreachableNodeWaitsUntilTheCloudSaysThatItIsOff(t *testing.T) {
 	c.RequireClean()
 }
 
-func TestPodsThatTolerateEveryTaintAreNotChased(t *testing.T) {
+func TestPodsThatTolerateEveryTaintAreNotChasedForEver(t *testing.T) {
 	c := newCluster(t, labtest.Options{Nodes: 2})
 	node := c.NodeNames()[0]
-	clings := []workload.Option{workload.TolerateAll(), workload.PreferNode(node)}
 	pdb := workload.MaxUnavailable("guarded", "1")
-	c.Deploy(workload.Deployment("plain", 1, clings...), workload.Deployment("guarded", 2, workload.TolerateAll(), boundTo(node)), pdb)
+	c.Deploy(
+		workload.Deployment("plain", 1, workload.TolerateAll(), workload.PreferNode(node)),
+		workload.Deployment("guarded", 2, workload.TolerateAll(), workload.PreferNode(node)), pdb,
+	)
 	c.Referee.AllowLeftBehind("default/plain-*", "default/guarded-*")
 	r := c.replace("select: All\nnodes: [%s]", node)
 
-	// Both guarded pods are back, and ending the node under them would break their PDB.
+	// Both guarded pods keep coming back, and ending the node under them would break their PDB.
 	assert.Contains(t, r.paused(status.PDBBlocked).Message, "2 pods that tolerate the drain have come back")
 	c.outlast()
-	assert.Equal(t, 3, c.Report().Evictions, "one for each pod")
+	assert.Equal(t, 6, c.Report().Evictions, "one for each pod, and three more tries")
 	c.requireCounts(1, 0)
 
+	// A PDB that lets both go is no consent to the workload's downtime.
 	c.Kubectl("patch", "pdb", pdb.Name, "--type=merge", "-p", `{"spec": {"maxUnavailable": 2}}`).OK()
+	r.approve(r.paused(status.PodsReturning))
 	r.ends(status.Completed)
-	assert.LessOrEqual(t, c.Report().Evictions, 6)
+	assert.Equal(t, 9, c.Report().Evictions)
 	c.WaitPods("plain", 1, func(pod *corev1.Pod) bool { return pod.Spec.NodeName != node && kubelet.PodReady(pod) })
 }
 

@@ -89,7 +89,7 @@ func (p *process) work(ctx context.Context, group *errgroup.Group) (err error) {
 	watching, stopWatching := context.WithCancel(context.WithoutCancel(ctx))
 	defer stopWatching()
 	filled := context.AfterFunc(ctx, stopWatching)
-	if err := p.runner.Cache.Start(watching); err != nil {
+	if err := p.runner.Cache.StartDespiteRefusals(watching); err != nil {
 		return err
 	}
 	filled()

@@ -49,8 +49,9 @@ type rule struct {
 
 // rules are all that a worker needs. A test holds them to the RBAC that tidegate ships.
 var rules = []rule{
-	{resources: "namespaces nodes persistentvolumeclaims persistentvolumes pods", verbs: "get list watch"},
-	{group: "apps", resources: "daemonsets replicasets statefulsets", verbs: "get list watch"},
+	{resources: "namespaces nodes persistentvolumeclaims persistentvolumes pods services", verbs: "get list watch"},
+	{group: "apps", resources: "daemonsets deployments replicasets statefulsets", verbs: "get list watch"},
+	{group: "batch", resources: "jobs", verbs: "get list watch"},
 	{group: "policy", resources: "poddisruptionbudgets", verbs: "get list watch"},
 	{group: "storage.k8s.io", resources: "storageclasses volumeattachments", verbs: "get list watch"},
 	{resources: "nodes", verbs: "patch"},
@@ -63,6 +64,7 @@ var rules = []rule{
 	{feature: forKarpenter, resources: "events", verbs: "list"},
 	{feature: forSets, group: "apps", resources: "statefulsets/scale", verbs: "get patch"},
 	{feature: forSets, group: "autoscaling", resources: "horizontalpodautoscalers", verbs: "list"},
+	{feature: forSets, group: "apiextensions.k8s.io", resources: "customresourcedefinitions", verbs: "get"},
 	{feature: forSolr, group: "solr.apache.org", resources: "solrclouds", verbs: "get"},
 	{feature: forSolr, group: "solr.apache.org", resources: "solrclouds/scale", verbs: "get patch"},
 	{feature: forElastic, group: "elasticsearch.k8s.elastic.co", resources: "elasticsearches", verbs: "get patch"},

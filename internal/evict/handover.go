@@ -5,8 +5,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
-
-	"github.com/tidegate/tidegate/internal/snapshot"
 )
 
 const (
@@ -49,7 +47,3 @@ func (r Rules) peers(pod *corev1.Pod) []*corev1.Pod {
 func postgres(pod *corev1.Pod) bool {
 	return pod.Labels[cnpgCluster] != "" && pod.Labels["cnpg.io/poolerName"] == "" && pod.Labels["cnpg.io/jobRole"] == ""
 }
-
-// Serves reports whether a pod is ready and not on its way out.
-// Serves reports whether a pod is ready and not on its way out.
-func Serves(pod *corev1.Pod) bool { return snapshot.PodReady(pod) && pod.DeletionTimestamp == nil }

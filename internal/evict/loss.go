@@ -22,7 +22,10 @@ func (r Rules) Loss(node string, pod *corev1.Pod) *status.Blocker {
 		}
 		return b
 	}
-	if metav1.GetControllerOfNoCopy(pod) != nil || r.Forced(pod) {
+	if b := r.OwnStorageLoss(node, pod); b != nil {
+		return b
+	}
+	if metav1.GetControllerOfNoCopy(pod) != nil || runsToCompletion(pod) || r.Forced(pod) {
 		return nil
 	}
 	consent := "lose:" + string(pod.UID)
@@ -34,6 +37,55 @@ func (r Rules) Loss(node string, pod *corev1.Pod) *status.Blocker {
 		Message:  Name(pod) + " has no controller, so nothing would recreate it",
 		Remedies: []status.Remedy{status.Approve("evict it for good"), status.Skip(node)},
 	}
+}
+
+// OwnStorage returns the volumes in which a member of a StatefulSet or a custom resource keeps its only copy of its data.
+// Replicas are interchangeable, so theirs are scratch space. So are those beside a claim, and those of a pod that
+// has not started.
+func OwnStorage(pod *corev1.Pod) []string {
+	owner := metav1.GetControllerOfNoCopy(pod)
+	if len(pod.Spec.Volumes) == 0 || owner == nil || owner.Kind == "ReplicaSet" || owner.Kind == "ReplicationController" {
+		return nil
+	}
+	if runsToCompletion(pod) || pod.Status.Phase == corev1.PodPending && pod.Status.StartTime == nil {
+		return nil
+	}
+	var volumes []string
+	for _, volume := range pod.Spec.Volumes {
+		switch {
+		case volume.PersistentVolumeClaim != nil && !volume.PersistentVolumeClaim.ReadOnly:
+			return nil
+		case volume.EmptyDir != nil:
+			volumes = append(volumes, "the emptyDir "+volume.Name)
+		case volume.HostPath != nil:
+			volumes = append(volumes, "the hostPath "+volume.Name)
+		case volume.Ephemeral != nil:
+			volumes = append(volumes, "the ephemeral volume "+volume.Name)
+		}
+	}
+	return volumes
+}
+
+// OwnStorageLoss asks for the one consent that covers the data of all a workload's members.
+func (r Rules) OwnStorageLoss(node string, pod *corev1.Pod) *status.Blocker {
+	volumes := OwnStorage(pod)
+	if len(volumes) == 0 {
+		return nil
+	}
+	w, _ := WorkloadOf(r.Cluster, pod)
+	consent := "lose:" + string(w.UID)
+	if r.Rollout.Approved(consent) {
+		return nil
+	}
+	b := &status.Blocker{
+		Reason: status.ApprovalRequired, Node: node, Objects: []string{w.Object()}, Manual: true, Consent: consent,
+		Message:  fmt.Sprintf("%s has no claim and stores only in %s, so each member that goes loses its data", w, text.List(volumes, 3)),
+		Remedies: []status.Remedy{status.Approve("give up the data of this workload's members, on every node")},
+	}
+	if node != "" {
+		b.Remedies = append(b.Remedies, status.Skip(node))
+	}
+	return b
 }
 
 // IdleData asks for consent to lose the node's local volumes that Loss does not cover, such as those

@@ -66,16 +66,14 @@ func (r Rules) Capacity(pdb *policyv1.PodDisruptionBudget) int {
 // wanted adds up the replicas of the workloads whose every pod is under the PDB.
 func (r Rules) wanted(pdb *policyv1.PodDisruptionBudget) int {
 	under := map[types.UID]int{}
-	owners := map[types.UID]*metav1.OwnerReference{}
 	for _, pod := range r.Cluster.PodsUnder(pdb) {
 		if owner := metav1.GetControllerOfNoCopy(pod); owner != nil {
 			under[owner.UID]++
-			owners[owner.UID] = owner
 		}
 	}
 	total := 0
-	for uid, owner := range owners {
-		if desired, found := r.Cluster.Replicas(owner); found && under[uid] == len(r.Cluster.PodsOf(uid)) {
+	for uid := range under {
+		if desired, found := r.Cluster.Replicas(uid); found && under[uid] == len(r.Cluster.PodsOf(uid)) {
 			total += desired
 		}
 	}

@@ -2,6 +2,7 @@
 package evict
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -45,15 +46,26 @@ func stays(pod *corev1.Pod) bool {
 // Returned reports whether a pod that tolerates the drain has come to the node since the drain began.
 // Evicting it would only bring the next one.
 func Returned(node *corev1.Node, pod *corev1.Pod) bool {
-	if stays(pod) || !placement.ToleratesCordon(pod) || metav1.GetControllerOfNoCopy(pod) == nil {
+	return placement.ToleratesCordon(pod) && Successor(node, pod)
+}
+
+// Successor reports whether a controller has made a pod on the node since the drain began.
+func Successor(node *corev1.Node, pod *corev1.Pod) bool {
+	if stays(pod) || metav1.GetControllerOfNoCopy(pod) == nil {
 		return false
 	}
 	h, held := mark.Held(node)
 	return held && pod.CreationTimestamp.After(h.Since.Add(-time.Second))
 }
 
-// Tied says why a pod cannot leave a zone, or "" if it can.
-func Tied(c *snapshot.Cluster, pod *corev1.Pod, zone string) string {
+// EndsWithNode reports whether a pod has come back to a node and is not chased any further.
+func (r Rules) EndsWithNode(node *corev1.Node, pod *corev1.Pod) bool {
+	return Returned(node, pod) || r.LeftBehind(node.Name, pod) && Successor(node, pod)
+}
+
+// Tied says why an evacuation leaves a pod in its zone, or "" if the pod can go without loss.
+func (r Rules) Tied(pod *corev1.Pod) string {
+	c, zone := r.Cluster, r.Rollout.Fence.Zone
 	if local := placement.LocalVolumes(c, pod); len(local) > 0 {
 		return "its volume " + local[0].Name + " is local to its node"
 	}
@@ -66,6 +78,15 @@ func Tied(c *snapshot.Cluster, pod *corev1.Pod, zone string) string {
 	if metav1.GetControllerOfNoCopy(pod) == nil {
 		return "nothing would recreate it"
 	}
+	if r.Unrepeatable(pod) {
+		return "it is meant to finish, and nothing would run it again"
+	}
+	if volumes := OwnStorage(pod); len(volumes) > 0 {
+		return "its only storage is " + volumes[0]
+	}
+	if Pinned(c, pod) {
+		return "its template names its node"
+	}
 	return ""
 }
 
@@ -73,7 +94,7 @@ func Tied(c *snapshot.Cluster, pod *corev1.Pod, zone string) string {
 // are tied to the zone where they are.
 func (r Rules) Moving(node *corev1.Node, pods []*corev1.Pod) []*corev1.Pod {
 	return slices.DeleteFunc(slices.Clone(pods), func(pod *corev1.Pod) bool {
-		return !MustMove(node, pod) || r.evacuates(node) && Tied(r.Cluster, pod, r.Rollout.Fence.Zone) != ""
+		return stays(pod) || r.EndsWithNode(node, pod) || r.evacuates(node) && r.Tied(pod) != ""
 	})
 }
 
@@ -93,13 +114,27 @@ func (r Rules) Obstacle(node string, pod *corev1.Pod) *status.Blocker {
 	if b != nil || r.Forced(pod) {
 		return b
 	}
-	if b = r.doNotDisrupt(pod); b == nil {
-		b = r.pdbObstacle(pod)
-	}
-	if b != nil {
+	if b = cmp.Or(r.doNotDisrupt(pod), r.pinned(pod), r.unreadSize(pod), r.pdbObstacle(pod)); b != nil {
 		r.addWaysOut(b, node, pod)
+		return b
 	}
-	return b
+	if r.Unrepeatable(pod) {
+		return r.WorkInProgress(node, pod)
+	}
+	return nil
+}
+
+// unreadSize blocks a pod whose owner has a size that the worker may not read.
+func (r Rules) unreadSize(pod *corev1.Pod) *status.Blocker {
+	owner := r.Cluster.TopOwner(pod)
+	if owner == nil || r.Cluster.ScaleRefusal(owner.UID) == "" {
+		return nil
+	}
+	return &status.Blocker{
+		Reason: status.Misconfigured, Objects: []string{PodObject(pod)},
+		Message:  fmt.Sprintf("the size of the owner of %s cannot be read: %s", Name(pod), r.Cluster.ScaleRefusal(owner.UID)),
+		Remedies: []status.Remedy{status.Fix("give the worker that permission")},
+	}
 }
 
 // addWaysOut completes a blocker that a pod on a node is the subject of.

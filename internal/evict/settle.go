@@ -6,7 +6,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/tidegate/tidegate/internal/snapshot"
 	"github.com/tidegate/tidegate/internal/status"
 )
 
@@ -37,15 +36,16 @@ func (s *Settling) Check(r Rules, node string, unplaced bool) []status.Blocker {
 }
 
 func (s *Settling) settled(r Rules, w Workload, unplaced bool) bool {
-	pods := slices.DeleteFunc(r.Cluster.PodsOf(w.UID), func(p *corev1.Pod) bool { return p.DeletionTimestamp != nil || snapshot.Finished(p) })
+	pods := slices.DeleteFunc(slices.Collect(r.Cluster.Owned(w.UID)), func(p *corev1.Pod) bool { return !live(p) })
 	expected := r.Expected(w)
-	if countServing(pods) >= expected || unplaced && slices.ContainsFunc(pods, Unschedulable) {
+	if count(slices.Values(pods), r.Available) >= expected || unplaced && slices.ContainsFunc(pods, Unschedulable) {
 		return true
 	}
 	ready := map[types.UID]bool{}
 	var unready []types.UID
 	for _, pod := range pods {
-		if ready[pod.UID] = Serves(pod); !ready[pod.UID] {
+		ready[pod.UID] = r.Available(pod)
+		if !ready[pod.UID] {
 			unready = append(unready, pod.UID)
 		}
 	}
@@ -63,5 +63,5 @@ func (s *Settling) settled(r Rules, w Workload, unplaced bool) bool {
 	}
 	awaited = slices.DeleteFunc(awaited, func(uid types.UID) bool { return ready[uid] })
 	s.awaited[w.UID] = awaited
-	return len(awaited) <= r.Rollout.Deficits[w.UID]
+	return len(awaited) <= r.Deficit(w)
 }

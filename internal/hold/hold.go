@@ -1,6 +1,7 @@
 package hold
 
 import (
+	"maps"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -70,6 +71,10 @@ type Hold struct {
 	// pods that are not. Between a pod's end and its successor, nothing in the cluster shows that.
 	Tied  bool `json:"tied,omitempty"`
 	Loose bool `json:"loose,omitempty"`
+	// Taints are the node's lasting taints when it got its slot, which its refill may have too. Nil means unknown.
+	Taints []string `json:"taints,omitzero"`
+	// Returns counts, by controller, the evictions of pods that had come back to the node. It is only ever replaced whole.
+	Returns map[types.UID]int `json:"returns,omitempty"`
 	// Outside lists the policy's selectors that did not match the node. Once the node is gone, the
 	// hold counts against every other budget.
 	Outside []string `json:"outside,omitempty"`
@@ -132,4 +137,14 @@ func (h *Hold) Outcome() Outcome {
 		return Done
 	}
 	return h.Revoked
+}
+
+// CountReturns records that these controllers' pods are evicted from the node once more.
+func (h *Hold) CountReturns(controllers []types.UID) {
+	counts := map[types.UID]int{}
+	maps.Copy(counts, h.Returns)
+	for _, uid := range controllers {
+		counts[uid]++
+	}
+	h.Returns = counts
 }

@@ -68,6 +68,8 @@ type Rollout struct {
 	Forced   []types.UID `json:"forced,omitempty"`
 	// Deficits is how many ready pods each workload has lacked since the start. They are not waited for.
 	Deficits map[types.UID]int `json:"deficits,omitempty"`
+	// Replicated are the owners that had several pods at the start, and have no size to read. It is never changed.
+	Replicated []types.UID `json:"replicated,omitempty"`
 
 	// Guards are the pools' hazards that we have switched off, or are about to.
 	Guards []Guard `json:"guards,omitempty"`

@@ -70,11 +70,16 @@ func Cordon(node *corev1.Node, owner Owner, now time.Time) {
 // Exclude takes a held node out of external load balancers, unless it is out already.
 func Exclude(node *corev1.Node, owner Owner, now time.Time) {
 	h, ok := Held(node)
-	if _, out := node.Labels[corev1.LabelNodeExcludeBalancers]; ok && h.Owner == owner && !out {
+	if ok && h.Owner == owner && !OutOfBalancers(node) {
 		h.Excluded = now.UTC()
 		write(node, holdKey, h)
 		metav1.SetMetaDataLabel(&node.ObjectMeta, corev1.LabelNodeExcludeBalancers, "true")
 	}
+}
+
+// OutOfBalancers reports whether anyone has taken the node out of external load balancers.
+func OutOfBalancers(node *corev1.Node) bool {
+	return metav1.HasLabel(node.ObjectMeta, corev1.LabelNodeExcludeBalancers)
 }
 
 // Uncordon reverses Claim, Cordon and Exclude. A cordon that was there before stays.

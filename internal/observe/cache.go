@@ -5,10 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"k8s.io/client-go/kubernetes"
@@ -21,6 +23,8 @@ type Cache struct {
 	client kubernetes.Interface
 	feeds  []*feed
 	nodes  *feed
+	// settings follows the ConfigMaps that hold the ledger and the policy.
+	settings *feed
 	// patience is how long the cache may be out of touch before Err says so.
 	patience time.Duration
 
@@ -49,6 +53,7 @@ func NewCache(client kubernetes.Interface, namespace string) *Cache {
 	}
 	core, apps, storage := client.CoreV1(), client.AppsV1(), client.StorageV1()
 	c.nodes = newFeed(c, "nodes", core.Nodes())
+	c.settings = newFeed(c, "configmaps in namespace "+namespace, core.ConfigMaps(namespace))
 	c.feeds = []*feed{
 		c.nodes,
 		newFeed(c, "pods", core.Pods("")),
@@ -59,9 +64,12 @@ func NewCache(client kubernetes.Interface, namespace string) *Cache {
 		newFeed(c, "replicasets", apps.ReplicaSets("")),
 		newFeed(c, "statefulsets", apps.StatefulSets("")),
 		newFeed(c, "daemonsets", apps.DaemonSets("")),
+		newFeed(c, "deployments", apps.Deployments("")),
+		newFeed(c, "jobs", client.BatchV1().Jobs("")),
+		newFeed(c, "services", core.Services("")),
 		newFeed(c, "storageclasses", storage.StorageClasses()),
 		newFeed(c, "volumeattachments", storage.VolumeAttachments()),
-		newFeed(c, "configmaps in namespace "+namespace, core.ConfigMaps(namespace)),
+		c.settings,
 	}
 	return c
 }
@@ -69,6 +77,17 @@ func NewCache(client kubernetes.Interface, namespace string) *Cache {
 // Start returns once the cache is filled, and follows the cluster until ctx ends. It gives up at the first list that
 // fails, or when the API server is silent for 10 seconds. Call it once.
 func (c *Cache) Start(ctx context.Context) error {
+	return c.start(ctx, func(*feed) bool { return false })
+}
+
+// StartDespiteRefusals is Start for a worker, which must run to show what it lacks. If it may not list one of the
+// cluster's resources, Err names the right until that is granted.
+func (c *Cache) StartDespiteRefusals(ctx context.Context) error {
+	return c.start(ctx, func(f *feed) bool { return f != c.settings && apierrors.IsForbidden(f.err) })
+}
+
+// start returns once every feed is filled or excused.
+func (c *Cache) start(ctx context.Context, excused func(*feed) bool) error {
 	ctx, stop := context.WithCancelCause(ctx)
 	c.answered = time.Now()
 	go c.probe(ctx)
@@ -76,7 +95,7 @@ func (c *Cache) Start(ctx context.Context) error {
 	for _, f := range c.feeds {
 		go f.run(ctx)
 	}
-	err := c.awaitLists(ctx)
+	err := c.awaitLists(ctx, excused)
 	if err != nil {
 		stop(err)
 		return err
@@ -85,10 +104,11 @@ func (c *Cache) Start(ctx context.Context) error {
 	return nil
 }
 
-func (c *Cache) awaitLists(ctx context.Context) error {
+func (c *Cache) awaitLists(ctx context.Context, excused func(*feed) bool) error {
 	for {
 		c.mu.Lock()
-		changed, filled, err := c.changed, c.filled(), c.startFailure()
+		awaited := slices.DeleteFunc(slices.Clone(c.feeds), func(f *feed) bool { return f.filled || excused(f) })
+		changed, filled, err := c.changed, len(awaited) == 0, c.startFailure(awaited)
 		if filled {
 			c.assess(ctx)
 		}

@@ -70,8 +70,8 @@ func (c *Cache) assess(ctx context.Context) {
 	err := c.staleness()
 	if ctx.Err() != nil {
 		err = fmt.Errorf("the cluster is no longer watched: %w", context.Cause(ctx))
-	} else if !c.filled() {
-		return
+	} else if i := slices.IndexFunc(c.feeds, func(f *feed) bool { return !f.filled }); i >= 0 {
+		err = cmp.Or(c.feeds[i].err, c.err)
 	}
 	if fmt.Sprint(err) != fmt.Sprint(c.err) {
 		c.err = err
@@ -98,14 +98,9 @@ func (c *Cache) silence() error {
 	return fmt.Errorf("the API server has not answered for %s: %w", c.patience, cmp.Or(c.unanswered, errNoReply))
 }
 
-func (c *Cache) filled() bool {
-	return !slices.ContainsFunc(c.feeds, func(f *feed) bool { return !f.filled })
-}
-
-func (c *Cache) startFailure() error {
-	for _, f := range c.feeds {
+func (c *Cache) startFailure(unfilled []*feed) error {
+	for _, f := range unfilled {
 		switch {
-		case f.filled:
 		case f.err != nil:
 			return f.err
 		case c.silence() != nil:

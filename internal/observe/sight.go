@@ -73,6 +73,7 @@ func (w *World) Look(ctx context.Context, book *hold.Book, scope Scope) (*Sight,
 		}
 	}
 
+	w.renewScales(ctx)
 	f.Impaired, f.ZonesErr = w.impaired(ctx, evacuation)
 	if scope.Checks || scope.FreshChecks {
 		f.Failing = w.failing(ctx, slices.DeleteFunc(slices.Clone(f.Policy.Checks), func(c policy.Check) bool {

@@ -54,6 +54,7 @@ type World struct {
 	// polls fires after each reading of something that has no watch.
 	polls  beacon
 	shifts polled[[]zone.Shift]
+	scales scaleReader
 
 	mu      sync.Mutex
 	pools   map[pool.Ref]*polledPool
@@ -71,6 +72,7 @@ func NewWorld(config Config) *World {
 	}
 	w.shifts.read = func(ctx context.Context) ([]zone.Shift, error) { return w.Zones.Impaired(ctx) }
 	w.shifts.renewed = w.polls.fire
+	w.scales.read, w.scales.renewed = w.readScales, w.polls.fire
 	return w
 }
 

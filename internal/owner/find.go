@@ -9,6 +9,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/tidegate/tidegate/internal/hold"
 	"github.com/tidegate/tidegate/internal/input"
@@ -23,8 +24,9 @@ func (r Refusal) Error() string { return string(r) }
 
 // candidate is a StatefulSet of the namespace.
 type candidate struct {
-	name  string
-	owner hold.Owner
+	name     string
+	replicas int
+	owner    hold.Owner
 	// aliases are the words for the owner's resource, as kubectl takes them.
 	aliases  []string
 	scalable bool
@@ -52,12 +54,15 @@ func (c Client) Find(ctx context.Context, wanted []spec.Set) ([]hold.Set, error)
 			return nil, Refusal(fmt.Sprintf("sets[%d].name: %s is being removed: its owner is gone, or no longer lists it", i, sets[i].StatefulSet))
 		}
 		sets[i].From, sets[i].Size = reading.Size, reading.Size
+		if err := c.checkMeaning(ctx, sets[i], candidates); err != nil {
+			return nil, fmt.Errorf("sets[%d].name: %w", i, err)
+		}
 	}
 	return sets, err
 }
 
 func candidateOf(set *appsv1.StatefulSet) candidate {
-	found := candidate{name: set.Name}
+	found := candidate{name: set.Name, replicas: int(ptr.Deref(set.Spec.Replicas, 1))}
 	if ref := metav1.GetControllerOfNoCopy(set); ref != nil {
 		found.owner = hold.Owner{APIVersion: ref.APIVersion, Kind: ref.Kind, Name: ref.Name}
 		if nodeSet, ok := strings.CutPrefix(set.Name, ref.Name+nodeSetInfix); ok && kindOf(ref.APIVersion, ref.Kind).GroupKind() == elasticsearch {

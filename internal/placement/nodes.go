@@ -18,13 +18,6 @@ const (
 	slabSize    = 256
 )
 
-// passingTaints are the prefixes of taints that tell of one node's state, which a fresh node would not have.
-var passingTaints = []string{
-	markPrefix, "node.kubernetes.io/", "node.cloudprovider.kubernetes.io/", "eks-arc-zonal-shift/",
-	"karpenter.sh/disrupted", "karpenter.sh/unregistered",
-	"ToBeDeletedByClusterAutoscaler", "DeletionCandidateOfClusterAutoscaler",
-}
-
 // node is a node of the simulation. The embedded object is nil once it is removed.
 type node struct {
 	*corev1.Node
@@ -139,9 +132,7 @@ func (s *Sim) freshNode(template *corev1.Node, name, zone string) *corev1.Node {
 			break
 		}
 	}
-	fresh.Spec.Taints = slices.DeleteFunc(slices.Clone(template.Spec.Taints), func(taint corev1.Taint) bool {
-		return slices.ContainsFunc(passingTaints, func(prefix string) bool { return strings.HasPrefix(taint.Key, prefix) })
-	})
+	fresh.Spec.Taints = LastingTaints(template)
 	fresh.Status.Capacity, fresh.Status.Allocatable = template.Status.Capacity, template.Status.Allocatable
 	fresh.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}
 	return fresh

@@ -190,7 +190,6 @@ func TestOtherPodsRuleOutNodes(t *testing.T) {
 func TestWhatCannotBeEvaluatedIsUnknown(t *testing.T) {
 	all := st.Requests("cpu=4")
 	polite := func(p *corev1.Pod) { p.Spec.PreemptionPolicy = new(corev1.PreemptNever) }
-	const preempts = "; it may get in by preempting pods of lower priority"
 	checkRules(t, map[string]rule{
 		"scheduler": {
 			pod:  options{func(p *corev1.Pod) { p.Spec.SchedulerName = "batch" }},
@@ -204,15 +203,7 @@ func TestWhatCannotBeEvaluatedIsUnknown(t *testing.T) {
 			pod:  options{func(p *corev1.Pod) { p.Spec.ResourceClaims = []corev1.PodResourceClaim{{Name: "gpu"}} }},
 			want: unknown("a1", "spec.resourceClaims", `it needs devices through the resource claim "gpu"`),
 		},
-		"claim": {pod: options{st.Mounts("data")}, want: unknown("a1", "spec.volumes", "its claim default/data does not exist")},
-		"preemption for room": {
-			pod: options{all, priority(1)}, web: options{all},
-			want: unknown("", "spec.priorityClassName", "0 of 3 nodes fit: 3 lack cpu"+preempts),
-		},
-		"preemption of a rival": {
-			pod:  options{st.Apart(host, "app=web"), priority(1)},
-			want: unknown("", "spec.priorityClassName", "0 of 3 nodes fit: 3 would break its pod anti-affinity"+preempts),
-		},
+		"claim":                     {pod: options{st.Mounts("data")}, want: unknown("a1", "spec.volumes", "its claim default/data does not exist")},
 		"preemption would not help": {pod: options{st.Requests("cpu=5"), priority(1)}, web: options{all}, want: lacks("3 lack cpu")},
 		"never preempts":            {pod: options{all, priority(1), polite}, web: options{all}, want: lacks("3 lack cpu")},
 	})

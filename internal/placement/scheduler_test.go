@@ -234,7 +234,7 @@ func (t *trial) removePod(pod *corev1.Pod) {
 	t.await("the pod is gone", func(c *snapshot.Cluster) bool { return c.Pod(pod.Namespace, pod.Name) == nil })
 }
 
-// decision waits for the scheduler. Unknown stands for preemption.
+// decision waits for the scheduler.
 func (t *trial) decision(created *corev1.Pod) (actual placement.Verdict) {
 	t.await("the scheduler has decided on "+created.Name, func(c *snapshot.Cluster) bool {
 		pod := c.Pod(created.Namespace, created.Name)
@@ -251,7 +251,7 @@ func (t *trial) decision(created *corev1.Pod) (actual placement.Verdict) {
 		case node != "":
 			actual = fits(node)
 		case len(pod.Status.Conditions) > 0 && pod.Status.NominatedNodeName != "":
-			actual.Outcome = placement.Unknown
+			actual.Outcome = placement.Preempts
 		case len(pod.Status.Conditions) > 0:
 			actual = placement.Verdict{Outcome: placement.Nowhere, Message: pod.Status.Conditions[0].Message}
 		}

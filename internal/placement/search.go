@@ -1,14 +1,5 @@
 package placement
 
-import (
-	"slices"
-
-	corev1 "k8s.io/api/core/v1"
-	scheduling "k8s.io/component-helpers/scheduling/corev1"
-
-	"github.com/tidegate/tidegate/internal/snapshot"
-)
-
 const (
 	// sample is how many avoided nodes may fit before the search settles for one. The scheduler also stops looking:
 	// at 500 nodes that fit, in a cluster of 5,000.
@@ -71,8 +62,12 @@ func (c *candidate) judge(prefer Preference) Verdict {
 		return verdict
 	}
 	verdict := c.explain(&obstacles)
-	if c.mayPreempt(prefer) {
-		return *unknown("spec.priorityClassName", "%s; it may get in by preempting pods of lower priority", verdict.Message)
+	// The scheduler would use a node that Only rules out before it preempted anything.
+	if prefer.Only != nil {
+		return verdict
+	}
+	if n, victims := c.preempt(); n != nil {
+		verdict.Outcome, verdict.Node, verdict.Victims = Preempts, n.Name, victims
 	}
 	return verdict
 }
@@ -124,44 +119,3 @@ func (s *Sim) choose(position int) *node {
 }
 
 func (p *Preference) allows(n *node) bool { return p.Only == nil || p.Only(n.Node) }
-
-// mayPreempt reports whether the pod would fit on some node without the pods of lower priority there.
-func (c *candidate) mayPreempt(prefer Preference) bool {
-	s, priority := c.sim, scheduling.PodPriority(c.pod)
-	if policy := c.pod.Spec.PreemptionPolicy; policy != nil && *policy == corev1.PreemptNever {
-		return false
-	}
-	if !s.cluster.HasPriorityBelow(priority) && !s.strangers.HasPriorityBelow(priority) {
-		return false
-	}
-	for position := range s.ring.len() {
-		n := s.nodeAt(position)
-		if n.Node == nil || c.class.obstacle(n) != none || !prefer.allows(n) {
-			continue
-		}
-		if c.peerObstacle(n) != none && !c.hasPeerOn(n) {
-			continue
-		}
-		if c.fitsWithout(n, priority) {
-			return true
-		}
-	}
-	return false
-}
-
-func (c *candidate) fitsWithout(n *node, priority int32) bool {
-	s := c.sim
-	victims := slices.DeleteFunc(slices.Clone(s.load(n)), func(r *resident) bool { return scheduling.PodPriority(r.pod) >= priority })
-	var freed snapshot.Resources
-	for _, r := range victims {
-		freed = freed.Plus(r.held, 1)
-	}
-	if len(victims) == 0 || c.lacking(n.free.Plus(freed, 1)) != none {
-		return false
-	}
-	defer s.Rollback(s.Checkpoint())
-	for _, r := range victims {
-		s.leave(r)
-	}
-	return s.newCandidate(c.pod).obstacle(n) == none
-}

@@ -116,7 +116,8 @@ func (s *Sim) Fits(pod *corev1.Pod) Verdict {
 	return s.newCandidate(pod).judge(Preference{})
 }
 
-// Place judges a pod as Fits does, and puts it on the verdict's node. If the verdict has none, nothing changes.
+// Place judges a pod as Fits does, and puts it on the verdict's node in place of any victims. If the verdict has no
+// node, nothing changes.
 func (s *Sim) Place(pod *corev1.Pod, prefer Preference) Verdict {
 	before := s.Checkpoint()
 	s.Remove(pod)
@@ -124,9 +125,12 @@ func (s *Sim) Place(pod *corev1.Pod, prefer Preference) Verdict {
 	verdict := c.judge(prefer)
 	if verdict.Node == "" {
 		s.Rollback(before)
-	} else {
-		s.arrive(pod, s.node(verdict.Node), c.requests)
+		return verdict
 	}
+	for _, victim := range verdict.Victims {
+		s.Remove(victim)
+	}
+	s.arrive(pod, s.node(verdict.Node), c.requests)
 	return verdict
 }
 

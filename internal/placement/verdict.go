@@ -7,9 +7,11 @@ type Outcome string
 
 // The outcomes. Unknown must not block anything.
 const (
-	Fits    Outcome = "Fits"
-	Nowhere Outcome = "Nowhere"
-	Unknown Outcome = "Unknown"
+	Fits Outcome = "Fits"
+	// Preempts means that the pod fits only in place of pods of lower priority.
+	Preempts Outcome = "Preempts"
+	Nowhere  Outcome = "Nowhere"
+	Unknown  Outcome = "Unknown"
 )
 
 // Cause is the kind of rule that keeps a pod off a node.
@@ -35,9 +37,11 @@ type Verdict struct {
 	Outcome Outcome
 	// Node is where the pod fits. For Unknown it is a node that passes every rule that could be evaluated, if any does.
 	Node string
-	// Message says why the outcome is Nowhere or Unknown: "0 of 9 nodes fit: 6 lack cpu, 3 are cordoned".
+	// Victims are the pods that it preempts there.
+	Victims []*corev1.Pod
+	// Message says why the outcome is not Fits: "0 of 9 nodes fit: 6 lack cpu, 3 are cordoned".
 	Message string
-	// Cause is what stops the nodes that come closest to fitting. It is set for Nowhere.
+	// Cause is what stops the nodes that come closest to fitting. It is set for Nowhere and Preempts.
 	Cause Cause
 	// Field is the part of the pod's manifest behind Cause, or behind Unknown.
 	Field string

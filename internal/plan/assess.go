@@ -1,6 +1,8 @@
 package plan
 
 import (
+	"cmp"
+	"maps"
 	"slices"
 	"strings"
 
@@ -101,10 +103,14 @@ func (t *trial) obstacles(a *assessment) []status.Blocker {
 			blockers = append(blockers, *b)
 		}
 	}
+	retries := maps.Clone(t.retries)
 	for _, pod := range a.pods {
-		b := t.rules.Loss(a.node.Name, pod)
-		if a.member.Phase != pool.Off {
-			b = t.rules.Obstacle(a.node.Name, pod)
+		var b *status.Blocker
+		if a.member.Phase == pool.Off {
+			b = t.rules.Loss(a.node.Name, pod)
+		} else {
+			b = cmp.Or(t.rules.Obstacle(a.node.Name, pod), t.rules.OutOfRetries(a.node.Name, pod, retries))
+			retries.Spend(t.Cluster, pod)
 		}
 		if b == nil {
 			if b = t.leansOnShifted(a.node.Name, pod); b != nil {
@@ -205,12 +211,15 @@ func (t *trial) template(state *pool.State, a *assessment) *corev1.Node {
 	return nil
 }
 
-// slow reports whether one of the node's PDBs has no room for a reason that no drain explains.
-// Such a node may hold a slot for long, so it goes after the others.
+// slow reports whether one of the node's pods cannot be spared for a reason that no drain explains: its PDB has no
+// room, or it is its workload's last. Such a node may hold a slot for long, so it goes after the others.
 func (t *trial) slow(a *assessment) bool {
-	return slices.ContainsFunc(a.pods, func(pod *corev1.Pod) bool {
+	return len(t.rollout.Deficits) > 0 && slices.ContainsFunc(a.pods, func(pod *corev1.Pod) bool {
+		w, ok := evict.WorkloadOf(t.Cluster, pod)
+		if !ok || t.rules.Deficit(w) == 0 {
+			return false
+		}
 		pdb := t.rules.PDB(pod)
-		w, _ := evict.WorkloadOf(t.Cluster, pod)
-		return pdb != nil && evict.Room(pdb) == 0 && t.rollout.Deficits[w.UID] > 0
+		return pdb != nil && evict.Room(pdb) == 0 || t.rules.LastAvailable(w, pod)
 	})
 }

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -41,6 +42,8 @@ type Batch struct {
 	Left int
 	// Stranded means that pods remain which have nowhere to go, and that nothing under way will change that.
 	Stranded bool
+	// again are those of Evict that have come back to the node.
+	again []*corev1.Pod
 }
 
 // batcher works out one Batch.
@@ -58,14 +61,23 @@ type batcher struct {
 	// yield is the wait of pods that must let zone-bound ones go first, once it has been worked out.
 	yield      *status.Blocker
 	yieldKnown bool
+	// services and ahead remember the answers of serviceOf and drainsAhead.
+	services map[serviceKey]service
+	ahead    map[string]*hold.Hold
+}
+
+func (f *Facts) newBatcher(d Drain) *batcher {
+	b := &batcher{
+		trial: f.newTrial(d.Rollout), Drain: d, pending: -1,
+		going: map[types.UID]bool{}, drawn: map[*policyv1.PodDisruptionBudget]int{}, services: map[serviceKey]service{},
+	}
+	maps.Copy(b.going, d.Evicted)
+	return b
 }
 
 // Next decides which of a draining node's pods may go now, and says why the others may not.
 func (f *Facts) Next(d Drain) Batch {
-	b := &batcher{trial: f.newTrial(d.Rollout), Drain: d, going: map[types.UID]bool{}, drawn: map[*policyv1.PodDisruptionBudget]int{}, pending: -1}
-	for uid := range d.Evicted {
-		b.going[uid] = true
-	}
+	b := f.newBatcher(d)
 	b.shut(d.Node.Name)
 	if protected := b.rules.NodeObstacle(d.Node); protected != nil {
 		return Batch{Blockers: []status.Blocker{*protected}, Left: 1}
@@ -96,6 +108,7 @@ func (f *Facts) Next(d Drain) Batch {
 	if len(b.stranded) > 0 {
 		b.strand(len(b.Blockers) > lingering, lingering > 0)
 	}
+	b.again = filter(b.Evict, b.cameBack)
 	for _, pod := range b.unsteered(leaving) {
 		if _, refused := d.Refused[pod.UID]; !refused && !d.Evicted[pod.UID] {
 			b.Evict = append(b.Evict, pod)
@@ -125,7 +138,7 @@ func (b *batcher) consider(pod *corev1.Pod) {
 		b.Delete = append(b.Delete, pod)
 		return
 	}
-	wait := b.noRoom(pod)
+	wait := cmp.Or(b.keepsReturning(pod), b.outOfRetries(pod), b.noRoom(pod))
 	if wait == nil {
 		wait = b.turn(pod)
 	}

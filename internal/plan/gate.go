@@ -57,6 +57,7 @@ func (f *Facts) Grant(r *hold.Rollout, h *hold.Hold) {
 	for _, pod := range filter(t.leaving(f.Held(h)), t.needsPlace) {
 		h.Tied, h.Loose = h.Tied || t.bound(pod), h.Loose || !t.bound(pod)
 	}
+	h.Taints = lastingTaints(f.Held(h))
 	f.Book.GrantSlot(h)
 }
 

@@ -84,7 +84,7 @@ func (t *trial) leansOnShifted(node string, pod *corev1.Pod) *status.Blocker {
 	if pdb := t.rules.PDB(pod); pdb != nil {
 		peers, spare = t.Cluster.PodsUnder(pdb), t.rules.Capacity(pdb)
 	} else if w, ok := evict.WorkloadOf(t.Cluster, pod); ok {
-		peers = t.Cluster.PodsOf(w.UID)
+		peers = t.Cluster.PodsOwnedBy(w.UID)
 		spare = len(filter(peers, evict.Serves)) - 1
 	}
 	count, zone := t.shifted(peers)

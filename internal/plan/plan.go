@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/tidegate/tidegate/internal/budget"
 	"github.com/tidegate/tidegate/internal/evict"
@@ -32,6 +33,8 @@ type Plan struct {
 	Zones     []Zone `json:"zones"`
 	// Downtime names the workloads that will have no ready pod for a while.
 	Downtime []Remark `json:"downtime"`
+	// Restarts names the Jobs whose pods are evicted, and start their work again.
+	Restarts []Remark `json:"restarts"`
 	// Blockers are the pauses that the rollout would meet. They have no ID until it does.
 	Blockers []status.Pause   `json:"blockers"`
 	Warnings []Remark         `json:"warnings"`
@@ -85,7 +88,7 @@ func (f *Facts) Build(job Job) (*Plan, error) {
 	preview.Book.Rollouts = append(preview.Book.Rollouts, r)
 
 	b := &builder{trial: preview.newTrial(r), zoneCounts: map[string]*Zone{}, seen: map[string]bool{}}
-	b.Plan = Plan{Spec: job.Spec, Nodes: []Node{}, Zones: []Zone{}, Downtime: []Remark{}, Blockers: []status.Pause{}, Warnings: []Remark{}, Unknown: []Remark{}}
+	b.Plan = Plan{Spec: job.Spec, Nodes: []Node{}, Zones: []Zone{}, Downtime: []Remark{}, Restarts: []Remark{}, Blockers: []status.Pause{}, Warnings: []Remark{}, Unknown: []Remark{}}
 	b.start(targets)
 	targets = b.order(r, targets)
 	b.block(b.overShrinking(targets))
@@ -154,6 +157,9 @@ func (t *trial) play(node *corev1.Node) *assessment {
 		t.added = added
 		return a
 	}
+	for _, pod := range a.pods {
+		t.retries.Spend(t.Cluster, pod)
+	}
 	switch a.route {
 	case hold.Remove:
 		t.resized[a.member.state.Ref]--
@@ -199,9 +205,7 @@ func (b *builder) remarks(a *assessment) {
 		b.remark(&b.Unknown, evict.PodObject(s.pod), s.verdict.Message)
 	}
 	for _, pod := range a.pods {
-		if w, ok := evict.WorkloadOf(b.Cluster, pod); ok && snapshot.PodReady(pod) && w.Replicas(b.Cluster)-b.rollout.Deficits[w.UID] == 1 {
-			b.remark(&b.Downtime, w.Object(), "its only ready pod, "+pod.Name+", has to restart")
-		}
+		b.remarkOnService(a.node.Name, pod)
 		if pdb := b.rules.PDB(pod); pdb != nil && evict.Room(pdb) == 0 && !b.rules.Handover(pod) && !b.seen[evict.PDBObject(pdb)] {
 			b.seen[evict.PDBObject(pdb)] = true
 			wait := b.rules.NoRoom(a.node.Name, pod, pdb)
@@ -209,9 +213,12 @@ func (b *builder) remarks(a *assessment) {
 		}
 	}
 	if a.route == hold.Refill {
-		for _, g := range b.groups(a.needRoom) {
-			if g.pdb == nil && len(g.pods) >= g.workload.Replicas(b.Cluster) {
-				b.remark(&b.Downtime, g.workload.Object(), "all of its pods wait for the refill of "+a.node.Name)
+		waiting := map[types.UID]int{}
+		for _, pod := range filter(a.needRoom, evict.Serves) {
+			w, ok := evict.WorkloadOf(b.Cluster, pod)
+			waiting[w.UID]++
+			if ok && waiting[w.UID] == b.rules.Expected(w) {
+				b.remark(&b.Downtime, w.Object(), "all of its pods wait for the refill of "+a.node.Name)
 			}
 		}
 	}
@@ -221,6 +228,22 @@ func (b *builder) remarks(a *assessment) {
 			b.remark(&b.Warnings, "node/"+a.node.Name, fmt.Sprintf("%s chooses the zone of each launch itself; if %s then has no room in %s, the node pauses undrained",
 				a.sites[0].pool.Ref, evict.Name(a.pods[i]), snapshot.Zone(a.node)))
 		}
+	}
+}
+
+// remarkOnService says what moving a pod costs its Job or its workload.
+func (b *builder) remarkOnService(node string, pod *corev1.Pod) {
+	if job := b.Cluster.JobOf(pod); job != nil {
+		b.remark(&b.Restarts, evict.JobObject(job), "the work of each pod that is evicted starts again")
+	}
+	w, ok := evict.WorkloadOf(b.Cluster, pod)
+	if !ok || !b.rules.LastAvailable(w, pod) {
+		return
+	}
+	if b.rules.Lone(w) {
+		b.remark(&b.Downtime, w.Object(), "its only ready pod, "+pod.Name+", has to restart")
+	} else if pdb := b.rules.PDB(pod); pdb == nil || evict.Room(pdb) > 0 {
+		b.block(new(b.rules.Unhealthy(node, w, "its last ready pod, "+pod.Name+", stays until another is")))
 	}
 }
 

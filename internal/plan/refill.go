@@ -165,7 +165,7 @@ func (t *trial) crowded(a *assessment, self *hold.Hold) *status.Blocker {
 		return b
 	}
 	for _, g := range t.groups(a.needRoom) {
-		pods, expected := t.Cluster.PodsOf(g.workload.UID), t.rules.Expected(g.workload)
+		pods, expected := t.Cluster.PodsOwnedBy(g.workload.UID), t.rules.Expected(g.workload)
 		if g.pdb != nil {
 			pods, expected = t.Cluster.PodsUnder(g.pdb), g.capacity+int(g.pdb.Status.DesiredHealthy)
 		}

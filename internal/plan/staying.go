@@ -33,7 +33,7 @@ func (f *Facts) Staying(r *hold.Rollout) []status.Staying {
 
 // whyStaying returns "" for a pod that the evacuation has yet to move.
 func (f *Facts) whyStaying(r *hold.Rollout, node *corev1.Node, pod *corev1.Pod) string {
-	tied := evict.Tied(f.Cluster, pod, r.Fence.Zone)
+	tied := f.Rules(r).Tied(pod)
 	entry := hold.NodeEntry(node.UID)
 	switch {
 	case tied != "":

@@ -29,7 +29,7 @@ type Job struct {
 func (f *Facts) NewRollout(key hold.Key, job Job) *hold.Rollout {
 	r := &hold.Rollout{
 		Key: key, Spec: job.Spec, Pools: job.Pools, Opened: f.Now, Stage: hold.Opening,
-		Deficits: evict.Deficits(f.Cluster), Fence: hold.Fence{Zone: job.Zone, PoolsUnlisted: job.Zone != "" && len(job.Pools) == 0},
+		Deficits: evict.Deficits(f.Cluster), Replicated: evict.Replicated(f.Cluster), Fence: hold.Fence{Zone: job.Zone, PoolsUnlisted: job.Zone != "" && len(job.Pools) == 0},
 	}
 	r.Spec.Nodes = nil
 	return r

@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	scheduling "k8s.io/component-helpers/scheduling/corev1"
 
 	"github.com/tidegate/tidegate/internal/evict"
 	"github.com/tidegate/tidegate/internal/hold"
@@ -34,10 +35,12 @@ type trial struct {
 	virtual int
 	// resized is by how much the nodes played so far have changed each pool.
 	resized map[pool.Ref]int
+	// retries is what those nodes have cost each Job.
+	retries evict.RetryBudget
 }
 
 func (f *Facts) newTrial(r *hold.Rollout) *trial {
-	t := &trial{Facts: f, rollout: r, rules: f.Rules(r), sim: placement.New(f.Cluster), added: map[string]int{}, resized: map[pool.Ref]int{}}
+	t := &trial{Facts: f, rollout: r, rules: f.Rules(r), sim: placement.New(f.Cluster), added: map[string]int{}, resized: map[pool.Ref]int{}, retries: evict.RetryBudget{}}
 	for zone := range f.Impaired {
 		for node := range f.Cluster.NodesLabelled(corev1.LabelTopologyZone, zone) {
 			t.sim.Close(node.Name)
@@ -88,7 +91,7 @@ func (t *trial) bound(pod *corev1.Pod) bool {
 
 // needsPlace reports whether anything will ask the scheduler for a node in this pod's stead.
 func (t *trial) needsPlace(pod *corev1.Pod) bool {
-	if len(pod.OwnerReferences) == 0 || len(placement.LocalVolumes(t.Cluster, pod)) > 0 {
+	if len(pod.OwnerReferences) == 0 || len(placement.LocalVolumes(t.Cluster, pod)) > 0 || t.rules.Unrepeatable(pod) {
 		return false
 	}
 	// A StatefulSet makes a successor only once the pod has gone. Others have made theirs already.
@@ -117,10 +120,32 @@ func (t *trial) move(pod *corev1.Pod, prefer placement.Preference) placement.Ver
 	before := t.sim.Checkpoint()
 	t.sim.Remove(pod)
 	verdict := t.sim.Place(t.successor(pod), prefer)
+	for _, victim := range verdict.Victims {
+		if harm := t.rehouse(victim); harm != "" {
+			verdict.Outcome, verdict.Node, verdict.Victims = placement.Nowhere, "", nil
+			verdict.Message += fmt.Sprintf("; it would preempt %s, which %s", evict.Name(victim), harm)
+			break
+		}
+	}
 	if verdict.Outcome == placement.Nowhere {
 		t.sim.Rollback(before)
 	}
 	return verdict
+}
+
+// rehouse places a pod that one of ours preempts. It returns the harm that the pod comes to, or "" if there is none.
+// A pod of negative priority is there to be preempted, so it may stay Pending.
+func (t *trial) rehouse(victim *corev1.Pod) (harm string) {
+	if t.rules.Loss("", victim) != nil || t.rules.Unrepeatable(victim) {
+		return "would lose its data or its work"
+	}
+	if scheduling.PodPriority(victim) < 0 || !t.needsPlace(victim) {
+		return ""
+	}
+	if t.move(victim, placement.Preference{}).Outcome == placement.Nowhere {
+		return "has no other place"
+	}
+	return ""
 }
 
 // moveAll moves what it can and returns the rest. One move may open the way for a pod that spread

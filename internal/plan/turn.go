@@ -7,16 +7,17 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/tidegate/tidegate/internal/evict"
 	"github.com/tidegate/tidegate/internal/hold"
-	"github.com/tidegate/tidegate/internal/placement"
+	"github.com/tidegate/tidegate/internal/pool"
 	"github.com/tidegate/tidegate/internal/snapshot"
 	"github.com/tidegate/tidegate/internal/status"
 )
 
-// takesTurns reports whether a pod's workload needs more care than a PDB gives it: one that has no
+// takesTurns reports whether a pod's workload always needs more care than a PDB gives it: one that has no
 // PDB, or an OrderedReady StatefulSet, in which two members that go together can wait for each other.
 func (t *trial) takesTurns(pod *corev1.Pod) (evict.Workload, bool) {
 	w, ok := evict.WorkloadOf(t.Cluster, pod)
@@ -29,45 +30,143 @@ func (t *trial) allowance(w evict.Workload) int {
 	if w.Ordered(t.Cluster) {
 		return 1
 	}
-	return max(1, w.Replicas(t.Cluster)/4)
+	return max(1, t.rules.Expected(w)/4)
 }
 
-// turn returns the wait of a pod whose siblings are moving, or come first. Drains on different
-// workers agree on the order without talking, because it is the order of their slots.
-func (b *batcher) turn(pod *corev1.Pod) *status.Blocker {
-	w, ok := b.takesTurns(pod)
-	if !ok {
-		return nil
+// service is how many available pods a workload must keep through an eviction.
+type service struct {
+	workload evict.Workload
+	// keep is 0 if the workload needs no care from us: it has one pod, a person has excused it, or its PDB is enough.
+	keep int
+	// aboutToRemove is how many pods its own controller may take meanwhile.
+	aboutToRemove int
+}
+
+// serviceOf works out once a batch what a ready pod's workload must keep.
+func (b *batcher) serviceOf(pod *corev1.Pod) service {
+	w, ok := evict.WorkloadOf(b.Cluster, pod)
+	if !ok || !snapshot.PodReady(pod) {
+		return service{}
 	}
-	if i := slices.IndexFunc(b.Workloads, func(known evict.Workload) bool { return known.UID == w.UID }); i >= 0 {
+	pdb := b.rules.PDB(pod)
+	key := serviceKey{w.UID, pdb}
+	if known, found := b.services[key]; found {
+		return known
+	}
+	// What was noted at the cordon has the count from before the drain.
+	if i := slices.IndexFunc(b.Workloads, func(noted evict.Workload) bool { return noted.UID == w.UID }); i >= 0 {
 		w = b.Workloads[i]
 	}
-	earlier := map[string]bool{}
-	for r, h := range b.Book.Holds {
-		if h.Draining() && r.Moving() && (h.Slot < b.Hold.Slot || b.Hold.Revoked != "") {
-			earlier[h.Node] = true
+	s := service{workload: w, aboutToRemove: b.rules.AboutToRemove(w)}
+	switch {
+	case b.rules.Excused(w) || b.rules.Lone(w):
+	case pdb == nil || w.Ordered(b.Cluster):
+		s.keep = max(1, b.rules.Expected(w)-b.allowance(w))
+	// A PDB knows nothing of minReadySeconds, or of what the workload's controller is about to do.
+	case b.rules.MinReady(pod) > 0 || s.aboutToRemove > 0 || !b.keepsOnePod(pdb, w):
+		s.keep = max(1, w.Replicas(b.Cluster)-max(1, b.rules.Capacity(pdb)))
+	}
+	b.services[key] = s
+	return s
+}
+
+type serviceKey struct {
+	workload types.UID
+	pdb      *policyv1.PodDisruptionBudget
+}
+
+// keepsOnePod reports whether a PDB would refuse the eviction of a workload's last ready pod. One that allows every
+// pod to go would not, and nor would one that other workloads' pods can satisfy.
+func (t *trial) keepsOnePod(pdb *policyv1.PodDisruptionBudget, w evict.Workload) bool {
+	others := int(pdb.Status.CurrentHealthy)
+	for pod := range t.Cluster.Owned(w.UID) {
+		if evict.Serves(pod) {
+			others--
 		}
 	}
+	return int(pdb.Status.DesiredHealthy) > max(0, others)
+}
 
-	expected, staying, below := b.rules.Expected(w), 0, 0
-	for _, sibling := range b.Cluster.PodsOf(w.UID) {
-		if !evict.Serves(sibling) || b.going[sibling.UID] {
+// turn returns the wait of a pod whose workload cannot spare it now.
+func (b *batcher) turn(pod *corev1.Pod) *status.Blocker {
+	s := b.serviceOf(pod)
+	if s.keep == 0 {
+		return nil
+	}
+	w := s.workload
+	staying, below := -s.aboutToRemove, 0
+	for sibling := range b.Cluster.Owned(w.UID) {
+		if sibling.UID == pod.UID || b.going[sibling.UID] || !b.rules.Available(sibling) {
 			continue
 		}
 		if ordinal(sibling) < ordinal(pod) {
 			below++
 		}
-		if !earlier[sibling.Spec.NodeName] || !b.aboutToGo(sibling) {
+		if !b.goesFirst(sibling) {
 			staying++
 		}
 	}
 	// An ordered set recreates a member only once all below it are ready, whatever we are used to.
-	gap := w.Ordered(b.Cluster) && expected > 0 && below < ordinal(pod)-firstOrdinal(b.Cluster.StatefulSet(w.Namespace, w.Name))
-	if expected-staying < b.allowance(w) && !gap {
+	gap := w.Ordered(b.Cluster) && below < ordinal(pod)-firstOrdinal(b.Cluster.StatefulSet(w.Namespace, w.Name))
+	if staying >= s.keep && !gap {
 		return nil
 	}
-	wait := b.rules.Unhealthy(b.Node.Name, w, evict.Name(pod)+" waits for its turn")
-	return &wait
+	return new(b.rules.Unhealthy(b.Node.Name, w, evict.Name(pod)+" waits for its turn"))
+}
+
+// outOfRetries returns the wait of a Job's pod if the pods that go before it use up the Job's retries.
+func (b *batcher) outOfRetries(pod *corev1.Pod) *status.Blocker {
+	job := b.Cluster.JobOf(pod)
+	if job == nil {
+		return nil
+	}
+	spent := evict.RetryBudget{}
+	for sibling := range b.Cluster.Controlled(job.UID) {
+		if b.going[sibling.UID] || b.goesFirst(sibling) {
+			spent.Spend(b.Cluster, sibling)
+		}
+	}
+	return b.rules.OutOfRetries(b.Node.Name, pod, spent)
+}
+
+// goesFirst reports whether a pod on another node may go without regard to this drain.
+func (b *batcher) goesFirst(pod *corev1.Pod) bool {
+	node := b.Cluster.Node(pod.Spec.NodeName)
+	if node == nil {
+		return true // Its node has gone, and it only looks ready.
+	}
+	if node.Spec.Unschedulable && b.memberOf(node).Phase == pool.Terminating {
+		return true
+	}
+	h := b.drainsAhead()[node.Name]
+	if h == nil {
+		return false
+	}
+	terminates := h.Route != hold.Evacuate || h.Revoked != ""
+	return b.aboutToGo(pod) || terminates && b.rules.EndsWithNode(node, pod)
+}
+
+// drainsAhead returns, by node, the holds whose drains come before this one. Drains on different workers agree on the
+// order without talking: it is that of their slots, and then that of the undone holds, which drain their replacements.
+func (b *batcher) drainsAhead() map[string]*hold.Hold {
+	if b.ahead != nil {
+		return b.ahead
+	}
+	b.ahead = map[string]*hold.Hold{}
+	undoing, passedSelf := b.Hold.Revoked != "", false
+	for r, h := range b.Book.Holds {
+		switch {
+		case h == b.Hold:
+			passedSelf = true
+		case h.State == hold.Committed, h.Draining() && r.Moving() && (undoing || h.Slot < b.Hold.Slot):
+			b.ahead[h.Node] = h
+		case undoing && !passedSelf && h.Revoked != "" && !h.Abandoned:
+			if replacement := b.Facts.Node(h.Spare); replacement != nil {
+				b.ahead[replacement.Name] = h
+			}
+		}
+	}
+	return b.ahead
 }
 
 // aboutToGo reports whether the drain of the pod's node will evict it.
@@ -86,92 +185,4 @@ func firstOrdinal(set *appsv1.StatefulSet) int {
 		return int(ordinals.Start)
 	}
 	return 0
-}
-
-// boundFirst returns a wait for the pods that could run anywhere, while they might take the only
-// room that pods bound to a zone can use.
-func (b *batcher) boundFirst() *status.Blocker {
-	if b.yieldKnown {
-		return b.yield
-	}
-	b.yieldKnown = true
-	t := b.newTrial(b.Rollout)
-	bound, free := t.inFlight()
-	for _, zone := range t.zones() {
-		tied := filter(bound, func(p *corev1.Pod) bool { return slices.Contains(placement.BoundZones(t.Cluster, p), zone) })
-		if len(tied) == 0 {
-			continue
-		}
-		// The worst case is that every free pod picks this zone.
-		start := t.sim.Checkpoint()
-		without := len(t.moveAll(tied, placement.Preference{}, nil))
-		t.sim.Rollback(start)
-		t.moveAll(free, placement.Preference{Only: func(n *corev1.Node) bool { return snapshot.Zone(n) == zone }}, nil)
-		left := t.moveAll(tied, placement.Preference{}, nil)
-		if t.sim.Rollback(start); len(left) > without {
-			b.yield = awaitOthers(b.Node.Name, "its pods might take the room that "+evict.Name(left[0].pod)+" needs in "+zone)
-			break
-		}
-	}
-	return b.yield
-}
-
-// inFlight returns the pods that are about to need a node, and adds the nodes about to arrive.
-func (t *trial) inFlight() (bound, free []*corev1.Pod) {
-	pending := t.Cluster.Unscheduled()
-	pending = pending[:min(len(pending), maxPending)]
-	var resident, uncreated []*corev1.Pod
-	var holds []*hold.Hold
-	for r, h := range t.Book.Holds {
-		// A hold that waits for a slot may be waiting for ours, so it cannot be waited for.
-		if node := t.Held(h); node != nil && r.Moving() && (h.Draining() || h.State == hold.Launched && h.Revoked == "" && h.Queued.IsZero()) {
-			holds = append(holds, h)
-			resident = append(resident, t.Cluster.PodsOn(h.Node)...)
-		}
-	}
-	if slices.ContainsFunc(holds, func(h *hold.Hold) bool { return h.Tied }) {
-		uncreated = t.uncreated()
-	}
-	// Most pods are not bound, and that is the cheaper question.
-	bound = slices.Concat(filter(pending, t.bound), filter(filter(resident, t.bound), t.aboutToGo), uncreated)
-	if len(bound) == 0 {
-		return nil, nil
-	}
-	for _, h := range holds {
-		t.shut(h.Node)
-		if spare := t.Node(h.Spare); h.Surges() && t.Unusable(spare) != "" {
-			if spare != nil {
-				t.sim.RemoveNode(spare.Name)
-			}
-			t.add(t.Held(h), h.SpareZone)
-		}
-	}
-	return bound, slices.DeleteFunc(slices.Concat(pending, filter(resident, t.aboutToGo)), t.bound)
-}
-
-// uncreated returns, for each StatefulSet that lacks a member with volumes, the pod that it makes next.
-func (t *trial) uncreated() []*corev1.Pod {
-	var pods []*corev1.Pod
-	for _, set := range t.Cluster.StatefulSets() {
-		if len(set.Spec.VolumeClaimTemplates) == 0 || set.Spec.Replicas == nil {
-			continue
-		}
-		for i := range int(*set.Spec.Replicas) {
-			name := set.Name + "-" + strconv.Itoa(firstOrdinal(set)+i)
-			if t.Cluster.Pod(set.Namespace, name) != nil {
-				continue
-			}
-			pod := &corev1.Pod{ObjectMeta: set.Spec.Template.ObjectMeta, Spec: set.Spec.Template.Spec}
-			pod.Namespace, pod.Name, pod.Spec.Volumes = set.Namespace, name, slices.Clone(pod.Spec.Volumes)
-			pod.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(set, appsv1.SchemeGroupVersion.WithKind("StatefulSet"))}
-			for _, claim := range set.Spec.VolumeClaimTemplates {
-				source := &corev1.PersistentVolumeClaimVolumeSource{ClaimName: claim.Name + "-" + name}
-				pod.Spec.Volumes = append(pod.Spec.Volumes, corev1.Volume{Name: claim.Name, VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: source}})
-			}
-			if pods = append(pods, pod); set.Spec.PodManagementPolicy != appsv1.ParallelPodManagement {
-				break
-			}
-		}
-	}
-	return filter(pods, t.bound)
 }

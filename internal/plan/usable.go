@@ -2,13 +2,14 @@ package plan
 
 import (
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/tidegate/tidegate/internal/evict"
+	"github.com/tidegate/tidegate/internal/hold"
 	"github.com/tidegate/tidegate/internal/placement"
+	"github.com/tidegate/tidegate/internal/pool"
 	"github.com/tidegate/tidegate/internal/snapshot"
 )
 
@@ -25,10 +26,8 @@ func (f *Facts) Unusable(node *corev1.Node) string {
 		// Only Karpenter knows the pool's startup taints, and which devices the node has yet to offer.
 		return "has not been initialized by Karpenter"
 	}
-	for _, taint := range node.Spec.Taints {
-		if startupTaint(taint) {
-			return "still has the taint " + taint.Key
-		}
+	if taint, found := f.newTaint(node); found {
+		return "has the taint " + taint.ToString() + ", which the node that it replaces lacks"
 	}
 	pods := f.Cluster.PodsOn(node.Name)
 	for _, set := range placement.DaemonSetsFor(f.Cluster, node) {
@@ -43,13 +42,54 @@ func (f *Facts) Unusable(node *corev1.Node) string {
 	return ""
 }
 
-// startupTaint reports whether a taint is one that Kubernetes, a cloud controller, Karpenter or a
-// node agent lifts once the node is fit for work.
-func startupTaint(taint corev1.Taint) bool {
-	if taint.Effect == corev1.TaintEffectPreferNoSchedule {
-		return false
+// newTaint returns a taint that keeps pods off a replacement and did not keep them off its old node. No list of names
+// could tell those that a start-up agent should lift from those that are meant to stay.
+func (f *Facts) newTaint(replacement *corev1.Node) (corev1.Taint, bool) {
+	var usual []string
+	for _, taint := range replacement.Spec.Taints {
+		if taint.Effect == corev1.TaintEffectPreferNoSchedule {
+			continue
+		}
+		if usual == nil {
+			usual = f.usualTaints(replacement)
+		}
+		if !slices.Contains(usual, taint.ToString()) {
+			return taint, true
+		}
 	}
-	prefixes := []string{"node.kubernetes.io/", "node.cloudprovider.kubernetes.io/", "karpenter.sh/unregistered", "startup-taint."}
-	return strings.HasSuffix(taint.Key, "/agent-not-ready") ||
-		slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(taint.Key, prefix) })
+	return corev1.Taint{}, false
+}
+
+// usualTaints returns the lasting taints of the node that a replacement is for. If that is of another pool, or nothing
+// is known of it, the replacement's own pool says what is usual.
+func (f *Facts) usualTaints(replacement *corev1.Node) []string {
+	m := f.memberOf(replacement)
+	if m.state == nil {
+		return nil
+	}
+	for _, h := range f.Book.Holds {
+		if h.Spare != (hold.Member{Pool: m.state.Ref, ID: m.ID}) || h.Member.Pool != m.state.Ref {
+			continue
+		}
+		if old := f.Held(h); old != nil {
+			return slices.Concat(h.Taints, lastingTaints(old))
+		}
+		if h.Taints != nil {
+			return h.Taints
+		}
+	}
+	var usual []string
+	for _, peer := range f.poolNodes([]pool.Ref{m.state.Ref}) {
+		usual = append(usual, lastingTaints(peer)...)
+	}
+	return usual
+}
+
+// lastingTaints returns a node's lasting taints as KEY=VALUE:EFFECT. It is never nil.
+func lastingTaints(node *corev1.Node) []string {
+	taints := []string{}
+	for _, taint := range placement.LastingTaints(node) {
+		taints = append(taints, taint.ToString())
+	}
+	return taints
 }

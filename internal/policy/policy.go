@@ -37,8 +37,9 @@ type Policy struct {
 type Drain struct {
 	// Handover lists label selectors for pods that their operator moves once the node is cordoned.
 	Handover []Selector `json:"handover,omitempty"`
-	// LoadBalancerDelay is how long a node stays up after it is excluded from load balancers.
-	LoadBalancerDelay spec.Duration `json:"loadBalancerDelay,omitempty"`
+	// LoadBalancerDelay is how long a node stays up after it is excluded from load balancers. The default is 60s in a
+	// cluster that has a LoadBalancer or NodePort Service, and otherwise 0s.
+	LoadBalancerDelay *spec.Duration `json:"loadBalancerDelay,omitempty"`
 }
 
 // Check is a question about the health of something outside Kubernetes.

@@ -55,6 +55,7 @@ func Plan(id string, pl *plan.Plan) Page {
 
 		var rest Page
 		rest.remarks("Downtime", pl.Downtime, 0, d)
+		rest.remarks("Jobs that restart", pl.Restarts, 0, d)
 		rest.remarks("Warnings", pl.Warnings, 0, d)
 		rest.remarks("Could not be evaluated", pl.Unknown, 0, d)
 		rest.staying(pl.Staying, 0, d)

@@ -391,3 +391,16 @@ func TestANewVoterWaitsOnlyForOneThatIsStopping(t *testing.T) {
 		assert.Equal(t, c.want, s.next().Verb, name)
 	}
 }
+
+func TestRemovingAMemberWithNoClaimNeedsApprovalUnlessItIsEmptiedFirst(t *testing.T) {
+	s := newScene()
+	s.b.StatefulSet("solr", []string{"a", "b", "c"}, snaptest.EmptyDir)
+	s.r.Resize.Sets = []hold.Set{{Set: spec.Set{Name: "solr", Replicas: 2}, StatefulSet: "solr", From: 3, Size: 3}}
+	s.Readings = []Reading{{Size: 3, Version: "1"}}
+	asks := s.blocker(t, status.ApprovalRequired)
+
+	s.r.Spec.DataService = "search"
+	assert.Equal(t, Begin, s.next().Verb)
+	s.r.Spec.DataService, s.r.Consents = "", []string{asks.Consent}
+	assert.Equal(t, Begin, s.next().Verb)
+}

@@ -59,7 +59,7 @@ func (s *survey) gates() []status.Blocker {
 	for _, v := range s.views {
 		found := []*status.Blocker{s.rival(v)}
 		if found[0] == nil && v.object != nil {
-			found = append(s.zoneGates(v), s.loss(v))
+			found = append(s.zoneGates(v), s.loss(v), s.ownStorageLoss(v))
 		}
 		for _, b := range found {
 			if b != nil {
@@ -114,6 +114,22 @@ func (s *survey) loss(v view) *status.Blocker {
 			v, v.Replicas, text.Count(len(doomed), "volume"), text.List(doomed, maxNamed)),
 		Remedies: []status.Remedy{status.Approve("give up their data"), status.Fix(keep)},
 	}
+}
+
+// ownStorageLoss asks for consent where a removal ends a member that keeps its data in its pod or on its node.
+func (s *survey) ownStorageLoss(v view) *status.Blocker {
+	if v.Owner.Empties || s.served(v) {
+		return nil
+	}
+	for _, m := range v.members[min(v.Replicas, len(v.members)):] {
+		if m.pod == nil {
+			continue
+		}
+		if b := s.Rules(s.r).OwnStorageLoss("", m.pod); b != nil {
+			return b
+		}
+	}
+	return nil
 }
 
 // doomed names the claims whose volumes are deleted with the members that go.

@@ -3,6 +3,7 @@ package snapshot
 
 import (
 	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	storagev1 "k8s.io/api/storage/v1"
@@ -44,37 +45,49 @@ type Cluster struct {
 	replicaSets  map[objectKey]*appsv1.ReplicaSet
 	statefulSets map[objectKey]*appsv1.StatefulSet
 	daemonSets   map[objectKey]*appsv1.DaemonSet
+	deployments  map[objectKey]*appsv1.Deployment
+	jobs         map[objectKey]*batchv1.Job
 	replicas     map[types.UID]int
+	// replicaSetsByOwner has the ReplicaSets of each Deployment, or of whatever else controls some.
+	replicaSetsByOwner multimap[types.UID, *appsv1.ReplicaSet]
+	scales             map[types.UID]Scale
+
+	// exposed has the Services that are reached through ports on the nodes.
+	exposed map[objectKey]*corev1.Service
 }
 
 // New returns a cluster of the given objects.
 func New(objects ...runtime.Object) *Cluster {
 	c := &Cluster{
-		nodes:             map[string]*corev1.Node{},
-		nodesByID:         map[string][]*corev1.Node{},
-		nodesByLabel:      map[string]map[string]sortedNames{},
-		pods:              map[string]map[string]*corev1.Pod{},
-		podsByNode:        multimap[string, *corev1.Pod]{},
-		podsByOwner:       multimap[types.UID, *corev1.Pod]{},
-		podsByLabel:       multimap[label, *corev1.Pod]{},
-		requested:         map[string]Resources{},
-		priorities:        map[int32]int{},
-		repulsions:        map[string]*Repulsion{},
-		repelling:         NewSelectorIndex[*Repulsion](),
-		pdbs:              map[objectKey]*policyv1.PodDisruptionBudget{},
-		protecting:        NewSelectorIndex[*policyv1.PodDisruptionBudget](),
-		claims:            map[objectKey]*corev1.PersistentVolumeClaim{},
-		volumes:           map[string]*corev1.PersistentVolume{},
-		freeByClass:       multimap[string, *corev1.PersistentVolume]{},
-		volumesByHost:     multimap[string, *corev1.PersistentVolume]{},
-		classes:           map[string]*storagev1.StorageClass{},
-		attachments:       map[string]*storagev1.VolumeAttachment{},
-		attachmentsByNode: multimap[string, *storagev1.VolumeAttachment]{},
-		namespaces:        map[string]*corev1.Namespace{},
-		replicaSets:       map[objectKey]*appsv1.ReplicaSet{},
-		statefulSets:      map[objectKey]*appsv1.StatefulSet{},
-		daemonSets:        map[objectKey]*appsv1.DaemonSet{},
-		replicas:          map[types.UID]int{},
+		nodes:              map[string]*corev1.Node{},
+		nodesByID:          map[string][]*corev1.Node{},
+		nodesByLabel:       map[string]map[string]sortedNames{},
+		pods:               map[string]map[string]*corev1.Pod{},
+		podsByNode:         multimap[string, *corev1.Pod]{},
+		podsByOwner:        multimap[types.UID, *corev1.Pod]{},
+		podsByLabel:        multimap[label, *corev1.Pod]{},
+		requested:          map[string]Resources{},
+		priorities:         map[int32]int{},
+		repulsions:         map[string]*Repulsion{},
+		repelling:          NewSelectorIndex[*Repulsion](),
+		pdbs:               map[objectKey]*policyv1.PodDisruptionBudget{},
+		protecting:         NewSelectorIndex[*policyv1.PodDisruptionBudget](),
+		claims:             map[objectKey]*corev1.PersistentVolumeClaim{},
+		volumes:            map[string]*corev1.PersistentVolume{},
+		freeByClass:        multimap[string, *corev1.PersistentVolume]{},
+		volumesByHost:      multimap[string, *corev1.PersistentVolume]{},
+		classes:            map[string]*storagev1.StorageClass{},
+		attachments:        map[string]*storagev1.VolumeAttachment{},
+		attachmentsByNode:  multimap[string, *storagev1.VolumeAttachment]{},
+		namespaces:         map[string]*corev1.Namespace{},
+		replicaSets:        map[objectKey]*appsv1.ReplicaSet{},
+		statefulSets:       map[objectKey]*appsv1.StatefulSet{},
+		daemonSets:         map[objectKey]*appsv1.DaemonSet{},
+		deployments:        map[objectKey]*appsv1.Deployment{},
+		jobs:               map[objectKey]*batchv1.Job{},
+		replicas:           map[types.UID]int{},
+		replicaSetsByOwner: multimap[types.UID, *appsv1.ReplicaSet]{},
+		exposed:            map[objectKey]*corev1.Service{},
 	}
 	for _, obj := range objects {
 		c.Put(obj)
@@ -108,7 +121,13 @@ func (c *Cluster) set(obj runtime.Object, present bool) {
 	case *corev1.Namespace:
 		swap(c.namespaces, o.Name, o, present)
 	case *appsv1.ReplicaSet:
-		setOwner(c, c.replicaSets, o, o.Spec.Replicas, present)
+		c.setReplicaSet(o, present)
+	case *appsv1.Deployment:
+		setOwner(c, c.deployments, o, o.Spec.Replicas, present)
+	case *batchv1.Job:
+		swap(c.jobs, keyOf(o), o, present)
+	case *corev1.Service:
+		swap(c.exposed, keyOf(o), o, present && usesNodePorts(o))
 	case *appsv1.StatefulSet:
 		setOwner(c, c.statefulSets, o, o.Spec.Replicas, present)
 	case *appsv1.DaemonSet:

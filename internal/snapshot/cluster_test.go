@@ -148,14 +148,14 @@ func TestAnEmptySelectorProtectsEveryPodAndANilOneNone(t *testing.T) {
 func TestReplicasAreThoseOfTheVeryOwner(t *testing.T) {
 	b := st.New()
 	owner := metav1.GetControllerOf(b.StatefulSet("db", []string{"n1", "n2"})[0])
-	desired, found := b.Cluster.Replicas(owner)
+	desired, found := b.Cluster.Replicas(owner.UID)
 	assert.True(t, found)
 	assert.Equal(t, 2, desired)
 
 	namesake := b.Cluster.StatefulSet("default", "db").DeepCopy()
 	namesake.UID = "another"
 	b.Cluster.Put(namesake)
-	_, found = b.Cluster.Replicas(owner)
+	_, found = b.Cluster.Replicas(owner.UID)
 	assert.False(t, found)
 	assert.True(t, snapshot.HoldsKind(owner))
 	assert.False(t, snapshot.HoldsKind(&metav1.OwnerReference{APIVersion: "apps.kruise.io/v1", Kind: "StatefulSet"}))

@@ -66,8 +66,17 @@ func (c *Cluster) PodsOf(owner types.UID) []*corev1.Pod {
 	return sorted(c.podsByOwner[owner].all)
 }
 
-// Controllers yields the UID of each controller that has a pod, in no particular order.
-func (c *Cluster) Controllers() iter.Seq[types.UID] { return maps.Keys(c.podsByOwner) }
+// OnePodPerController yields some pod of each controller that has any, in no particular order.
+func (c *Cluster) OnePodPerController(yield func(*corev1.Pod) bool) {
+	for _, pods := range c.podsByOwner {
+		for pod := range pods.all {
+			if !yield(pod) {
+				return
+			}
+			break
+		}
+	}
+}
 
 // Controlled yields PodsOf in no particular order, without the cost of sorting.
 func (c *Cluster) Controlled(owner types.UID) iter.Seq[*corev1.Pod] { return c.podsByOwner[owner].all }

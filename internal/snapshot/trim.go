@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	storagev1 "k8s.io/api/storage/v1"
@@ -17,6 +18,7 @@ const maxAnnotation = 256
 
 var podAnnotationPrefixes = []string{
 	"karpenter.sh/", "cluster-autoscaler.kubernetes.io/", corev1.MirrorPodAnnotationKey, "tidegate.dev/", "kubevirt.io/",
+	batchv1.JobIndexFailureCountAnnotation,
 }
 
 // Trim returns a copy of an object without the parts that no decision reads. The copy shares the rest with the
@@ -41,6 +43,21 @@ func Trim(obj runtime.Object) runtime.Object {
 		set := *o
 		set.ObjectMeta, set.Spec.Template = trimMeta(o.ObjectMeta), trimTemplate(o.Spec.Template)
 		return &set
+	case *appsv1.Deployment:
+		return &appsv1.Deployment{ObjectMeta: identity(o.ObjectMeta), Spec: appsv1.DeploymentSpec{
+			Replicas: o.Spec.Replicas, Strategy: o.Spec.Strategy, Paused: o.Spec.Paused,
+		}}
+	case *batchv1.Job:
+		job := &batchv1.Job{ObjectMeta: identity(o.ObjectMeta), Spec: batchv1.JobSpec{
+			BackoffLimit: o.Spec.BackoffLimit, BackoffLimitPerIndex: o.Spec.BackoffLimitPerIndex, PodFailurePolicy: o.Spec.PodFailurePolicy,
+		}}
+		job.Spec.Template.Spec.NodeName = o.Spec.Template.Spec.NodeName
+		job.Status.Failed, job.Status.UncountedTerminatedPods = o.Status.Failed, o.Status.UncountedTerminatedPods
+		return job
+	case *corev1.Service:
+		return &corev1.Service{ObjectMeta: identity(o.ObjectMeta), Spec: corev1.ServiceSpec{
+			Type: o.Spec.Type, Selector: o.Spec.Selector, ExternalTrafficPolicy: o.Spec.ExternalTrafficPolicy,
+		}}
 	case *corev1.PersistentVolume:
 		volume := *o
 		volume.ObjectMeta = trimMeta(o.ObjectMeta)
@@ -56,6 +73,11 @@ func Trim(obj runtime.Object) runtime.Object {
 		return trimmed
 	}
 	return obj.DeepCopyObject()
+}
+
+// identity keeps only what names an object and its version.
+func identity(meta metav1.ObjectMeta) metav1.ObjectMeta {
+	return metav1.ObjectMeta{Namespace: meta.Namespace, Name: meta.Name, UID: meta.UID, ResourceVersion: meta.ResourceVersion}
 }
 
 func trimMeta(meta metav1.ObjectMeta) metav1.ObjectMeta {

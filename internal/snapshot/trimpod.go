@@ -49,11 +49,32 @@ func trimPodSpec(spec *corev1.PodSpec) corev1.PodSpec {
 		InitContainers: trimContainers(spec.InitContainers, spec.HostNetwork),
 	}
 	for _, volume := range spec.Volumes {
-		if volume.PersistentVolumeClaim != nil || volume.Ephemeral != nil {
+		if volume.PersistentVolumeClaim != nil || volume.Ephemeral != nil || volume.EmptyDir != nil || storesOnHost(spec, volume) {
 			trimmed.Volumes = append(trimmed.Volumes, volume)
 		}
 	}
 	return trimmed
+}
+
+// storesOnHost reports whether a volume is a hostPath that can take the pod's data: no socket, and not one that is
+// only mounted read-only.
+func storesOnHost(spec *corev1.PodSpec, volume corev1.Volume) bool {
+	if volume.HostPath == nil {
+		return false
+	}
+	if kind := volume.HostPath.Type; kind != nil && (*kind == corev1.HostPathSocket || *kind == corev1.HostPathCharDev) {
+		return false
+	}
+	readOnly := false
+	for _, container := range slices.Concat(spec.InitContainers, spec.Containers) {
+		for _, mount := range container.VolumeMounts {
+			if mount.Name == volume.Name && !mount.ReadOnly {
+				return true
+			}
+			readOnly = readOnly || mount.Name == volume.Name
+		}
+	}
+	return !readOnly
 }
 
 // trimContainers also applies the two defaults that the API server gives to a pod but not to a template.
@@ -126,6 +147,7 @@ func Share(pod, other *corev1.Pod) {
 	share(&pod.OwnerReferences, &other.OwnerReferences)
 	share(&pod.Spec.Containers, &other.Spec.Containers)
 	share(&pod.Spec.InitContainers, &other.Spec.InitContainers)
+	share(&pod.Spec.Volumes, &other.Spec.Volumes)
 	share(&pod.Spec.NodeSelector, &other.Spec.NodeSelector)
 	share(&pod.Spec.Affinity, &other.Spec.Affinity)
 	share(&pod.Spec.Tolerations, &other.Spec.Tolerations)

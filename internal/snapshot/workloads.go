@@ -1,14 +1,17 @@
 package snapshot
 
 import (
+	"iter"
 	"maps"
 	"slices"
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 )
 
 func setOwner[T metav1.Object](c *Cluster, owners map[objectKey]T, owner T, replicas *int32, present bool) {
@@ -24,20 +27,114 @@ func setOwner[T metav1.Object](c *Cluster, owners map[objectKey]T, owner T, repl
 	}
 }
 
-// Replicas returns how many pods a controller wants. It is not found if it is nil, gone, or of a kind that a Cluster
-// does not hold; HoldsKind tells the last two apart.
-func (c *Cluster) Replicas(controller *metav1.OwnerReference) (desired int, found bool) {
-	if controller == nil {
-		return 0, false
+func (c *Cluster) setReplicaSet(set *appsv1.ReplicaSet, present bool) {
+	index := func(set *appsv1.ReplicaSet, present bool) {
+		if owner := metav1.GetControllerOfNoCopy(set); owner != nil {
+			c.replicaSetsByOwner.set(owner.UID, set, present)
+		}
 	}
-	desired, found = c.replicas[controller.UID]
+	if old := c.replicaSets[keyOf(set)]; old != nil {
+		index(old, false)
+	}
+	index(set, present)
+	setOwner(c, c.replicaSets, set, set.Spec.Replicas, present)
+}
+
+// Scale is what a custom resource's scale subresource has answered.
+type Scale struct {
+	Replicas int
+	// Refusal has the API server's words if we may not read it.
+	Refusal string
+}
+
+// SetScales replaces the scales of the custom resources that own pods. The map must not be changed afterwards.
+func (c *Cluster) SetScales(scales map[types.UID]Scale) { c.scales = scales }
+
+// ScaleRefusal returns why an owner's size may not be read, or "".
+func (c *Cluster) ScaleRefusal(owner types.UID) string { return c.scales[owner].Refusal }
+
+// Replicas returns how many pods an owner wants. It is not found if the owner is gone, or is of a kind that a Cluster
+// does not hold and has no scale subresource; HoldsKind tells those apart.
+func (c *Cluster) Replicas(owner types.UID) (desired int, found bool) {
+	if scale, read := c.scales[owner]; read {
+		return scale.Replicas, scale.Refusal == ""
+	}
+	desired, found = c.replicas[owner]
 	return desired, found
 }
 
-// HoldsKind reports whether a controller is a ReplicaSet, StatefulSet or DaemonSet of Kubernetes' own.
-func HoldsKind(controller *metav1.OwnerReference) bool {
-	return controller != nil && strings.HasPrefix(controller.APIVersion, appsv1.GroupName+"/") &&
-		slices.Contains([]string{"ReplicaSet", "StatefulSet", "DaemonSet"}, controller.Kind)
+// HoldsKind reports whether an owner is a Deployment, ReplicaSet, StatefulSet or DaemonSet of Kubernetes' own.
+func HoldsKind(owner *metav1.OwnerReference) bool {
+	return owner != nil && strings.HasPrefix(owner.APIVersion, appsv1.GroupName+"/") &&
+		slices.Contains([]string{"Deployment", "ReplicaSet", "StatefulSet", "DaemonSet"}, owner.Kind)
+}
+
+// ReplicaSetOf returns the ReplicaSet that controls a pod, or nil.
+func (c *Cluster) ReplicaSetOf(pod *corev1.Pod) *appsv1.ReplicaSet {
+	return controllerIn(c.replicaSets, pod)
+}
+
+// StatefulSetOf returns the StatefulSet that controls a pod, or nil.
+func (c *Cluster) StatefulSetOf(pod *corev1.Pod) *appsv1.StatefulSet {
+	return controllerIn(c.statefulSets, pod)
+}
+
+// JobOf returns the Job that controls a pod, or nil.
+func (c *Cluster) JobOf(pod *corev1.Pod) *batchv1.Job { return controllerIn(c.jobs, pod) }
+
+func controllerIn[T metav1.Object](owners map[objectKey]T, pod *corev1.Pod) T {
+	var none T
+	ref := metav1.GetControllerOfNoCopy(pod)
+	if ref == nil {
+		return none
+	}
+	owner, found := owners[objectKey{pod.Namespace, ref.Name}]
+	if !found || owner.GetUID() != ref.UID {
+		return none
+	}
+	return owner
+}
+
+// TopOwner returns what keeps a pod's application at its size: the pod's controller or, if that is a ReplicaSet, the
+// controller of that. It returns nil for a pod that has none.
+func (c *Cluster) TopOwner(pod *corev1.Pod) *metav1.OwnerReference {
+	if set := c.ReplicaSetOf(pod); set != nil {
+		if owner := metav1.GetControllerOfNoCopy(set); owner != nil {
+			return owner
+		}
+	}
+	return metav1.GetControllerOfNoCopy(pod)
+}
+
+// ReplicaSetsOf yields the ReplicaSets that an owner controls, in no particular order.
+func (c *Cluster) ReplicaSetsOf(owner types.UID) iter.Seq[*appsv1.ReplicaSet] {
+	return c.replicaSetsByOwner[owner].all
+}
+
+// Owned yields the pods that an owner controls, directly or through its ReplicaSets, in no particular order.
+func (c *Cluster) Owned(owner types.UID) iter.Seq[*corev1.Pod] {
+	return func(yield func(*corev1.Pod) bool) {
+		for pod := range c.podsByOwner[owner].all {
+			if !yield(pod) {
+				return
+			}
+		}
+		for set := range c.replicaSetsByOwner[owner].all {
+			for pod := range c.podsByOwner[set.UID].all {
+				if !yield(pod) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// PodsOwnedBy returns the pods that Owned yields, sorted.
+func (c *Cluster) PodsOwnedBy(owner types.UID) []*corev1.Pod { return sorted(c.Owned(owner)) }
+
+// Deployment returns the Deployment of that name.
+func (c *Cluster) Deployment(namespace, name string) *appsv1.Deployment {
+	return c.deployments[objectKey{namespace, name}]
 }
 
 // DaemonPod reports whether a DaemonSet controls a pod.

@@ -8,6 +8,8 @@ const (
 	PDBBlocked           Reason = "PDBBlocked"
 	PDBConflict          Reason = "PDBConflict"
 	DoNotDisrupt         Reason = "DoNotDisrupt"
+	WorkInProgress       Reason = "WorkInProgress"
+	PodsReturning        Reason = "PodsReturning"
 	EvictionDenied       Reason = "EvictionDenied"
 	SurgeLimit           Reason = "SurgeLimit"
 	BudgetExhausted      Reason = "BudgetExhausted"

@@ -105,6 +105,10 @@ func (t *task) queue(ctx context.Context, queued bool) error {
 // close cordons, taints and marks a node in one write, and does so again if someone lifts that.
 // It is done once the cache shows it.
 func (t *task) close(ctx context.Context, s subject) (verdict, error) {
+	leavesBalancers := false
+	if err := t.decide(func(f *plan.Facts) { leavesBalancers = f.LeavesBalancers(t.rollout, s.node) }); err != nil {
+		return verdict{}, err
+	}
 	edit := func(node *corev1.Node) {
 		now := time.Now()
 		// A fence keeps pods out already, and a cordon would make operators fail over those that stay.
@@ -113,7 +117,7 @@ func (t *task) close(ctx context.Context, s subject) (verdict, error) {
 			return
 		}
 		mark.Cordon(node, t.owner(), now)
-		if t.sight.Policy().Drain.LoadBalancerDelay > 0 {
+		if leavesBalancers {
 			mark.Exclude(node, t.owner(), now)
 		}
 	}

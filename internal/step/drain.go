@@ -63,13 +63,23 @@ func (t *task) drain(ctx context.Context, s subject) (verdict, error) {
 		return v, nil
 	}
 
-	if err := t.confirm(ctx); err != nil {
-		return verdict{}, err
-	}
 	before := len(t.evictor.Evicted())
-	err = cmp.Or(t.evictor.Evict(ctx, batch.Evict), t.evictor.Delete(ctx, batch.Delete))
+	err = t.carryOut(ctx, batch)
 	v.acted, v.progressed = len(batch.Evict) > 0, len(t.evictor.Evicted()) > before
 	return v, err
+}
+
+// carryOut evicts and deletes a batch's pods, and counts those that went although they had come back to the node.
+func (t *task) carryOut(ctx context.Context, batch plan.Batch) error {
+	if err := t.confirm(ctx); err != nil {
+		return err
+	}
+	err := cmp.Or(t.evictor.Evict(ctx, batch.Evict), t.evictor.Delete(ctx, batch.Delete))
+	returns := batch.Returns(t.evictor.Evicted())
+	if len(returns) == 0 {
+		return err
+	}
+	return cmp.Or(err, t.record(ctx, func() { t.h.CountReturns(returns) }))
 }
 
 // draining returns the drain as this task knows it, and how soon a refused pod may be tried again.

@@ -18,6 +18,7 @@ import (
 	"github.com/tidegate/tidegate/internal/mark"
 	"github.com/tidegate/tidegate/internal/plan"
 	"github.com/tidegate/tidegate/internal/pool"
+	"github.com/tidegate/tidegate/internal/snapshot"
 	"github.com/tidegate/tidegate/internal/status"
 )
 
@@ -113,8 +114,9 @@ func (t *task) empty(ctx context.Context, s subject) (verdict, error) {
 		s, err := t.freshSubject(ctx, s.Member)
 		return verdict{done: s.off(), acted: !s.off()}, err
 	}
-	if held, _ := mark.Held(s.node); time.Since(held.Excluded) < t.sight.Policy().Drain.LoadBalancerDelay.Std() {
-		return verdict{progressed: true}, nil
+	out := false
+	if err := t.decide(func(f *plan.Facts) { out = f.OutOfBalancers(s.node) }); !out || err != nil {
+		return verdict{progressed: true}, err
 	}
 
 	pods, err := t.Kube.CoreV1().Pods("").List(ctx, metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("spec.nodeName", s.node.Name).String()})
@@ -128,37 +130,47 @@ func (t *task) empty(ctx context.Context, s subject) (verdict, error) {
 	if err != nil || node.UID != s.node.UID || !node.Spec.Unschedulable || !mark.HeldBy(node, t.owner()) {
 		return pending, nil
 	}
-	var returned []*corev1.Pod
-	for i := range pods.Items {
-		if pod := &pods.Items[i]; evict.MustMove(node, pod) {
-			return pending, nil
-		} else if evict.Returned(node, pod) {
-			returned = append(returned, pod)
-		}
-	}
 	s.node = node
+	var mustMove, returned []*corev1.Pod
+	err = t.decide(func(f *plan.Facts) {
+		rules := f.Rules(t.rollout)
+		for i := range pods.Items {
+			pod := snapshot.Trim(&pods.Items[i]).(*corev1.Pod)
+			if rules.EndsWithNode(node, pod) {
+				returned = append(returned, pod)
+			} else if evict.MustMove(node, pod) {
+				mustMove = append(mustMove, pod)
+			}
+		}
+	})
+	if len(mustMove) > 0 || err != nil {
+		return pending, err
+	}
 	if v, err := t.detach(s); !v.done || err != nil {
 		return v, err
 	}
 	return t.evictReturned(ctx, s, returned)
 }
 
-// evictReturned gives PDBs and annotations their say on the pods that tolerate the drain.
+// evictReturned is done once the pods that have come back to the node may end with it.
 func (t *task) evictReturned(ctx context.Context, s subject, pods []*corev1.Pod) (verdict, error) {
 	if len(pods) == 0 {
 		return done, nil
 	}
 	d, _ := t.draining(s)
 	var batch plan.Batch
-	if err := t.decide(func(f *plan.Facts) { batch = f.Last(d, pods) }); err != nil || len(batch.Evict) == 0 {
-		return verdict{done: len(batch.Blockers) == 0, blockers: batch.Blockers}, err
-	}
-	if err := t.confirm(ctx); err != nil {
+	if err := t.decide(func(f *plan.Facts) { batch = f.Last(d, pods) }); err != nil {
 		return verdict{}, err
 	}
-	err := t.evictor.Evict(ctx, batch.Evict)
+	if len(batch.Evict) == 0 {
+		return verdict{done: len(batch.Blockers) == 0, blockers: batch.Blockers}, nil
+	}
+	err := t.carryOut(ctx, batch)
 	refused := slices.ContainsFunc(batch.Evict, func(pod *corev1.Pod) bool { return !t.evictor.Evicted()[pod.UID] })
-	return verdict{done: !refused, acted: refused}, err
+	if refused || batch.Left > 0 {
+		return acted, err
+	}
+	return done, err
 }
 
 // end commits to a termination and makes the call. The commit fails unless the rollout is open and

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	storagev1 "k8s.io/api/storage/v1"
@@ -87,6 +88,12 @@ func (s *listServer) answer(resource string, r *http.Request) runtime.Object {
 		list = &appsv1.StatefulSetList{Items: page(r, &meta, o.statefulSets)}
 	case "daemonsets":
 		list = &appsv1.DaemonSetList{Items: page(r, &meta, o.daemonSets)}
+	case "deployments":
+		list = &appsv1.DeploymentList{}
+	case "jobs":
+		list = &batchv1.JobList{}
+	case "services":
+		list = &corev1.ServiceList{}
 	case "namespaces":
 		list = &corev1.NamespaceList{}
 	case "configmaps":
