@@ -80,6 +80,9 @@ termination starts.`,
 				if book.Freeze == nil || note.Reason != "" {
 					book.Freeze = &hold.Note{By: note.By, Reason: note.Reason, At: time.Now().UTC()}
 				}
+				for _, rollout := range book.Rollouts {
+					rollout.StopClocks(time.Now().UTC())
+				}
 				freeze = book.Freeze
 			})
 			if err != nil {

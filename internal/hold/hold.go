@@ -84,6 +84,7 @@ type Hold struct {
 	SpareZone string `json:"spareZone,omitempty"`
 	// SpareSince is when Spare.ID became known, which starts the time that it has to become usable.
 	SpareSince time.Time `json:"spareSince,omitzero"`
+	Clock      Clock     `json:"clock,omitzero"`
 	// SpareFailed is set once a refill has been counted as a failure.
 	SpareFailed bool `json:"spareFailed,omitempty"`
 	// Order is the launch that was asked for, until it is withdrawn.

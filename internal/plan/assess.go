@@ -192,7 +192,7 @@ func (t *trial) fitElsewhere(a *assessment) []stranded {
 		}
 	}
 	if len(left) > 0 {
-		a.block(refused)
+		a.block(cmp.Or(refused, t.unreadPool(left)))
 	}
 	// Pods that are Pending already lose nothing by the drain, so they do not hold it up.
 	return filter(left, func(s stranded) bool { return !unscheduled(s.pod) })

@@ -49,7 +49,7 @@ func (t *trial) inFlight() (bound, free []*corev1.Pod) {
 	pending = pending[:min(len(pending), maxPending)]
 	var resident, uncreated []*corev1.Pod
 	var holds []*hold.Hold
-	for r, h := range t.Book.Holds {
+	for r, h := range t.reliableHolds {
 		// A hold that waits for a slot may be waiting for ours, so it cannot be waited for.
 		if node := t.Held(h); node != nil && r.Moving() && (h.Draining() || h.State == hold.Launched && h.Revoked == "" && h.Queued.IsZero()) {
 			holds = append(holds, h)

@@ -230,7 +230,7 @@ func (b *batcher) strand(othersWait, othersLeave bool) {
 }
 
 func (b *batcher) othersInFlight() bool {
-	for _, h := range b.Book.Holds {
+	for _, h := range b.reliableHolds {
 		if h != b.Hold && h.Revoked == "" && h.Queued.IsZero() && h.State != hold.Reserved {
 			return true
 		}

@@ -108,10 +108,20 @@ func (ad *admitter) fenceBlocker() *status.Blocker {
 	return nil
 }
 
+// reliableHolds visits the holds whose moves the trial must reckon with. An evacuation neither waits for
+// nor makes room for those that cannot go on.
+func (t *trial) reliableHolds(yield func(*hold.Rollout, *hold.Hold) bool) {
+	for r, h := range t.Book.Holds {
+		if !t.overtaken(r, h) && !yield(r, h) {
+			return
+		}
+	}
+}
+
 // overtaken reports whether an evacuation cannot count on another rollout's hold to move any pod: that
 // rollout stands still, or the hold needs a zone that is closed.
 func (t *trial) overtaken(r *hold.Rollout, h *hold.Hold) bool {
-	if !evacuating(t.rollout) || r.Key == t.rollout.Key {
+	if !evacuating(t.rollout) || r.Key == t.rollout.Key || h.State == hold.Committed {
 		return false
 	}
 	inClosedZone := !evacuating(r) && t.Closed(h.Zone) != nil

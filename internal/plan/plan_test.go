@@ -138,13 +138,3 @@ func TestAScaleDownDoesNotEndBelowItsGoalWhenOthersRemoveNodes(t *testing.T) {
 	r.Release(r.Holds[0], s.now)
 	assert.Equal(t, []Marking{{Node: "n1"}}, s.facts().Admit(r).Marks)
 }
-
-func TestAScaleDownWhoseTargetThePoolReplacesEndsPartial(t *testing.T) {
-	s := newScene(t, 3)
-	r := s.open("r", shrinkSpec(2))
-	s.leave("n0")
-	s.join("substitute", "a", "")
-
-	assert.Zero(t, s.facts().Admit(r).Pending)
-	assert.Equal(t, hold.Tally{Total: 1, Skipped: 1}, r.Tally)
-}

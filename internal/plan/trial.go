@@ -198,7 +198,7 @@ func (t *trial) placePending() (placed int) {
 // takes those that drain, and with upcoming set also those that are about to.
 func (t *trial) playOthers(self *hold.Hold, upcoming bool) (played int) {
 	var others []*hold.Hold
-	for _, h := range t.Book.Holds {
+	for _, h := range t.reliableHolds {
 		if h != self && t.Held(h) != nil && (h.Draining() || upcoming && h.Revoked == "" && !h.HasSlot()) {
 			others = append(others, h)
 			t.shut(h.Node)

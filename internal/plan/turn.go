@@ -154,7 +154,7 @@ func (b *batcher) drainsAhead() map[string]*hold.Hold {
 	}
 	b.ahead = map[string]*hold.Hold{}
 	undoing, passedSelf := b.Hold.Revoked != "", false
-	for r, h := range b.Book.Holds {
+	for r, h := range b.reliableHolds {
 		switch {
 		case h == b.Hold:
 			passedSelf = true

@@ -113,6 +113,7 @@ func (ad *admitter) handOver(from *hold.Hold, a *assessment) bool {
 	}
 	to := ad.reserve(a)
 	to.State, to.Spare, to.SpareZone, to.SpareSince = hold.Launched, from.Spare, from.SpareZone, from.SpareSince
+	to.Clock = from.Clock
 	from.Spare, from.Order = hold.Member{}, nil
 	from.Revoke(hold.Requeued)
 	ad.board = budget.NewBoard(ad.Facts.Facts)

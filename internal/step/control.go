@@ -94,6 +94,7 @@ func (r *Runner) apply(rollout *hold.Rollout, cmd Command) error {
 			return rejection(PauseTooLate)
 		}
 		rollout.Paused = &hold.Note{By: cmd.Payload.By, Reason: cmd.Payload.Reason, At: time.Now().UTC()}
+		rollout.StopClocks(rollout.Paused.At)
 	case status.SignalResume:
 		rollout.Resume()
 	case status.SignalApprove:

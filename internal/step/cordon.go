@@ -105,6 +105,10 @@ func (t *task) queue(ctx context.Context, queued bool) error {
 // close cordons, taints and marks a node in one write, and does so again if someone lifts that.
 // It is done once the cache shows it.
 func (t *task) close(ctx context.Context, s subject) (verdict, error) {
+	// Another rollout's hold stands still in a fenced zone. Its mark stays, and the fence keeps pods out.
+	if other, held := mark.Held(s.node); held && other.Owner != t.owner() && t.h.Route == hold.Evacuate && s.Member == t.h.Member {
+		return done, nil
+	}
 	leavesBalancers := false
 	if err := t.decide(func(f *plan.Facts) { leavesBalancers = f.LeavesBalancers(t.rollout, s.node) }); err != nil {
 		return verdict{}, err

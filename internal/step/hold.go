@@ -68,7 +68,7 @@ type task struct {
 	left int
 	// callErr is why the last launch or terminate call failed.
 	callErr error
-	// grace is when the spare last had an excuse: it was usable, or the rollout stood still.
+	// grace is when a replacement that has been usable last had an excuse: it was so, or the rollout stood still.
 	grace time.Time
 	// settling, uncordoned and polled are the memories of single steps.
 	settling   *evict.Settling
@@ -108,6 +108,9 @@ func (r *Runner) run(ctx context.Context, req NodeRequest, undoing bool, try fun
 		}
 		if t.sight, err = r.Look(ctx, t.book, scope); err != nil {
 			return verdict{}, err
+		}
+		if changed, err := t.keepClock(ctx); changed || err != nil {
+			return acted, err
 		}
 		// An evacuation goes on without a pool, unless it is waiting for a node from that one.
 		if err := t.sight.Unread(t.h.Spare.Pool); err != nil && !undoing && !t.h.HasSlot() {

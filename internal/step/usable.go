@@ -32,10 +32,14 @@ func (t *task) usable(ctx context.Context) (verdict, error) {
 	case s.member.Declined != "":
 		return acted, t.record(ctx, func() { t.decline(pool.Launch{Declined: s.member.Declined}) })
 	}
-	// A zonal shift cordons good nodes too, and nothing could be done about a bad one meanwhile.
 	if b, err := t.halted(s.Pool, t.h.SpareZone); b != nil || err != nil {
-		t.grace = time.Now()
+		if !t.grace.IsZero() {
+			t.grace = time.Now()
+		}
 		return stop(b, err)
+	}
+	if err := t.sight.RuledOut(s.Pool); err != nil {
+		return verdict{}, err // The last reading of the pool may not have the replacement.
 	}
 	if !t.overdue(s) {
 		return t.notReady(s, trouble), nil
@@ -44,6 +48,27 @@ func (t *task) usable(ctx context.Context) (verdict, error) {
 		if t.h.Revoked == "" {
 			t.rollout.Fail(s.name() + " in " + t.h.SpareZone + ", " + trouble)
 			t.h.Revoke(hold.Requeued)
+		}
+	})
+}
+
+// keepClock stops the replacement's clock while the hold stands still, and starts it again afterwards.
+// A zonal shift cordons good nodes too, and nothing could be done about a bad one meanwhile.
+func (t *task) keepClock(ctx context.Context) (changed bool, err error) {
+	if !t.h.Timed() {
+		return false, nil
+	}
+	halt, err := t.halted(t.h.Spare.Pool, t.h.SpareZone)
+	still := halt != nil || t.sight.RuledOut(t.h.Spare.Pool) != nil
+	running := t.h.Clock.Stopped.IsZero()
+	if err != nil || still != running {
+		return false, err
+	}
+	return true, t.record(ctx, func() {
+		if still {
+			t.h.StopClock(time.Now().UTC())
+		} else if t.mayAct() {
+			t.h.StartClock(time.Now().UTC())
 		}
 	})
 }
@@ -74,12 +99,12 @@ func (t *task) vanished(s subject) bool {
 }
 
 func (t *task) overdue(s subject) bool {
-	return t.vanished(s) || min(time.Since(t.h.SpareSince), time.Since(t.grace)) > t.rollout.Spec.ReadyTimeout.Std()
+	return t.vanished(s) || min(t.h.Waited(time.Now()), time.Since(t.grace)) > t.rollout.Spec.ReadyTimeout.Std()
 }
 
 func (t *task) notReady(s subject, trouble string) verdict {
 	v := t.waiting(status.ReplacementNotReady,
-		fmt.Sprintf("its replacement %s in %s %s; it has %s from its launch to become usable", s.name(), t.h.SpareZone, trouble, t.rollout.Spec.ReadyTimeout),
+		fmt.Sprintf("its replacement %s in %s %s; it has %s from its launch to become usable, not counting pauses", s.name(), t.h.SpareZone, trouble, t.rollout.Spec.ReadyTimeout),
 		"check the image, the user data and the DaemonSets")
 	v.blockers[0].Objects = []string{"instance/" + s.ID}
 	return v

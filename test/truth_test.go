@@ -1,0 +1,136 @@
+package test_test
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/tidegate/tidegate/internal/lab"
+	"github.com/tidegate/tidegate/internal/lab/cloud"
+	"github.com/tidegate/tidegate/internal/lab/kubelet"
+	"github.com/tidegate/tidegate/internal/lab/labtest"
+	"github.com/tidegate/tidegate/internal/lab/workload"
+	"github.com/tidegate/tidegate/internal/mark"
+	"github.com/tidegate/tidegate/internal/status"
+)
+
+func TestAZoneIsFencedEmptiedRepairedAndOpenedWhileAWSRefusesEveryCall(t *testing.T) {
+	c := newCluster(t, labtest.Options{Nodes: 3})
+	node := c.NodeNames()[2]
+	c.DeployOn(node, workload.Deployment("web", 2))
+	require.NoError(t, c.Cloud.Inject(cloud.Denied, cloud.AnyAction, cloud.Always))
+
+	assert.Contains(t, c.Tidegate("start", "evacuate", lab.ZoneC, "--id", "leave", "--yes").OK(), "no node can be added")
+	r := &rollout{c, "leave"}
+	r.fenced()
+	assert.Zero(t, c.servingZones("web")[lab.ZoneC])
+
+	r.send(status.SignalPause, "")
+	c.setPolicy("no policy at all")
+	c.EditNode(node, func(n *corev1.Node) { n.Spec.Taints = nil })
+	c.WaitNode(node, fencedOff)
+
+	c.Tidegate("restore", "leave").OK()
+	r.ends(status.Completed)
+	c.RequireClean()
+}
+
+func TestADeadZoneIsEvacuatedPastARolloutThatHoldsItsNodeAndEverySlot(t *testing.T) {
+	c := newCluster(t, labtest.Options{Nodes: 3})
+	node := c.NodeNames()[2]
+	c.stickInMidDrain(node)
+	c.Drift()
+	other := c.replace("nodes: [%s]\npauseAfter: 1s", node)
+	other.paused(status.PodsTerminating)
+	other.send(status.SignalPause, "")
+	replacement := c.NodeNames()[3]
+	c.DeployOn(replacement, workload.Deployment("web", 2))
+	c.Cloud.SetOutage(lab.ZoneC, true)
+	for _, name := range []string{node, replacement} {
+		c.WaitNode(name, func(n *corev1.Node) bool { return !kubelet.NodeReady(n) })
+	}
+
+	r := c.evacuate(lab.ZoneC, "")
+
+	assert.Equal(t, 2, r.fenced().Progress.Done)
+	c.Eventually(func(t *assert.CollectT) {
+		zones := c.servingZones("web")
+		assert.Equal(t, 2, zones[lab.ZoneA]+zones[lab.ZoneB])
+	})
+}
+
+func TestTargetsThatLoseTheirMarksAreReplacedAndTheResultNamesNewDrift(t *testing.T) {
+	c := newCluster(t, labtest.Options{Nodes: 3})
+	old := c.NodeNames()
+	c.Drift()
+	r := c.replace("canary: {approval: true}\nbudget: {maxDisrupted: 2}")
+	canary := r.paused(status.ApprovalRequired)
+
+	for _, name := range old[1:] {
+		c.EditNode(name, func(n *corev1.Node) { mark.Untarget(n, r.id) })
+		c.WaitNode(name, mark.Targeted)
+	}
+	c.Drift()
+	r.approve(canary)
+
+	result := r.ends(status.Completed)
+	c.requireReplaced(old)
+	require.Len(t, result.Warnings, 1)
+	assert.Contains(t, result.Warnings[0], "1 node drifted while the rollout ran")
+}
+
+func TestAScaleDownWhoseTargetTheGroupReplacesInMidDrainChoosesAgain(t *testing.T) {
+	c := newCluster(t, labtest.Options{Nodes: 1})
+	node := c.NodeNames()[0]
+	c.stickInMidDrain(node)
+	c.UpdateGroup("web", func(g *cloud.Group) { g.Size = 2 })
+	c.WaitNodes(2)
+	c.DeployOn(c.NodeNames()[1], workload.Deployment("busier", 3))
+	r := c.shrink("to: 1\npauseAfter: 1s")
+	r.paused(status.PodsTerminating)
+
+	c.Referee.AllowTermination(node)
+	require.NoError(t, c.Cloud.Terminate(c.Instance(node).ID, false))
+
+	r.ends(status.Completed)
+	c.requireSize(1)
+}
+
+func TestTimeSpentPausedOrFrozenDoesNotCountAgainstANewNode(t *testing.T) {
+	for name, tt := range map[string]struct {
+		strategy string
+		stop, on []string
+	}{
+		"a replacement under a pause": {"ReplaceThenTerminate", []string{"pause", "web"}, []string{"resume", "web"}},
+		"a refill under a freeze":     {"TerminateOnly", []string{"freeze"}, []string{"unfreeze"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			c := newCluster(t, labtest.Options{Nodes: 2, Boot: 20 * time.Second})
+			c.Drift()
+			r := c.replace("nodes: [%s]\nstrategy: %s\nreadyTimeout: 12s\npauseAfter: 1s", c.NodeNames()[0], tt.strategy)
+			r.pause(status.ReplacementNotReady)
+
+			c.Tidegate(tt.stop...).OK()
+			stopped := time.Now()
+			c.Eventually(func(t *assert.CollectT) { assert.Greater(t, time.Since(stopped), 13*time.Second) })
+			c.Tidegate(tt.on...).OK()
+
+			assert.Zero(t, r.ends(status.Completed).Progress.Failed)
+		})
+	}
+}
+
+func TestAnIDThatIsTooLongFailsBeforeAnyChange(t *testing.T) {
+	c := newCluster(t, labtest.Options{Nodes: 1})
+	c.Drift()
+
+	_, err := c.start(strings.Repeat("x", 995), "ReplaceNodes", "pools: [asg/web]").result()
+
+	require.ErrorContains(t, err, "the workflow ID has 995 bytes and may have 200")
+	c.requireCounts(0, 0)
+	c.RequireClean()
+}
