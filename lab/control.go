@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/tidegate/tidegate/internal/lab"
 	"github.com/tidegate/tidegate/internal/lab/referee"
+	"github.com/tidegate/tidegate/internal/text"
 )
 
 // socket is where a running lab takes commands. Both ends change to the lab's directory first, as a
@@ -68,6 +70,7 @@ func serve(listener net.Listener, l *lab.Lab) {
 }
 
 func verdict(ctx context.Context, r *referee.Referee) (string, error) {
+	r.Settle(ctx)
 	report, err := r.Report(ctx)
 	if err != nil {
 		return "", err
@@ -76,11 +79,27 @@ func verdict(ctx context.Context, r *referee.Referee) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	text, err := json.MarshalIndent(struct {
+	shown, err := json.MarshalIndent(struct {
 		referee.Report
 		Leftovers []string `json:"leftovers"`
 	}{report, append([]string{}, leftovers...)}, "", "  ")
-	return string(text), err
+	return string(shown), err
+}
+
+// printVerdict prints the referee's report, and fails if that has a violation.
+func printVerdict(ctx context.Context, dir string, out io.Writer) error {
+	var answer bytes.Buffer
+	if err := call(ctx, dir, "referee", nil, io.MultiWriter(out, &answer)); err != nil {
+		return err
+	}
+	var report referee.Report
+	if err := json.Unmarshal(answer.Bytes(), &report); err != nil {
+		return fmt.Errorf("read the referee's report: %w", err)
+	}
+	if count := len(report.Violations); count > 0 {
+		return fmt.Errorf("the referee saw %s", text.Count(count, "violation"))
+	}
+	return nil
 }
 
 // call has the lab that runs in dir carry out a command, and copies its answer to out.

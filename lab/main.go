@@ -42,7 +42,12 @@ func newRoot() *cobra.Command {
 		newDemo(),
 		remote(&cobra.Command{Use: "drift", Short: "Change the pool's template, so that all its nodes have drifted", Args: cobra.NoArgs}),
 		remote(&cobra.Command{Use: "fault NAME [ARGUMENT]", Short: "Start a fault, or end them all", Long: faultHelp(), Args: cobra.RangeArgs(1, 2)}),
-		remote(&cobra.Command{Use: "referee", Short: "Print the referee's counts and violations as JSON", Args: cobra.NoArgs}),
+		&cobra.Command{
+			Use: "referee", Short: "Print the referee's counts and violations as JSON, and fail if there is a violation", Args: cobra.NoArgs,
+			RunE: func(command *cobra.Command, _ []string) error {
+				return printVerdict(command.Context(), *dir, command.OutOrStdout())
+			},
+		},
 	)
 	return root
 }

@@ -102,11 +102,6 @@ func (s scene) stage(c *cluster) (kind, spec string, check func(status.Phase)) {
 		c.requireSize(len(old))
 		if report := c.Report(); end == status.Completed {
 			c.requireReplaced(old)
-			// A group that has chosen the zones itself may even them out afterwards. The referee forbids it any earlier.
-			if s.bySize {
-				c.t.Logf("%d rebalances", report.Rebalances)
-				report.Refills -= report.Rebalances
-			}
 			assert.Equal(c.t, [2]int{3, 3}, [2]int{report.Launches + report.Refills, report.Terminations}, "launches and terminations")
 		}
 	}

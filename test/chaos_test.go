@@ -169,8 +169,6 @@ func (c *cluster) awaitNothingLeft() {
 		leftovers, err := c.Referee.Leftovers(c.t.Context())
 		require.NoError(t, err)
 		assert.Empty(t, leftovers)
-		g, _ := c.Cloud.Group("web")
-		assert.NotContains(t, g.Tags, "tidegate.dev/suspended")
 		if book, err := ledger.New(c.Kube, "tidegate").Read(c.t.Context()); !errors.Is(err, ledger.ErrMissing) {
 			require.NoError(t, err)
 			assert.Empty(t, book.Rollouts)

@@ -195,9 +195,26 @@ func (r *rollout) signal(name status.Signal, payload string) status.SignalRecord
 // signalThrough sends a signal to any workflow that passes it to the rollout.
 func (r *rollout) signalThrough(workflow string, name status.Signal, payload string) status.SignalRecord {
 	r.c.t.Helper()
-	before := len(r.until("an answer", func(status.Status) bool { return true }).Signals)
+	now := r.until("an answer", func(status.Status) bool { return true })
+	before := len(now.Signals)
+	if name == status.SignalApprove {
+		r.tellReferee(now.Pauses, payload)
+	}
 	require.NoError(r.c.t, r.c.Temporal.SignalWorkflow(r.c.Context(), workflow, "", string(name), rawJSON(payload)))
 	return r.until("the signal's fate", func(s status.Status) bool { return len(s.Signals) > before }).Signals[before]
+}
+
+// tellReferee passes on the consent that an approve gives, before tidegate can act on it.
+func (r *rollout) tellReferee(open []status.Pause, payload string) {
+	var approved status.Payload
+	if yaml.Unmarshal([]byte(payload), &approved) != nil {
+		return // tidegate must reject it too
+	}
+	for _, p := range open {
+		if p.ID == approved.Pause {
+			r.c.Referee.Approve(string(p.Reason), p.Objects...)
+		}
+	}
 }
 
 // send is signal for one that must be accepted.

@@ -150,7 +150,13 @@ func (l *Lab) startCluster(ctx context.Context) error {
 	if l.Volumes, err = volume.New(ctx, simulator, factory); err != nil {
 		return err
 	}
-	judging := referee.Config{Client: simulator, Worker: string(plane.Worker), Karpenter: string(plane.Karpenter), Cloud: l.Cloud, NodeName: NodeName}
+	// The referee has a connection of its own, as one that is used while the server is down backs off.
+	temporal, err := l.TemporalServer.Client(l.config.Namespace)
+	if err != nil {
+		return err
+	}
+	l.onClose(temporal.Close)
+	judging := referee.Config{Client: simulator, Temporal: temporal, Worker: string(plane.Worker), Karpenter: string(plane.Karpenter), Cloud: l.Cloud, NodeName: NodeName}
 	if l.config.TrustSignals {
 		judging.Signalled = l.signalled
 	}
@@ -173,6 +179,7 @@ func (l *Lab) startCluster(ctx context.Context) error {
 	running.Go(func() { fleet.Run(life, log) })
 	running.Go(func() { l.Volumes.Run(life, log) })
 	running.Go(func() { l.machines.run(life) })
+	running.Go(func() { l.Referee.Run(life) })
 
 	if err := l.startKarpenter(life); err != nil {
 		return err

@@ -32,8 +32,8 @@ type claimRequest struct {
 	nodes map[string]bool
 	node  *corev1.Node
 	// deleting says that the claim was on its way out already.
-	deleting   bool
-	objections []string
+	deleting bool
+	inspection
 }
 
 // claimName returns the name of a node's claim, which Karpenter's stand-in cloud makes its host name.
@@ -56,6 +56,9 @@ func (r *Referee) claimEvent(ctx context.Context, event auditEvent) error {
 		return err
 	}
 	request, found := r.pending.LoadAndDelete(event.AuditID)
+	if found && event.tookEffect() && !request.(*claimRequest).deleting {
+		r.judgeRemovals(ctx, request.(*claimRequest).removals...)
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	switch {
@@ -86,7 +89,7 @@ func (r *Referee) examineClaim(ctx context.Context, event auditEvent) (*claimReq
 	claims, err := r.listClaims(ctx, "metadata.name="+event.ObjectRef.Name)
 	request.deleting = len(claims) == 0 || claims[0].DeletionTimestamp != nil
 	if err == nil && request.node != nil && r.byTidegate(event) {
-		request.objections, err = r.awaitObjections(ctx, request.node.Name), ctx.Err()
+		request.inspection, err = r.awaitInspection(ctx, request.node.Name), ctx.Err()
 	}
 	return request, err
 }

@@ -109,6 +109,7 @@ func (r *Referee) cloudEvent(ctx context.Context, event cloud.Event) {
 	} else {
 		r.terminated(i, event)
 	}
+	r.forgetPastHazards(event)
 	r.notePeaks()
 }
 

@@ -47,30 +47,12 @@ func (r *Referee) Leftovers(ctx context.Context) ([]string, error) {
 	}
 	for name, was := range r.baseline {
 		if now, ok := r.config.Cloud.Group(name); ok {
-			if r.mustStaySuspended(now) && !slices.Contains(was.Suspended, "AZRebalance") {
-				now.Suspended = slices.DeleteFunc(now.Suspended, func(process string) bool { return process == "AZRebalance" })
-			}
-			found = append(found, changes(was, now)...)
+			found = append(found, changes(was, r.withoutNeededSuspension(was, now))...)
 			found = append(found, r.leftProtected(was)...)
 		}
 	}
 	slices.Sort(found)
 	return found, nil
-}
-
-// mustStaySuspended reports whether AZRebalance would act on a group, or a zonal shift is under way.
-func (r *Referee) mustStaySuspended(g cloud.Group) bool {
-	count := map[string]int{}
-	for _, zone := range g.Zones {
-		count[zone] = 0
-	}
-	for _, i := range r.config.Cloud.Instances() {
-		if i.Group == g.Name && !ending(i.State) {
-			count[i.Zone]++
-		}
-	}
-	counts := slices.Collect(maps.Values(count))
-	return slices.Max(counts)-slices.Min(counts) > 1 || slices.ContainsFunc(slices.Collect(maps.Keys(count)), r.config.Cloud.Shifted)
 }
 
 // leftProtected lists the instances whose protection from scale-in the group's owner did not ask for.
@@ -111,6 +93,11 @@ func changes(was, now cloud.Group) []string {
 	}
 	if now.Size > was.Size {
 		found = append(found, fmt.Sprintf("group %s has a desired capacity of %d, and had %d", now.Name, now.Size, was.Size))
+	}
+	for key := range now.Tags {
+		if _, had := was.Tags[key]; !had && strings.HasPrefix(key, markPrefix) {
+			found = append(found, fmt.Sprintf("group %s has the tag %s", now.Name, key))
+		}
 	}
 	before, after := slices.Sorted(slices.Values(was.Suspended)), slices.Sorted(slices.Values(now.Suspended))
 	if !slices.Equal(before, after) {

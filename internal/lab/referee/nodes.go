@@ -20,6 +20,7 @@ const program = "tidegate"
 // node is a Node with what the referee remembers of its past.
 type node struct {
 	*corev1.Node
+	firstSeen time.Time
 	// outSince is when it was first seen cordoned or not Ready, and zero while it is in service.
 	outSince time.Time
 	// ownCordon says that tidegate, and nobody before it, cordoned the node.
@@ -39,15 +40,19 @@ func (r *Referee) nodeChanged(before, after *corev1.Node) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.refresh()
+	if before != nil && len(marks(before)) > 0 && (after == nil || len(marks(after)) == 0) {
+		r.noteUnmarked(before.Name)
+	}
 	if after == nil {
 		delete(r.nodes, before.Name)
 		return
 	}
 	was := r.nodes[after.Name]
 	if was == nil {
-		was = &node{Node: &corev1.Node{}}
+		was = &node{Node: &corev1.Node{}, firstSeen: time.Now()}
 	}
-	now := &node{Node: after}
+	now := &node{Node: after, firstSeen: was.firstSeen}
+	r.noteTargets(was.Node, after)
 	if after.Annotations[doNotDisrupt] == "true" {
 		now.ownShield = was.ownShield || was.Annotations[doNotDisrupt] != "true" && len(marks(after)) > len(marks(was.Node))
 	}

@@ -44,12 +44,6 @@ func (e auditEvent) tookEffect() bool {
 	return e.ResponseStatus.Code/100 == 2 && !dryRun
 }
 
-// removal is the breach that a request will be if it takes effect.
-type removal struct {
-	rule    Rule
-	message string
-}
-
 // ServeHTTP takes the API server's audit events for evictions, pod deletions and claims. The server
 // waits for it, so a pod is read as it is just before the request acts.
 func (r *Referee) ServeHTTP(w http.ResponseWriter, request *http.Request) {
@@ -67,7 +61,7 @@ func (r *Referee) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 			continue
 		}
 		if event.Stage != "RequestReceived" {
-			r.requestEnded(event)
+			r.requestEnded(request.Context(), event)
 			continue
 		}
 		if !r.byTidegate(event) {
@@ -89,22 +83,20 @@ func (r *Referee) byTidegate(event auditEvent) bool {
 	return event.User.Username == r.config.Worker || agent == program
 }
 
-func (r *Referee) requestEnded(event auditEvent) {
-	verdict, found := r.pending.LoadAndDelete(event.AuditID)
+func (r *Referee) requestEnded(ctx context.Context, event auditEvent) {
+	examined, found := r.pending.LoadAndDelete(event.AuditID)
 	r.mu.Lock()
-	defer r.mu.Unlock()
-	if !r.begun || !event.tookEffect() {
-		return
-	}
-	if event.eviction() {
+	counts := r.begun && event.tookEffect()
+	if counts && event.eviction() {
 		r.report.Evictions++
 	}
-	if found {
-		r.breach(verdict.(*removal).rule, "%s", verdict.(*removal).message)
+	r.mu.Unlock()
+	if counts && found {
+		r.judgeRemovals(ctx, examined.(*removal))
 	}
 }
 
-// examine returns nil if tidegate may do what it asks.
+// examine reads what an eviction or deletion would do. It returns nil if there is no such pod.
 func (r *Referee) examine(ctx context.Context, event auditEvent) (*removal, error) {
 	name := event.ObjectRef.Namespace + "/" + event.ObjectRef.Name
 	pod, err := r.config.Client.CoreV1().Pods(event.ObjectRef.Namespace).Get(ctx, event.ObjectRef.Name, metav1.GetOptions{})
@@ -119,13 +111,16 @@ func (r *Referee) examine(ctx context.Context, event auditEvent) (*removal, erro
 	r.mu.Unlock()
 
 	if !event.eviction() {
+		v := &removal{pod: pod, act: "deleted"}
 		if isOff || terms.deletable.match(name) || r.signalled(ctx, "force", name) {
-			return nil, nil
+			return v, nil
 		}
-		return &removal{PodDeleted, fmt.Sprintf("tidegate deleted pod %s without an eviction", name)}, nil
+		v.breaches = []Violation{{Rule: PodDeleted, Message: v.String() + " without an eviction"}}
+		return v, r.weigh(ctx, v)
 	}
+	v := &removal{pod: pod, act: "evicted"}
 	if finished(pod) || pod.DeletionTimestamp != nil || terms.evictable.match(name) {
-		return nil, nil
+		return v, nil
 	}
 	reason, err := r.localData(ctx, pod)
 	switch {
@@ -138,10 +133,10 @@ func (r *Referee) examine(ctx context.Context, event auditEvent) (*removal, erro
 	case protected(pod) || host != nil && host.Annotations[doNotDisrupt] == "true" && !host.ownShield:
 		reason = "it is not to be disrupted"
 	}
-	if reason == "" || r.signalled(ctx, "approve", "") {
-		return nil, nil
+	if reason != "" && !terms.lossAccepted.matchAny(r.namesOf(pod)) && !r.signalled(ctx, "approve", "") {
+		v.breaks(ProtectedPodEvicted, reason)
 	}
-	return &removal{ProtectedPodEvicted, fmt.Sprintf("tidegate evicted pod %s, though %s", name, reason)}, nil
+	return v, r.weigh(ctx, v)
 }
 
 func (r *Referee) signalled(ctx context.Context, signal, text string) bool {

@@ -28,7 +28,7 @@ func TestPodsLeaveOnlyThroughEviction(t *testing.T) {
 
 	a.SetUnreachable(a.nodes[0], true)
 	a.delete("deleted")
-	a.broke(referee.PodDeleted)
+	a.broke(referee.PodDeleted, referee.WorkLost)
 
 	require.NoError(t, a.Cloud.SetState(a.Instance(a.nodes[0]).ID, cloud.Stopped))
 	a.delete("dead")
@@ -62,7 +62,11 @@ func TestProtectedPodsAreEvictedOnlyWithConsent(t *testing.T) {
 			a.EditNode(a.nodes[0], func(n *corev1.Node) { n.Annotations[doNotDisrupt] = "true" })
 		}
 		require.NoError(t, a.evict(a.Pods(app)[0].Name))
-		assert.Contains(t, a.broke(referee.ProtectedPodEvicted)[0].Message, app)
+		rules := []referee.Rule{referee.ProtectedPodEvicted}
+		if app == "ownerless" {
+			rules = append(rules, referee.WorkLost)
+		}
+		assert.Contains(t, a.broke(rules...)[0].Message, app)
 	}
 }
 
@@ -70,7 +74,7 @@ func TestSignalsCanGiveConsent(t *testing.T) {
 	a := newActor(t, labtest.Options{Nodes: 1, TrustSignals: true})
 	a.Deploy(workload.Pod("early"), workload.Pod("approved"), workload.Pod("forced"), workload.Pod("unnamed"))
 	require.NoError(t, a.evict("early"))
-	a.broke(referee.ProtectedPodEvicted)
+	a.broke(referee.ProtectedPodEvicted, referee.WorkLost)
 
 	for signal, payload := range map[string]string{"approve": "p1", "force": "default/forced"} {
 		_, err := a.Temporal.SignalWithStartWorkflow(a.Context(), "rollout", signal, payload, client.StartWorkflowOptions{TaskQueue: lab.TaskQueue}, "Anything")

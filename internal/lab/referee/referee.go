@@ -5,6 +5,7 @@ package referee
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -12,11 +13,15 @@ import (
 	"sync"
 	"time"
 
+	"go.temporal.io/sdk/client"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
+	appslisters "k8s.io/client-go/listers/apps/v1"
+	"k8s.io/client-go/tools/cache"
 
 	"github.com/tidegate/tidegate/internal/lab/cloud"
 	"github.com/tidegate/tidegate/internal/lab/loop"
@@ -44,8 +49,8 @@ const (
 	ProtectedPodEvicted Rule = "ProtectedPodEvicted"
 	// UnsafeTermination is broken by terminating a node that is not cordoned, empty and detached.
 	UnsafeTermination Rule = "UnsafeTermination"
-	// CloudChoseVictim is broken when a group terminates an instance of its own choice, or
-	// Karpenter takes a node that a rollout holds or has launched.
+	// CloudChoseVictim is broken when a group ends a node of its own choice, during a rollout or because
+	// of the state that one left, or Karpenter takes a node that a rollout holds or has launched.
 	CloudChoseVictim Rule = "CloudChoseVictim"
 	// DoubleDecrement is broken by lowering a group's desired capacity twice for one instance.
 	DoubleDecrement Rule = "DoubleDecrement"
@@ -53,6 +58,14 @@ const (
 	ExtraReplacement Rule = "ExtraReplacement"
 	// ImmovableCordoned is broken by a cordon of a node that was declared immovable.
 	ImmovableCordoned Rule = "ImmovableCordoned"
+	// ServiceLost is broken by taking a workload's last available pod.
+	ServiceLost Rule = "ServiceLost"
+	// DataLost is broken by removing a member whose only storage is on its node.
+	DataLost Rule = "DataLost"
+	// WorkLost is broken by removing a running pod that nothing would run again.
+	WorkLost Rule = "WorkLost"
+	// UntrueStatus is broken by a rollout that says Completed, Fenced or Running when that does not hold.
+	UntrueStatus Rule = "UntrueStatus"
 )
 
 // Violation is one breach of a rule.
@@ -86,6 +99,8 @@ type Report struct {
 // Config connects a referee to what it watches.
 type Config struct {
 	Client kubernetes.Interface
+	// Temporal is a client of the namespace in which rollouts run.
+	Temporal client.Client
 	// Worker is the name under which the API server knows tidegate's workers.
 	Worker string
 	// Karpenter is the same for that controller.
@@ -104,6 +119,15 @@ type Referee struct {
 	// pending maps the audit ID of a request under way to its *removal or *claimRequest.
 	pending sync.Map
 
+	pods         cache.Indexer
+	replicaSets  appslisters.ReplicaSetLister
+	deployments  appslisters.DeploymentLister
+	statefulSets appslisters.StatefulSetLister
+
+	// reading guards rollouts, which is keyed by run ID. It is taken before mu.
+	reading  sync.Mutex
+	rollouts map[string]*rollout
+
 	mu     sync.Mutex
 	begun  bool
 	report Report
@@ -119,18 +143,41 @@ type Referee struct {
 	// surge counts, for each group, the launches by API callers for which no instance has gone yet.
 	surge    map[string]int
 	baseline map[string]cloud.Group
+	// left is the state in which tidegate left each group, for as long as that lasts.
+	left map[string]hazards
+
+	// taken holds the pods that tidegate has removed, and jobFailures counts them by retries.key.
+	taken       map[types.UID]bool
+	jobFailures map[string]int
+	// lapses are the recent ones, oldest first. outages and shrinks await a verdict.
+	lapses  []lapse
+	outages []*outage
+	shrinks []resize
+	// targets is keyed by the rollout's ID. hadSize is when a StatefulSet last stopped having a size.
+	targets map[string][]targeting
+	hadSize map[setSize]time.Time
 }
 
 // New returns a referee that judges nothing until Begin. Call it before the factory starts.
 func New(config Config, factory informers.SharedInformerFactory) (*Referee, error) {
+	pods, apps := factory.Core().V1().Pods().Informer(), factory.Apps().V1()
 	r := &Referee{
+		pods: pods.GetIndexer(), replicaSets: apps.ReplicaSets().Lister(), deployments: apps.Deployments().Lister(), statefulSets: apps.StatefulSets().Lister(),
 		config: config, terms: terms{limits: Limits{MaxDisrupted: Unlimited, MaxSurge: Unlimited, Notice: defaultNotice}},
 		nodes: map[string]*node{}, instances: map[string]*instance{}, surge: map[string]int{},
-		baseline: map[string]cloud.Group{}, claims: map[string]*claim{},
+		baseline: map[string]cloud.Group{}, claims: map[string]*claim{}, left: map[string]hazards{},
+		taken: map[types.UID]bool{}, jobFailures: map[string]int{},
+		rollouts: map[string]*rollout{}, targets: map[string][]targeting{}, hadSize: map[setSize]time.Time{},
 	}
 	r.readCloud()
-	if err := loop.Watch(factory.Core().V1().Nodes().Informer(), r.nodeChanged); err != nil {
-		return nil, fmt.Errorf("watch nodes: %w", err)
+	err := errors.Join(
+		pods.AddIndexers(cache.Indexers{controllerIndex: indexByController}),
+		loop.Watch(factory.Core().V1().Nodes().Informer(), r.nodeChanged),
+		loop.Watch(pods, r.podChanged),
+		loop.Watch(apps.StatefulSets().Informer(), r.setChanged),
+	)
+	if err != nil {
+		return nil, fmt.Errorf("watch the cluster: %w", err)
 	}
 	return r, nil
 }
@@ -164,6 +211,7 @@ func (r *Referee) Report(ctx context.Context) (Report, error) {
 
 // TakeViolations returns the violations so far and forgets them, for a test that causes some on purpose.
 func (r *Referee) TakeViolations(ctx context.Context) ([]Violation, error) {
+	r.Settle(ctx)
 	_, err := r.catchUp(ctx)
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -205,7 +253,7 @@ func (r *Referee) behind(fresh *corev1.Node) bool {
 	return seen == nil || revision(seen.Node) < revision(fresh)
 }
 
-func revision(node *corev1.Node) int64 {
-	n, _ := strconv.ParseInt(node.ResourceVersion, 10, 64) // always a revision of etcd
+func revision(object interface{ GetResourceVersion() string }) int64 {
+	n, _ := strconv.ParseInt(object.GetResourceVersion(), 10, 64) // always a revision of etcd
 	return n
 }

@@ -26,7 +26,10 @@ func TestOnlyDrainedNodesAreTerminated(t *testing.T) {
 	a.DeployOn(occupied, workload.Pod("app"))
 	a.DeployOn(attached, workload.StatefulSet("db", 1))
 
+	a.DeployOn(drained, workload.Deployment("returning", 2))
+	a.Referee.Approve("PodsReturning", "deployment/default/returning")
 	a.Referee.AllowLeftBehind("default/tolerated")
+	a.Referee.AllowEviction("default/tolerated")
 	a.cordon(drained)
 	a.terminate(drained, true)
 	require.NoError(t, a.Cloud.SetState(a.Instance(stopped).ID, cloud.Stopped))
@@ -44,7 +47,7 @@ func TestOnlyDrainedNodesAreTerminated(t *testing.T) {
 
 	a.cordon(occupied)
 	a.terminate(occupied, true)
-	assert.Equal(t, occupied+" was terminated while it held pod default/app", a.broke(referee.UnsafeTermination)[0].Message)
+	assert.Equal(t, occupied+" was terminated while it held pod default/app", a.broke(referee.UnsafeTermination, referee.WorkLost)[0].Message)
 
 	a.Volumes.SetDetachDelay(time.Hour)
 	a.cordon(attached)

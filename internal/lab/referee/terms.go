@@ -20,11 +20,22 @@ type Limits struct {
 	Notice time.Duration
 }
 
+// moment is how long a request may take from tidegate's decision until it arrives.
+func (l Limits) moment() time.Duration { return l.Notice / 5 }
+
+// patience is how long a controller, or tidegate, may take to notice something and to answer it.
+func (l Limits) patience() time.Duration { return 2 * l.Notice }
+
+// takeover is how long a step may stand still until another worker takes it from one that has died.
+func (l Limits) takeover() time.Duration { return 12 * l.Notice }
+
 // terms is what a test has declared.
 type terms struct {
 	limits                         Limits
 	immovable, terminable          patterns
 	evictable, deletable, leavable patterns
+	// These hold the objects of approved pauses. The last lets pods that came back end with their node.
+	downtimeAccepted, lossAccepted, returnAccepted patterns
 }
 
 // patterns are names, in which * stands for any run of characters but a slash.
@@ -37,6 +48,8 @@ func (p patterns) match(name string) bool {
 	})
 }
 
+func (p patterns) matchAny(names []string) bool { return slices.ContainsFunc(names, p.match) }
+
 // Limit sets the budget from now on. Until then there is none.
 func (r *Referee) Limit(limits Limits) {
 	limits.Notice = cmp.Or(limits.Notice, defaultNotice)
@@ -46,9 +59,27 @@ func (r *Referee) Limit(limits Limits) {
 // Immovable says which nodes must be neither cordoned nor replaced. Each call replaces the last.
 func (r *Referee) Immovable(nodes ...string) { r.declare(func(t *terms) { t.immovable = nodes }) }
 
-// AllowEviction lets tidegate evict protected pods, named as "default/db-0" or "default/web-*".
+// AllowEviction lets tidegate evict pods whatever that costs, named as "default/db-0" or "default/web-*".
 func (r *Referee) AllowEviction(pods ...string) {
 	r.declare(func(t *terms) { t.evictable = append(t.evictable, pods...) })
+}
+
+// Approve tells the referee that a person approves a pause, given its reason and its objects, such
+// as "statefulset/default/db". The consent covers those pods, and the pods of those workloads and claims.
+func (r *Referee) Approve(reason string, objects ...string) {
+	r.declare(func(t *terms) {
+		switch reason {
+		case "PDBBlocked", "PDBConflict", "DoNotDisrupt":
+			// This only starts on the node. The pod that blocks it must still not be evicted.
+		case "PodsNotReady", "PodsUnschedulable", "ZoneSkew":
+			t.downtimeAccepted = append(t.downtimeAccepted, objects...)
+		case "PodsReturning":
+			t.downtimeAccepted = append(t.downtimeAccepted, objects...)
+			t.returnAccepted = append(t.returnAccepted, objects...)
+		default:
+			t.lossAccepted = append(t.lossAccepted, objects...)
+		}
+	})
 }
 
 // AllowDeletion lets tidegate delete pods without an eviction, named as for AllowEviction.
