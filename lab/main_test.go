@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"net"
 	"net/http"
@@ -14,8 +15,12 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/tools/clientcmd"
 
+	"github.com/tidegate/tidegate/internal/hold"
 	"github.com/tidegate/tidegate/internal/lab/proc"
+	"github.com/tidegate/tidegate/internal/webhook"
 )
 
 const (
@@ -24,18 +29,34 @@ const (
 )
 
 // TestMain makes the test program act as tidegate-lab, or as a worker that only prints its
-// environment, when it is run under those names.
+// environment and serves the webhook, when it is run under those names.
 func TestMain(m *testing.M) {
 	switch filepath.Base(os.Args[0]) {
 	case "tidegate-lab":
 		main()
 	case "tidegate":
 		fmt.Println(strings.Join(os.Environ(), "\n"))
+		go func() { fmt.Println(serveWebhook()) }()
 		ready := http.HandlerFunc(func(http.ResponseWriter, *http.Request) {})
 		fmt.Println(http.ListenAndServe(os.Getenv("TIDEGATE_HEALTH_ADDRESS"), ready))
 	default:
 		m.Run()
 	}
+}
+
+func serveWebhook() error {
+	config, err := clientcmd.BuildConfigFromFlags("", os.Getenv("KUBECONFIG"))
+	if err != nil {
+		return err
+	}
+	listener, err := net.Listen("tcp", os.Getenv("TIDEGATE_WEBHOOK_ADDRESS"))
+	if err != nil {
+		return err
+	}
+	return webhook.Serve(context.Background(), webhook.Config{
+		Listener: listener, Client: kubernetes.NewForConfigOrDie(config), Namespace: "tidegate",
+		Book: func(context.Context) (*hold.Book, error) { return hold.NewBook(), nil },
+	})
 }
 
 // install lays out a checkout after make tools build, and returns the program and a directory for a lab.
@@ -123,6 +144,18 @@ func TestALabTakesCommandsAndLeavesNothingRunning(t *testing.T) {
 		assert.JSONEq(t, `{"launches": 0, "refills": 0, "rebalances": 0, "terminations": 0, "evictions": 0,
 			"peakNodes": 3, "peakDisrupted": 1, "peakSurge": 0, "violations": [], "leftovers": []}`, output)
 	}, patience, period)
+
+	output, err := inLab(dir, `echo '{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "tidegate-probe", "labels": {"tidegate.dev/probe": "true"}}}' |
+		kubectl create --namespace=tidegate --validate=false --dry-run=server --filename=- --output=jsonpath={.data.webhook}`)
+	require.NoError(t, err, output)
+	assert.Equal(t, "ready", output, "the webhook's answer")
+
+	output, err = inLab(dir, `kubectl run app --image=any && kubectl --kubeconfig="$1/worker.kubeconfig" delete pod app --wait=false`)
+	require.NoError(t, err, output)
+	output, err = do("referee")
+	require.Error(t, err, output)
+	assert.Contains(t, output, `"rule": "PodDeleted"`)
+	assert.Contains(t, output, "tidegate-lab: the referee saw ")
 
 	if runtime.GOOS == "linux" {
 		running.Kill()

@@ -11,12 +11,14 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/tidegate/tidegate/internal/lab"
 	"github.com/tidegate/tidegate/internal/lab/cloud"
 	"github.com/tidegate/tidegate/internal/lab/karpenter"
 	"github.com/tidegate/tidegate/internal/lab/proc"
 	"github.com/tidegate/tidegate/internal/text"
+	"github.com/tidegate/tidegate/internal/webhook"
 )
 
 const envFile = "env"
@@ -24,7 +26,7 @@ const envFile = "env"
 func newUp(dir *string) *cobra.Command {
 	var nodes, maxSize int
 	var withKarpenter bool
-	config := lab.Config{TrustSignals: true}
+	config := lab.Config{TrustSignals: true, Webhook: true}
 	command := &cobra.Command{
 		Use:   "up",
 		Short: "Run the lab until Ctrl-C, and write DIR/env once it is ready",
@@ -87,6 +89,11 @@ func up(ctx context.Context, config lab.Config, out io.Writer) error {
 		return err
 	}
 	defer l.Close()
+	if config.Workers > 0 {
+		if err := awaitWebhook(ctx, l); err != nil {
+			return err
+		}
+	}
 	go serve(listener, l)
 
 	if err := writeEnv(env, l.Env(), filepath.Dir(config.Tidegate), config.Tools); err != nil {
@@ -95,6 +102,19 @@ func up(ctx context.Context, config lab.Config, out io.Writer) error {
 	defer os.Remove(env)
 	fmt.Fprintf(out, "The lab is ready. Stop it with Ctrl-C.\n  In another shell:  . %s\n  Temporal UI:       %s\n", text.Shell(env), l.UI())
 	<-ctx.Done()
+	return nil
+}
+
+// awaitWebhook waits until the workers have their certificate, and the API server reaches one of them.
+func awaitWebhook(ctx context.Context, l *lab.Lab) error {
+	var cause error
+	err := wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, 2*time.Minute, true, func(ctx context.Context) (bool, error) {
+		cause = webhook.Probe(ctx, l.Kube, "")
+		return cause == nil, nil
+	})
+	if err != nil {
+		return fmt.Errorf("wait for the webhook: %w", errors.Join(err, cause))
+	}
 	return nil
 }
 

@@ -51,6 +51,8 @@ type Config struct {
 	// Tidegate is the path of the program that Workers run.
 	Tidegate string
 	Workers  int
+	// Webhook installs the webhook and has the Workers serve it, if there are any.
+	Webhook bool
 	// WorkerEnv is added to each worker's environment, as KEY=VALUE.
 	WorkerEnv []string
 

@@ -39,16 +39,23 @@ func (l *Lab) AddWorker(env ...string) (*Worker, error) {
 }
 
 func (l *Lab) startWorkers(ctx context.Context) error {
+	if l.config.Webhook && l.config.Workers > 0 {
+		return l.startWebhookWorkers(ctx)
+	}
 	for range l.config.Workers {
-		w, err := l.AddWorker()
-		if err != nil {
-			return err
-		}
-		if err := w.Start(ctx); err != nil {
+		if err := l.startWorker(ctx); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func (l *Lab) startWorker(ctx context.Context, env ...string) error {
+	w, err := l.AddWorker(env...)
+	if err != nil {
+		return err
+	}
+	return w.Start(ctx)
 }
 
 // Start runs the worker, unless it is running, and waits until it is ready.
