@@ -119,8 +119,9 @@ func TestANodeWithLocalTrafficLeavesLoadBalancersOnlyAfterItsPods(t *testing.T) 
 }
 
 func TestAWorkerThatLacksARightPausesAndNamesIt(t *testing.T) {
-	t.Parallel()
-	c := &cluster{labtest.New(t, labtest.Options{Nodes: 2}), t}
+	c := newCluster(t, labtest.Options{Nodes: 2})
+	worker := c.Workers[0]
+	require.NoError(t, worker.Stop())
 	roles := c.Kube.RbacV1().ClusterRoles()
 	role, err := roles.Get(c.Context(), "tidegate", metav1.GetOptions{})
 	require.NoError(t, err)
@@ -131,8 +132,6 @@ func TestAWorkerThatLacksARightPausesAndNamesIt(t *testing.T) {
 	c.Eventually(func(t *assert.CollectT) {
 		assert.Equal(t, "no\n", c.Kubectl("auth", "can-i", "list", "jobs", "--as=system:serviceaccount:tidegate:tidegate").Stdout)
 	})
-	worker, err := c.AddWorker()
-	require.NoError(t, err)
 	ready, ctx := make(chan error, 1), c.Context()
 	go func() { ready <- worker.Start(ctx) }() // It is not ready until it has the right.
 
