@@ -64,7 +64,8 @@ func TestDoctorFindsWhatALostLedgerOrTemporalHasLeft(t *testing.T) {
 	diagnose(t, typeLine(c.Lab, doctor, noTemporal), append(down, "Failed ledger: .* is damaged", "Skipped leftovers")...)
 	c.Kubectl("delete", "configmap", "tidegate-ledger", "-n", "tidegate").OK()
 	diagnose(t, typeLine(c.Lab, doctor, noTemporal), append(down,
-		"Failed leftovers: the rollout web is not in the ledger", "Failed leftovers: tidegate has suspended AZRebalance in asg/web")...)
+		"Failed leftovers: the rollout web is not in the ledger", "Failed leftovers: tidegate has suspended AZRebalance in asg/web",
+		"Failed leftovers: tidegate has protected asg/web from scale-in")...)
 	c.paste(c.suggested("leftovers", noTemporal), "tidegate").OK()
 	diagnose(t, typeLine(c.Lab, doctor, noTemporal), down...)
 	c.RequireClean()

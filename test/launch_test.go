@@ -127,7 +127,7 @@ func TestGroupsThatLaunchInstancesRefusesAreRolledBySize(t *testing.T) {
 			})
 
 			if g, _ := c.Cloud.Group("web"); !g.RefuseLaunchInstances {
-				assert.Contains(t, c.Tidegate("plan", "replace", "--pool", "asg/web", "-o", "json").Stdout, "AZRebalance then ends a node without a drain")
+				assert.Contains(t, c.Tidegate("plan", "replace", "--pool", "asg/web", "-o", "json").Stdout, "AZRebalance stays suspended")
 			}
 
 			c.replace("budget: {maxDisrupted: 2}").ends(status.Completed)

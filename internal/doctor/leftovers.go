@@ -9,6 +9,7 @@ import (
 	"github.com/tidegate/tidegate/internal/hold"
 	"github.com/tidegate/tidegate/internal/ledger"
 	"github.com/tidegate/tidegate/internal/mark"
+	"github.com/tidegate/tidegate/internal/pool"
 	"github.com/tidegate/tidegate/internal/render"
 	"github.com/tidegate/tidegate/internal/roster"
 	"github.com/tidegate/tidegate/internal/text"
@@ -77,12 +78,33 @@ func strayGuards(s *survey, open []*hold.Rollout) findings {
 		for _, hazard := range state.Guards {
 			guard := hold.Guard{Pool: state.Ref, Hazard: hazard}
 			if !slices.ContainsFunc(open, func(r *hold.Rollout) bool { return slices.Contains(r.Guards, guard) }) {
-				found = append(found, failed("if it is still so after any cleanup, resume "+hazard+" and delete the pool's tag "+mark.Prefix+"suspended",
-					"tidegate has suspended %s in %s, and no open rollout answers for that", hazard, state.Ref)...)
+				found = append(found, strayGuard(state, hazard, slices.ContainsFunc(s.nodes, mark.Shifted))...)
 			}
 		}
 	}
 	return found
+}
+
+// strayGuard explains a hazard that is still switched off. A rollout leaves one so where it would end a node.
+func strayGuard(state *pool.State, hazard string, shifted bool) findings {
+	const anyCleanup = "run tidegate cleanup with the ID of the last rollout there"
+	switch {
+	case hazard == pool.ScaleIn && state.Excess > 0:
+		return warned("put the size back, and then "+anyCleanup+": "+state.KeepAllCommand,
+			"tidegate has left %s protected from scale-in, because it has %s and a desired capacity of %d", state.Ref, text.Count(state.Supplied(), "machine"), state.Size)
+	case hazard == pool.ScaleIn:
+		return failed(anyCleanup, "tidegate has protected %s from scale-in, and no open rollout answers for that", state.Ref)
+	case slices.Contains(state.Hazards, hazard):
+		return warned(anyCleanup, "%s has been resumed in %s, which still has the tag %ssuspended", hazard, state.Ref, mark.Prefix)
+	case state.Uneven != "":
+		return warned("a rollout that ends with even zones resumes it; to let AWS even them out, which ends nodes without a drain: "+state.ResumeCommand,
+			"tidegate has left %s suspended in %s, because its zones are uneven (%s)", hazard, state.Ref, state.Uneven)
+	case shifted:
+		return warned("once the shift has ended, "+anyCleanup+", or resume it yourself: "+state.ResumeCommand,
+			"tidegate has left %s suspended in %s, because a zonal shift is active", hazard, state.Ref)
+	}
+	return failed("if no zonal shift is active, "+anyCleanup+", or resume it yourself: "+state.ResumeCommand,
+		"tidegate has suspended %s in %s, and no open rollout answers for that", hazard, state.Ref)
 }
 
 // abandoned finds the rollouts in the ledger that nothing is carrying on or undoing.

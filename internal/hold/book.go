@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -39,6 +40,8 @@ type Book struct {
 	// Guarding is until when a call that switches a hazard off may be under way. None is switched on
 	// again before then, as that call would land afterwards and stay for good.
 	Guarding time.Time `json:"guarding,omitzero"`
+	// Repairs are kept for each pool until its last rollout ends.
+	Repairs map[pool.Ref]Repair `json:"repairs,omitempty"`
 }
 
 // Note says who asked for something, when and why.
@@ -100,6 +103,8 @@ func (b *Book) Find(key Key) *Rollout {
 // Remove forgets a rollout that has nothing left to undo.
 func (b *Book) Remove(r *Rollout) {
 	b.Rollouts = slices.DeleteFunc(b.Rollouts, func(o *Rollout) bool { return o == r })
+	pools := b.Pools()
+	maps.DeleteFunc(b.Repairs, func(ref pool.Ref, _ Repair) bool { return !slices.Contains(pools, ref) })
 }
 
 // Holds visits every hold of every rollout.

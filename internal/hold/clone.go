@@ -10,6 +10,7 @@ import (
 func (b *Book) Clone() *Book {
 	c := *b
 	c.PoolChanges = maps.Clone(b.PoolChanges)
+	c.Repairs = maps.Clone(b.Repairs)
 	c.Rollouts = cloneEach(b.Rollouts, (*Rollout).clone)
 	return &c
 }

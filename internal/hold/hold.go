@@ -63,6 +63,9 @@ type Hold struct {
 	// Abandoned means that a person has told us to stop waiting for the undo, or for the refill.
 	Abandoned bool `json:"abandoned,omitempty"`
 
+	// EvensZones marks a hold on a node that is no target, and goes only to even out the zones.
+	EvensZones bool `json:"evensZones,omitempty"`
+
 	// Slot is the hold's place among all drains; zero until it is Cordoned.
 	Slot int `json:"slot,omitempty"`
 	// Queued is since when it has lacked nothing but a slot.
@@ -102,6 +105,8 @@ type Hold struct {
 	Resizing bool `json:"resizing,omitempty"`
 	// Terminated is the last member whose termination the pool has accepted from this hold.
 	Terminated string `json:"terminated,omitempty"`
+	// Decremented is when the hold last set out to lower its pool's size with a termination.
+	Decremented time.Time `json:"decremented,omitzero"`
 }
 
 // Surges reports whether the hold has, or is about to have, a replacement beside its node.

@@ -34,6 +34,16 @@ func TestAStoredLedgerOpensWhole(t *testing.T) {
 	assert.JSONEq(t, upgraded(t), string(again))
 }
 
+func TestAStoredLedgerOfFormat2OpensWhole(t *testing.T) {
+	data, err := os.ReadFile("testdata/ledger-v2.json")
+	require.NoError(t, err)
+	book, err := hold.Decode(data)
+	require.NoError(t, err)
+	again, err := json.Marshal(book.Clone())
+	require.NoError(t, err)
+	assert.JSONEq(t, string(data), string(again))
+}
+
 func TestALedgerThatCannotBeTrustedIsRefused(t *testing.T) {
 	for _, text := range []string{``, `{`, `null`, `{}`, `{"version": 1, "rollouts": [null]}`, `{"version": 1, "rollouts": [{"id": "r", "holds": [null]}]}`} {
 		_, err := hold.Decode([]byte(text))

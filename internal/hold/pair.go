@@ -44,9 +44,12 @@ func (b *Book) Pair(state *pool.State) map[*Hold]pool.Member {
 	slices.SortStableFunc(waiting, func(a, b *Hold) int { return a.Newest.Compare(b.Newest) })
 
 	free := b.unclaimed(state, waiting[0].Newest)
+	for _, h := range waiting {
+		free = slices.DeleteFunc(free, h.mayHaveLaunched)
+	}
 	pairs := map[*Hold]pool.Member{}
 	for _, h := range waiting {
-		if i := slices.IndexFunc(free, h.isNew); i >= 0 {
+		if i := slices.IndexFunc(free, h.isNew); i >= 0 && (h.Order == nil || h.Order.Blind) {
 			pairs[h] = free[i]
 			free = slices.Delete(free, i, i+1)
 		}

@@ -63,6 +63,9 @@ type Rollout struct {
 	// CanaryDone is when the last canary node finished.
 	CanaryDone time.Time `json:"canaryDone,omitzero"`
 
+	// Unevenness is how uneven the pools' zones were when the rollout last set out to even them.
+	Unevenness int `json:"unevenness,omitempty"`
+
 	// Consents are what people have approved, and Forced the pods that they told us to delete.
 	Consents []string    `json:"consents,omitempty"`
 	Forced   []types.UID `json:"forced,omitempty"`
@@ -225,6 +228,9 @@ func (r *Rollout) Release(h *Hold, now time.Time) {
 	r.Holds = slices.DeleteFunc(r.Holds, func(o *Hold) bool { return o == h })
 	if h.Route == Evacuate && h.Spare.ID != "" {
 		r.Fence.Added = append(r.Fence.Added, h.Spare)
+	}
+	if h.EvensZones {
+		return
 	}
 	outcome := h.Outcome()
 	if outcome != Requeued {

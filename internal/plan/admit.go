@@ -82,6 +82,7 @@ func (f *Facts) Admit(r *hold.Rollout) Admission {
 			ad.fill(left.nodes, room)
 		}
 		ad.reportNodeless(left)
+		ad.evenOut()
 	}
 	ad.count()
 	return ad.Admission
@@ -128,13 +129,14 @@ func (ad *admitter) reportNodeless(left remaining) {
 // count keeps the tally true as targets come and go.
 func (ad *admitter) count() {
 	r := ad.rollout
-	open := ad.Pending + len(r.Holds)
+	holds := filter(r.Holds, func(h *hold.Hold) bool { return !h.EvensZones })
+	open := ad.Pending + len(holds)
 	if r.Fence.Zone != "" {
 		r.Tally.Total = r.Tally.Done + r.Tally.Skipped + open
 		return
 	}
 	// A hold that is being given up may have lost its machine, for which another has been chosen.
-	requeued := len(filter(r.Holds, func(h *hold.Hold) bool { return h.Outcome() == hold.Requeued }))
+	requeued := len(filter(holds, func(h *hold.Hold) bool { return h.Outcome() == hold.Requeued }))
 	r.Tally.Total = max(r.Tally.Total, r.Tally.Done+r.Tally.Skipped+open-requeued)
 	if open == 0 {
 		// The targets that something else has ended needed no work.
@@ -348,6 +350,10 @@ func (ad *admitter) unavailable(node *corev1.Node) *status.Blocker {
 // try asks the budget for a node that can move.
 func (ad *admitter) try(a *assessment) {
 	r := ad.rollout
+	if ad.wouldUneven(a) {
+		ad.waiting = true
+		return
+	}
 	// An early replacement stands idle, and others' pods would take the room that bound pods need.
 	early := !slices.ContainsFunc(a.pods, ad.newTrial(r).bound)
 	d := ad.board.Reserve(r, budget.Request{Node: a.node.Name, Surge: a.surges(), Early: early})

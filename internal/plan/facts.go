@@ -151,7 +151,7 @@ func (f *Facts) Contested(r *hold.Rollout, ref pool.Ref, zone string) *status.Bl
 			Message: state.Rivals[0].Message, Remedies: []status.Remedy{status.FixBy(state.Rivals[0].Remedy)},
 		}
 	}
-	return nil
+	return f.SizeContested(f.Pools[ref])
 }
 
 // Checks returns a blocker for each check that applies to something with these labels, and fails.

@@ -126,9 +126,10 @@ func (b *builder) start(targets []*corev1.Node) {
 		for _, warning := range state.Warnings {
 			b.remark(&b.Warnings, string(ref), warning)
 		}
-		if hazards := slices.Concat(state.Hazards, state.Guards); state.Blind && len(state.Zones) > 1 && len(hazards) > 0 {
-			b.remark(&b.Warnings, string(ref), "it chooses the zones of new nodes, so they may end uneven, and "+hazards[0]+
-				" then ends a node without a drain; suspend that beforehand, and it stays suspended")
+		rebalances := slices.Contains(slices.Concat(state.Hazards, state.Guards), pool.Rebalance)
+		if rebalances && state.Blind && len(state.Zones) > 1 {
+			b.remark(&b.Warnings, string(ref), "it chooses the zones of new nodes; one that lands in a full zone is replaced once more, and if the zones still end uneven, "+
+				pool.Rebalance+" stays suspended")
 		}
 	}
 	for _, node := range targets {

@@ -61,10 +61,14 @@ type Provider interface {
 	// most one attempt, because a blind repeat could shrink the pool twice.
 	Terminate(ctx context.Context, name, member string, shrink bool) (terminated bool, err error)
 
+	// KeepAll raises the pool's size until it covers every machine. It reports false without acting
+	// unless the pool still has this State.Size and State.Excess.
+	KeepAll(ctx context.Context, name string, size, excess int) (raised bool, err error)
+
 	// Guard switches off one of State.Hazards, and marks the pool so that State.Guards lists it.
 	Guard(ctx context.Context, name, hazard string) error
 
-	// Unguard reverses Guard.
+	// Unguard reverses Guard, unless the hazard would then end a machine: that is a StillNeededError.
 	Unguard(ctx context.Context, name, hazard string) error
 }
 

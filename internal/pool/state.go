@@ -18,6 +18,8 @@ type State struct {
 	Size int
 	// Unfilled is how many members the pool has yet to launch by itself to reach Size.
 	Unfilled int
+	// Excess is how many more machines it has than Size asks for. Only protection keeps them running.
+	Excess int
 	// Ceiling limits how many members may be added, and Floor how many may be removed.
 	Ceiling, Floor Bound
 
@@ -35,6 +37,10 @@ type State struct {
 	Hazards []string
 	// Guards are the hazards that the pool's own marks say tidegate has switched off.
 	Guards []string
+	// Uneven, when set, lists the machines in each zone of a pool that Rebalance would act on.
+	Uneven string
+	// KeepAllCommand raises Size by Excess, and ResumeCommand switches Rebalance on. Both are safe to paste.
+	KeepAllCommand, ResumeCommand string
 	// Rivals are other controllers at work on the pool. A rollout waits while there is one.
 	Rivals []Rival
 	// Warnings are ways in which the pool may disrupt nodes past tidegate. They do not block.
@@ -85,6 +91,9 @@ type Member struct {
 	// Declined is set when the pool has given up on starting the member, and says why.
 	Declined string
 }
+
+// Supplied is the pool's size, or the number of its machines if that is larger.
+func (s *State) Supplied() int { return s.Size + s.Excess }
 
 // Indexed returns a copy in which looking up a member takes the same time at any size.
 func (s *State) Indexed() *State {

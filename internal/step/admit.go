@@ -219,7 +219,9 @@ func (a *admitter) turn(ctx context.Context, book *hold.Book, rollout *hold.Roll
 	if err := decide(rehearsal); err != nil {
 		return verdict{}, nil, err
 	}
-	if !evacuating && len(queue.Holds) > 0 && !admission.Halted {
+	// What is switched off stays so through a pause, though others may switch it on, as EKS does after a shift.
+	keepsGuards := len(rollout.Guards) > 0 && book.Freeze == nil && !finished() && rollout.Fence.Zone == ""
+	if keepsGuards || !evacuating && len(queue.Holds) > 0 && !admission.Halted {
 		if safe, err := a.guard(ctx, book, rollout, sight); !safe {
 			return pending, nil, err
 		}

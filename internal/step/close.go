@@ -11,6 +11,7 @@ import (
 	"github.com/tidegate/tidegate/internal/hold"
 	"github.com/tidegate/tidegate/internal/ledger"
 	"github.com/tidegate/tidegate/internal/mark"
+	"github.com/tidegate/tidegate/internal/pool"
 	"github.com/tidegate/tidegate/internal/status"
 	"github.com/tidegate/tidegate/internal/text"
 )
@@ -19,7 +20,12 @@ import (
 // aborts a rollout that still has holds, and waits for them to be undone.
 func (r *Runner) Close(ctx context.Context, req Request) (Result, error) {
 	key, sets := req.Rollout, r.resizer()
-	return r.wait(ctx, req.Memo, func(ctx context.Context) (verdict, error) {
+	var warnings []string
+	takenOn := false
+	result, err := r.wait(ctx, req.Memo, func(ctx context.Context) (verdict, error) {
+		if !takenOn {
+			takenOn = r.takeOnGuards(ctx, key) == nil // The update below meets any trouble with the ledger too.
+		}
 		book, err := r.Ledger.Update(ctx, func(book *hold.Book) error {
 			beginClosing(book, book.Find(key))
 			return nil
@@ -51,7 +57,14 @@ func (r *Runner) Close(ctx context.Context, req Request) (Result, error) {
 		if len(rollout.Guards) > 0 && time.Now().Before(book.Guarding) {
 			return verdict{}, nil
 		}
-		if err := r.unguard(ctx, rollout.Guards); err != nil {
+		warnings, err = r.unguard(ctx, rollout.Guards)
+		if errors.Is(err, pool.ErrStarting) {
+			return blocked(status.Blocker{
+				Reason: status.ReplacementNotReady, Wait: true, Message: text.Terminal(err.Error()),
+				Remedies: []status.Remedy{status.Fix("complete its lifecycle hook, if one holds it")},
+			}), nil
+		}
+		if err != nil {
 			return verdict{}, err
 		}
 		_, err = r.Ledger.Update(ctx, func(book *hold.Book) error {
@@ -63,6 +76,10 @@ func (r *Runner) Close(ctx context.Context, req Request) (Result, error) {
 		})
 		return done, err
 	})
+	if result.Done {
+		result.Warnings = warnings
+	}
+	return result, err
 }
 
 // beginClosing leaves a rollout only those guards that no other rollout needs.

@@ -70,6 +70,9 @@ func (r *Runner) Control(ctx context.Context, cmd Command) (Reply, error) {
 			}
 			rollout.Spec, reply.Budget = changed, &changed.Budget
 		}
+		if cmd.Signal == status.SignalResume {
+			book.AllowRepairs(rollout.Pools)
+		}
 		if cmd.Signal == status.SignalSkip {
 			return skip(sight, book, rollout, cmd.Payload)
 		}

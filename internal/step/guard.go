@@ -11,46 +11,40 @@ import (
 	"github.com/tidegate/tidegate/internal/pool"
 )
 
-// guard switches off what in a rollout's pools would end members behind its back. It reports
-// whether all of that is off by now.
+// guard switches off what in a rollout's pools would end members behind its back, and repairs their
+// sizes. It reports whether all of that is off by now.
 func (r *Runner) guard(ctx context.Context, book *hold.Book, rollout *hold.Rollout, sight *observe.Sight) (safe bool, err error) {
 	safe = true
 	for _, ref := range rollout.Pools {
-		// A guard that no rollout has on record is from a ledger that was lost, and this rollout takes it on.
-		due := func(state *pool.State) []string {
-			return slices.Concat(state.Hazards, slices.DeleteFunc(slices.Clone(state.Guards), func(hazard string) bool {
-				return slices.ContainsFunc(book.Rollouts, func(o *hold.Rollout) bool { return slices.Contains(o.Guards, hold.Guard{Pool: ref, Hazard: hazard}) })
-			}))
+		guarded, err := r.guardPool(ctx, rollout.Key, sight, ref, func(state *pool.State) []string { return book.GuardsDue(rollout, state) })
+		if err == nil && book.Freeze == nil && book.JudgeSize(sight.Pool(ref), time.Now()) == hold.SizeRepairable {
+			err = r.repairSize(ctx, sight, ref)
 		}
-		if len(due(sight.Pool(ref))) == 0 {
-			continue
-		}
-		// What is switched off is later switched on again, so an old reading will not do.
-		state, err := sight.Refresh(ctx, ref)
 		if err != nil {
 			return false, err
 		}
-		for _, hazard := range due(state) {
-			safe = false
-			if err := r.guardOne(ctx, rollout.Key, hold.Guard{Pool: ref, Hazard: hazard}); err != nil {
-				return false, err
-			}
-		}
+		safe = safe && guarded
 	}
 	return safe, nil
 }
 
-func (r *Runner) unguard(ctx context.Context, guards []hold.Guard) error {
-	for _, guard := range guards {
-		provider, err := r.Provider(guard.Pool)
-		if err == nil {
-			err = provider.Unguard(ctx, guard.Pool.Name(), guard.Hazard)
-		}
-		if err != nil && !errors.Is(err, pool.ErrNotFound) {
-			return err
+// guardPool switches off the hazards of one pool that are due. It reports whether there were none.
+func (r *Runner) guardPool(ctx context.Context, key hold.Key, sight *observe.Sight, ref pool.Ref, due func(*pool.State) []string) (safe bool, err error) {
+	if sight.Pool(ref) == nil || len(due(sight.Pool(ref))) == 0 {
+		return true, nil
+	}
+	// What is switched off is later switched on again, so an old reading will not do.
+	state, err := sight.Refresh(ctx, ref)
+	if err != nil {
+		return false, err
+	}
+	hazards := due(state)
+	for _, hazard := range hazards {
+		if err := r.guardOne(ctx, key, hold.Guard{Pool: ref, Hazard: hazard}); err != nil {
+			return false, err
 		}
 	}
-	return nil
+	return len(hazards) == 0, nil
 }
 
 func (r *Runner) guardOne(ctx context.Context, key hold.Key, guard hold.Guard) error {

@@ -29,7 +29,7 @@ func (t *task) launch(ctx context.Context) (verdict, error) {
 	}
 	state := t.sight.Pool(h.Spare.Pool)
 	// Until the size has been raised, a new member is somebody else's.
-	if h.Order != nil && h.Order.Blind && state.Size > h.Order.Size {
+	if h.Order != nil && h.Order.Blind && state.Supplied() > h.Order.Size {
 		if paired, err := t.pair(ctx); paired || err != nil {
 			return acted, err
 		}
@@ -46,6 +46,11 @@ func (t *task) launch(ctx context.Context) (verdict, error) {
 	if b != nil || err != nil {
 		return stop(b, err)
 	}
+
+	if v, err := t.prepareLaunch(ctx, state); !v.done || err != nil {
+		return v, err
+	}
+	state = t.sight.Pool(state.Ref)
 
 	order := h.Order
 	if order == nil {
@@ -64,6 +69,9 @@ func (t *task) launch(ctx context.Context) (verdict, error) {
 			if state, err = t.sight.Refresh(ctx, state.Ref); err != nil {
 				return verdict{}, err
 			}
+			if state.Blind && state.Excess > 0 {
+				return pending, nil
+			}
 		}
 		// A workflow that is reset or retried after it was undone has the same key, and counts its holds anew.
 		token := fmt.Sprintf("tidegate-%s-%d", digest([]string{t.Rollout.ID, t.Rollout.Run, t.rollout.Opened.Format(time.RFC3339Nano)}), h.ID)
@@ -76,6 +84,19 @@ func (t *task) launch(ctx context.Context) (verdict, error) {
 		return t.waiting(status.LaunchFailed, string(state.Ref)+" has been asked for a node and has not launched it yet", "wait for it"), nil
 	}
 	return acted, t.order(ctx, state, order)
+}
+
+// prepareLaunch is done when the pool could end no machine of its own choosing, and its size is sound.
+func (t *task) prepareLaunch(ctx context.Context, state *pool.State) (verdict, error) {
+	safe, err := t.guardPool(ctx, t.Rollout, t.sight, state.Ref, func(state *pool.State) []string { return t.book.GuardsDue(t.rollout, state) })
+	if !safe {
+		return pending, err
+	}
+	// An evacuation must not stop over the size, which a launch by token raises from wherever it is.
+	if t.h.Route == hold.Evacuate && !state.Blind && t.judgeSize(state.Ref).Contested() {
+		return done, nil
+	}
+	return t.awaitSize(ctx, state.Ref)
 }
 
 // sizeOnItsWay reports whether an earlier call may yet set the pool's size. A token makes a late launch
@@ -107,7 +128,7 @@ func (t *task) order(ctx context.Context, state *pool.State, order *pool.Order) 
 	defer cancel()
 	lease := time.Now().UTC().Add(callLease)
 	err = t.update(ctx, func() bool {
-		if t.sizeOnItsWay() {
+		if t.sizeOnItsWay() || t.book.Repairing(state.Ref, time.Now()) {
 			return false
 		}
 		if t.h.Order == nil {

@@ -4,7 +4,6 @@ import (
 	"context"
 
 	"github.com/tidegate/tidegate/internal/hold"
-	"github.com/tidegate/tidegate/internal/pool"
 	"github.com/tidegate/tidegate/internal/status"
 )
 
@@ -30,7 +29,11 @@ func (t *task) checkTarget(ctx context.Context) (*verdict, error) {
 		return &v, nil
 	}
 
-	refilled := t.refilled(s.state)
+	refilled, known := t.book.Refilled(s.state, t.h)
+	if !known {
+		v := t.awaitOtherLaunch(s)
+		return &v, nil
+	}
 	return &acted, t.record(ctx, func() {
 		switch h := t.h; {
 		case h.State == hold.Committed || h.Revoked != "":
@@ -44,7 +47,8 @@ func (t *task) checkTarget(ctx context.Context) (*verdict, error) {
 	})
 }
 
-// refilled reports whether a pool that has lost a member kept its size, and so brings another.
-func (t *task) refilled(state *pool.State) bool {
-	return !state.OnDemand && (state.Unfilled > 0 || len(t.book.Newcomers(state, t.h)) > 0)
+// awaitOtherLaunch waits to learn whether a new machine is the refill of a lost one.
+func (t *task) awaitOtherLaunch(lost subject) verdict {
+	return t.waiting(status.LaunchFailed,
+		"something else has ended "+lost.ID+", and whether "+string(lost.Pool)+" refills it is not known until another node's launch is complete", "free that node")
 }

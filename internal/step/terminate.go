@@ -50,7 +50,7 @@ func (t *task) retire(ctx context.Context, m hold.Member, shrink bool) (verdict,
 		if m == t.h.Spare && !t.vanished(s) {
 			return pending, nil
 		}
-		return acted, t.ended(ctx, m, shrink)
+		return t.ended(ctx, m, shrink)
 	}
 	if time.Now().Before(t.h.Calling) {
 		return pending, t.callErr
@@ -63,9 +63,11 @@ func (t *task) retire(ctx context.Context, m hold.Member, shrink bool) (verdict,
 	} else if b, err := t.halted(s.Pool, s.member.Zone); b != nil && !t.stillborn(s) || err != nil {
 		return stop(b, err)
 	}
-	if shrink && (s.state.Blind || t.locked(m.Pool)) {
-		if locked, err := t.lockPool(ctx, m.Pool); !locked {
-			return t.awaitLock(m.Pool), err
+	decrement := false
+	if shrink {
+		var v verdict
+		if v, decrement, err = t.prepareShrink(ctx, m.Pool); !v.done || err != nil {
+			return v, err
 		}
 	}
 	// A claim that had no machine when the pool was read may have a Node by now.
@@ -74,7 +76,7 @@ func (t *task) retire(ctx context.Context, m hold.Member, shrink bool) (verdict,
 			return acted, err
 		}
 	}
-	return acted, t.end(ctx, s, shrink)
+	return acted, t.end(ctx, s, decrement)
 }
 
 // stillborn reports whether a spare is only a request that its pool has declined. Taking that back ends
@@ -84,19 +86,26 @@ func (t *task) stillborn(s subject) bool {
 }
 
 // ended deals with a machine that is going or gone, though no termination of ours is on record.
-func (t *task) ended(ctx context.Context, m hold.Member, shrink bool) error {
+func (t *task) ended(ctx context.Context, m hold.Member, shrink bool) (verdict, error) {
 	s, err := t.freshSubject(ctx, m)
 	if err != nil || s.live {
-		return err
+		return acted, err
 	}
 	// A call on record means that another attempt of ours has ended it.
 	lostSpare := func(h *hold.Hold) bool { return h.Spare == m && h.Calling.IsZero() && h.Terminated != m.ID }
-	if !lostSpare(t.h) || !shrink || !t.refilled(s.state) {
-		return t.terminated(ctx, m)
+	if !lostSpare(t.h) || !shrink {
+		return acted, t.terminated(ctx, m)
+	}
+	refilled, known := t.book.Refilled(s.state, t.h)
+	if !known {
+		return t.awaitOtherLaunch(s), nil
+	}
+	if !refilled {
+		return acted, t.terminated(ctx, m)
 	}
 	// The pool has ended our spare and kept the size that we raised. So its substitute is the spare
 	// now, and if none comes in time the size is withdrawn.
-	return t.record(ctx, func() {
+	return acted, t.record(ctx, func() {
 		if h, now := t.h, time.Now().UTC(); lostSpare(h) {
 			h.Spare.ID, h.Calling = "", now.Add(callLease)
 			h.Order = &pool.Order{Zone: h.SpareZone, Blind: true, Size: s.state.Size - 1, Placed: now}
@@ -192,6 +201,12 @@ func (t *task) end(ctx context.Context, s subject, shrink bool) error {
 		if !t.mayAct() && !t.stillborn(s) || shrink && t.locked(s.Pool) || h.Terminated == s.ID || time.Now().Before(h.Calling) || s.Member != h.Member && s.Member != h.Spare {
 			return false
 		}
+		if t.book.Repairing(s.Pool, time.Now()) {
+			return false
+		}
+		if shrink {
+			h.Decremented = time.Now().UTC()
+		}
 		if before = h.State; s.Member == h.Member {
 			h.State = hold.Committed
 		}
@@ -218,6 +233,7 @@ func (t *task) end(ctx context.Context, s subject, shrink bool) error {
 	// Nothing has happened, so an abort may still put the node back.
 	return errors.Join(err, t.record(ctx, func() {
 		t.h.State, t.h.Calling, t.h.Resizing = before, time.Time{}, false
+		t.h.Decremented = time.Time{}
 		t.book.PoolChanged(s.Pool)
 	}))
 }
@@ -233,6 +249,10 @@ func (t *task) terminated(ctx context.Context, m hold.Member) error {
 func (t *task) awaitGone(ctx context.Context, s subject) (verdict, error) {
 	if t.h.Resizing && !s.live {
 		return acted, t.record(ctx, func() { t.h.Resizing = false })
+	}
+	// An outsider's write may have come just before our decrement, and only this hold shows that.
+	if size := t.judgeSize(s.Pool); size == hold.SizeRepairable || size == hold.SizeUnsettled {
+		return t.awaitSize(ctx, s.Pool)
 	}
 	if !s.live && (s.node == nil || s.member.ID == "") {
 		return done, nil

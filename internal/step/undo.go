@@ -98,7 +98,7 @@ func (t *task) withdraw(ctx context.Context) (verdict, error) {
 	if err := t.sight.Unread(h.Spare.Pool); err != nil {
 		return verdict{}, err
 	}
-	if h.Order.Blind && t.sight.Pool(h.Spare.Pool).Size > h.Order.Size || h.Order.Token == "" {
+	if h.Order.Blind && t.sight.Pool(h.Spare.Pool).Supplied() > h.Order.Size || h.Order.Token == "" {
 		if v, err := t.identify(ctx, *h.Order); !v.done || err != nil {
 			return v, err
 		}
@@ -120,7 +120,7 @@ func (t *task) withdraw(ctx context.Context) (verdict, error) {
 			return verdict{}, err
 		}
 		// A size that is still raised means that the member is on its way, or the reading is old.
-		if t.polled = cmp.Or(t.polled, time.Now()); state.Size > h.Order.Size {
+		if t.polled = cmp.Or(t.polled, time.Now()); state.Supplied() > h.Order.Size {
 			if v, err := t.identify(ctx, *h.Order); !v.done || err != nil {
 				return v, err
 			}

@@ -15,6 +15,7 @@ import (
 	"github.com/tidegate/tidegate/internal/input"
 	"github.com/tidegate/tidegate/internal/ledger"
 	"github.com/tidegate/tidegate/internal/observe"
+	"github.com/tidegate/tidegate/internal/pool"
 	"github.com/tidegate/tidegate/internal/step"
 )
 
@@ -64,6 +65,9 @@ func Cleanup(ctx context.Context, world *observe.World, id string, options Optio
 	repeat := func(do func(step.Memo) (step.Result, error)) error {
 		for memo := (step.Memo{PauseAfter: reportAfter}); ; {
 			result, err := do(memo)
+			for _, warning := range result.Warnings {
+				say("warning: %s", warning)
+			}
 			if err != nil || result.Done {
 				return err
 			}
@@ -108,6 +112,12 @@ func find(ctx context.Context, world *observe.World, id string, dry bool) (rollo
 		return nil, false, err
 	}
 	rollout = marks.Rollout(id)
+	if rollout == nil {
+		rollout = strayGuards(ctx, world, id, book)
+		if rollout != nil && lost {
+			marks.Rollouts = append(marks.Rollouts, rollout)
+		}
+	}
 	rebuilt = damaged || lost && len(marks.Rollouts) > 0
 	switch {
 	case rollout == nil && !rebuilt:
@@ -159,7 +169,11 @@ func describe(rollout *hold.Rollout) []string {
 		lines = append(lines, "lift the fence from "+rollout.Fence.Zone)
 	}
 	for _, guard := range rollout.Guards {
-		lines = append(lines, fmt.Sprintf("resume %s in %s, unless another rollout works there", guard.Hazard, guard.Pool))
+		if guard.Hazard == pool.ScaleIn {
+			lines = append(lines, fmt.Sprintf("lift tidegate's scale-in protection in %s, unless another rollout works there or AWS would then end a node", guard.Pool))
+		} else {
+			lines = append(lines, fmt.Sprintf("resume %s in %s, unless another rollout works there or AWS would then end a node", guard.Hazard, guard.Pool))
+		}
 	}
 	return append(lines, "remove the marks of "+rollout.ID+" from nodes")
 }

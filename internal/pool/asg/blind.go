@@ -31,6 +31,8 @@ func (p *Provider) raise(ctx context.Context, c *clients, name string, order poo
 		return pool.Launch{Declined: awscall.Quote("", cmp.Or(aws.ToString(launches[0].StatusMessage), "the launch failed"))}, nil
 	case g.desired > order.Size:
 		return pool.Launch{}, nil
+	case g.excess() > 0 && g.filled() > order.Size:
+		return pool.Launch{}, nil // The order may have been filled before somebody lowered the size.
 	case g.desired < order.Size:
 		return pool.Launch{Declined: fmt.Sprintf("the desired capacity fell from %d to %d after the order was made", order.Size, g.desired)}, nil
 	case slices.ContainsFunc(launches, func(a types.Activity) bool { return strings.Contains(aws.ToString(a.Cause), ourRaise) }):
@@ -47,8 +49,8 @@ func (p *Provider) raise(ctx context.Context, c *clients, name string, order poo
 	return pool.Launch{}, err
 }
 
-// lower takes back an order that is still unfilled. Lowering a filled one would let AWS pick a victim,
-// so the group first gets the time that it needs to show a launch.
+// lower takes back an order that is still unfilled. The group first gets the time that it needs to show
+// a launch. An instance that starts later still is protected, like the others, so AWS ends none.
 func (p *Provider) lower(ctx context.Context, c *clients, name string, order pool.Order) error {
 	var g group
 	_, err := p.await(ctx, func(ctx context.Context) (_ bool, err error) {

@@ -49,12 +49,17 @@ func (p *Provider) describe(ctx context.Context, c *clients, name string) (*pool
 		Zones:    slices.Sorted(slices.Values(g.AvailabilityZones)),
 		Size:     g.desired,
 		Unfilled: g.unfilled(),
+		Excess:   g.excess(),
+		Uneven:   g.uneven(),
 		Ceiling:  g.ceiling(),
 		Floor:    g.floor(),
 		Blind:    !g.launchable(),
 		NoLaunch: g.noLaunch(),
 		Rivals:   rivals,
 		Warnings: g.warnings(),
+
+		KeepAllCommand: g.keepAllCommand(),
+		ResumeCommand:  g.resumeCommand(),
 	}
 	if words, ok := p.refused.get(name); ok && !state.Blind {
 		state.Blind = true
@@ -65,6 +70,12 @@ func (p *Provider) describe(ctx context.Context, c *clients, name string) (*pool
 	}
 	if g.guarded() {
 		state.Guards = []string{rebalance}
+	}
+	if !g.fullyProtected() {
+		state.Hazards = append(state.Hazards, pool.ScaleIn)
+	}
+	if g.protectionRecord().exists {
+		state.Guards = append(state.Guards, pool.ScaleIn)
 	}
 
 	unsure := map[string]int{}

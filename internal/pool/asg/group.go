@@ -131,22 +131,33 @@ func (g group) noLaunch() string {
 	return ""
 }
 
-// unfilled is the least number of instances that the group has yet to launch.
-func (g group) unfilled() int {
-	short := g.desired
+// fills reports whether an instance counts towards the desired capacity.
+func fills(i types.Instance) bool {
+	state := string(i.LifecycleState)
+	return phase(state) != pool.Terminating && !setAside(state)
+}
+
+// filled is the capacity that the group has, in the units of its desired capacity.
+func (g group) filled() int {
+	units := 0
 	for _, i := range g.Instances {
-		if state := string(i.LifecycleState); phase(state) != pool.Terminating && !setAside(state) {
-			short -= weight(i.WeightedCapacity)
+		if fills(i) {
+			units += weight(i.WeightedCapacity)
 		}
 	}
-	return (max(short, 0) + g.heaviest() - 1) / g.heaviest()
+	return units
+}
+
+// unfilled is the least number of instances that the group has yet to launch.
+func (g group) unfilled() int {
+	return (max(g.desired-g.filled(), 0) + g.heaviest() - 1) / g.heaviest()
 }
 
 func (g group) ceiling() pool.Bound {
 	return pool.Bound{
 		Room:   max(g.max-g.desired, 0) / g.heaviest(),
 		Limit:  fmt.Sprintf("maximum size %d, desired capacity %d", g.max, g.desired),
-		Remedy: "raise the maximum: " + g.command("update-auto-scaling-group", "--max-size", strconv.Itoa(g.max+g.heaviest())),
+		Remedy: "raise the maximum: " + g.command("update-auto-scaling-group", "--max-size", strconv.Itoa(max(g.max+g.heaviest(), g.filled()))),
 	}
 }
 

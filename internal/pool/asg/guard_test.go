@@ -19,7 +19,7 @@ func TestGuardChangesOnlyWhatIsOurs(t *testing.T) {
 	require.NoError(t, w.p.Unguard(t.Context(), "web", "AZRebalance"))
 	assert.Equal(t, before, w.settings())
 
-	assert.EqualError(t, w.p.Guard(t.Context(), "web", "Launch"), "suspend Launch on asg/web: a group's only hazard is AZRebalance")
+	assert.EqualError(t, w.p.Guard(t.Context(), "web", "Launch"), "asg/web has no hazard Launch")
 }
 
 func TestSomebodyElsesSuspensionStays(t *testing.T) {

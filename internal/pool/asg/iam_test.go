@@ -54,7 +54,7 @@ func TestTheIAMPolicyAllowsOurCallsAndNoOthers(t *testing.T) {
 	var policy struct {
 		Statement []struct {
 			Action    []string
-			Condition map[string]map[string]string
+			Condition map[string]map[string]any
 		}
 	}
 	require.NoError(t, json.Unmarshal(document, &policy))
@@ -66,7 +66,7 @@ func TestTheIAMPolicyAllowsOurCallsAndNoOthers(t *testing.T) {
 				assert.NotEmpty(t, statement.Condition["StringEquals"], "%s must be confined to the cluster's groups", action)
 			}
 			if strings.HasSuffix(action, "Tags") {
-				assert.Equal(t, guardTag, statement.Condition["ForAllValues:StringEquals"]["aws:TagKeys"])
+				assert.Equal(t, []any{guardTag, protectionTag + "*"}, statement.Condition["ForAllValues:StringLike"]["aws:TagKeys"])
 			}
 		}
 	}

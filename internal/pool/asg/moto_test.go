@@ -207,11 +207,13 @@ func (m moto) checkResize() {
 func (m moto) checkGuard() {
 	m.addGroup()
 	require.NoError(m, m.p.Guard(m.Context(), m.name, rebalance))
+	require.NoError(m, m.p.Guard(m.Context(), m.name, pool.ScaleIn))
 	state := m.state()
-	assert.Equal(m, [][]string{nil, {rebalance}}, [][]string{state.Hazards, state.Guards})
+	assert.Equal(m, [][]string{nil, {rebalance, pool.ScaleIn}}, [][]string{state.Hazards, state.Guards})
 	require.NoError(m, m.p.Unguard(m.Context(), m.name, rebalance))
+	require.NoError(m, m.p.Unguard(m.Context(), m.name, pool.ScaleIn))
 	state = m.state()
-	assert.Equal(m, [][]string{{rebalance}, nil}, [][]string{state.Hazards, state.Guards})
+	assert.Equal(m, [][]string{{rebalance, pool.ScaleIn}, nil}, [][]string{state.Hazards, state.Guards})
 }
 
 func (m moto) checkRivals() {

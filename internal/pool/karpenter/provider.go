@@ -136,6 +136,9 @@ func (p *Provider) remove(ctx context.Context, c *nodeClaim) error {
 	return p.claims.Delete(ctx, c.Name, metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &c.UID}})
 }
 
+// KeepAll does nothing. A NodePool reports no excess.
+func (*Provider) KeepAll(context.Context, string, int, int) (bool, error) { return false, nil }
+
 // Guard does nothing. A NodePool has no hazards, since nodes are shielded one by one.
 func (*Provider) Guard(context.Context, string, string) error { return nil }
 

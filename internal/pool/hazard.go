@@ -1,0 +1,22 @@
+package pool
+
+import "errors"
+
+// The hazards of a pool. Their names are stored in the ledger.
+const (
+	// Rebalance evens out zones by ending machines in the fullest one.
+	Rebalance = "AZRebalance"
+	// ScaleIn ends machines of the pool's own choosing when its size is lowered.
+	ScaleIn = "ScaleIn"
+)
+
+// ErrStarting is wrapped by Unguard's error while it must wait for a machine to finish starting.
+var ErrStarting = errors.New("a machine is still starting")
+
+// StillNeededError is Unguard's answer when the hazard would end a machine at once. Nothing has changed.
+type StillNeededError struct {
+	// Warning says what stays switched off, why, and how to switch it on later.
+	Warning string
+}
+
+func (e StillNeededError) Error() string { return e.Warning }
