@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/tidegate/tidegate/internal/lab/cloud"
 	"github.com/tidegate/tidegate/internal/lab/kubelet"
@@ -165,29 +166,37 @@ func TestAnUnreachableNodeWaitsUntilTheCloudSaysThatItIsOff(t *testing.T) {
 	c.RequireClean()
 }
 
-func TestPodsThatTolerateEveryTaintAreNotChasedForEver(t *testing.T) {
+func TestPodsThatTolerateEveryTaintDoNotEndWithTheirNode(t *testing.T) {
 	c := newCluster(t, labtest.Options{Nodes: 2})
 	node := c.NodeNames()[0]
-	pdb := workload.MaxUnavailable("guarded", "1")
-	c.Deploy(
-		workload.Deployment("plain", 1, workload.TolerateAll(), workload.PreferNode(node)),
-		workload.Deployment("guarded", 2, workload.TolerateAll(), workload.PreferNode(node)), pdb,
-	)
-	c.Referee.AllowLeftBehind("default/plain-*", "default/guarded-*")
+	clings := []workload.Option{workload.TolerateAll(), workload.PreferNode(node)}
+	c.Deploy(workload.Deployment("plain", 2, clings...), workload.Deployment("guarded", 2, clings...), workload.MaxUnavailable("guarded", "1"))
+
+	c.replace("select: All\nnodes: [%s]", node).ends(status.Completed)
+	assert.GreaterOrEqual(t, c.Report().Evictions, 4)
+	c.WaitPods("plain", 2, kubelet.PodReady)
+	c.RequireClean()
+}
+
+func TestPodsThatAnOperatorPutsBackOnTheNodeAreNotEvictedForEver(t *testing.T) {
+	c := newCluster(t, labtest.Options{Nodes: 2})
+	node := c.NodeNames()[0]
+	owner := c.runOperator("agents.example.com", "Agent", "", `{}`, func(map[string]any) map[string]int64 { return nil }).main()
+	agent := workload.Pod("agent", boundTo(node), workload.TolerateAll())
+	agent.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(owner, owner.GroupVersionKind())}
+	c.Deploy(agent)
+	unstick := c.stickInMidDrain(node)
 	r := c.replace("select: All\nnodes: [%s]", node)
+	for range 4 {
+		c.WaitPods("agent", 0, func(*corev1.Pod) bool { return true })
+		c.Create(agent)
+	}
 
-	// Both guarded pods keep coming back, and ending the node under them would break their PDB.
-	assert.Contains(t, r.paused(status.PDBBlocked).Message, "2 pods that tolerate the drain have come back")
-	c.outlast()
-	assert.Equal(t, 6, c.Report().Evictions, "one for each pod, and three more tries")
-	c.requireCounts(1, 0)
-
-	// A PDB that lets both go is no consent to the workload's downtime.
-	c.Kubectl("patch", "pdb", pdb.Name, "--type=merge", "-p", `{"spec": {"maxUnavailable": 2}}`).OK()
-	r.approve(r.paused(status.PodsReturning))
+	p := r.pause(status.PodsReturning)
+	assert.Contains(t, p.Message, "pods of Agent default/main keep coming back")
+	r.approve(p)
+	unstick()
 	r.ends(status.Completed)
-	assert.Equal(t, 9, c.Report().Evictions)
-	c.WaitPods("plain", 1, func(pod *corev1.Pod) bool { return pod.Spec.NodeName != node && kubelet.PodReady(pod) })
 }
 
 func TestOnlyTheDrainingNodeLeavesLoadBalancersAndItOutlivesTheDelay(t *testing.T) {

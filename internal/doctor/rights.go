@@ -54,7 +54,7 @@ var rules = []rule{
 	{group: "batch", resources: "jobs", verbs: "get list watch"},
 	{group: "policy", resources: "poddisruptionbudgets", verbs: "get list watch"},
 	{group: "storage.k8s.io", resources: "storageclasses volumeattachments", verbs: "get list watch"},
-	{resources: "nodes", verbs: "patch"},
+	{resources: "nodes nodes/status", verbs: "patch"},
 	{resources: "pods/eviction", verbs: "create"},
 	{resources: "configmaps", verbs: "get list watch create update", local: true},
 	{feature: forEvents, resources: "events", verbs: "create patch"},

@@ -121,17 +121,6 @@ func TestAPrimaryIsAHandoverPodOnlyWithAReadyPeer(t *testing.T) {
 	assert.Nil(t, rules(b).Obstacle("n", primary))
 }
 
-func TestAPodThatToleratesTheCordonIsNotChased(t *testing.T) {
-	b := snaptest.New()
-	node := snaptest.Edit(b, b.Node("n", "a"), func(n *corev1.Node) { mark.Cordon(n, mark.Owner{}, snaptest.Epoch.Add(time.Minute)) })
-	late := func(p *corev1.Pod) { p.CreationTimestamp = metav1.NewTime(snaptest.Epoch.Add(time.Minute)) }
-
-	assert.True(t, evict.MustMove(node, b.Deployment("old", []string{"n"}, snaptest.Tolerates(""))[0]))
-	assert.False(t, evict.MustMove(node, b.Deployment("back", []string{"n"}, snaptest.Tolerates(""), late)[0]))
-	assert.False(t, evict.Returned(node, b.DaemonSet("agent", []string{"n"}, snaptest.Tolerates(""), late)[0]))
-	assert.True(t, evict.MustMove(node, b.Deployment("raced", []string{"n"}, late)[0]))
-}
-
 func TestSettlingWaitsForItsOwnPodsAndNotForLaterDrains(t *testing.T) {
 	b := snaptest.New()
 	pods := b.Deployment("web", []string{"n", "m", "o"})

@@ -119,9 +119,9 @@ func (r Rules) pdbObstacle(pod *corev1.Pod) *status.Blocker {
 func (r Rules) TooManyReturned(node string, pod *corev1.Pod, pdb *policyv1.PodDisruptionBudget, count int) status.Blocker {
 	b := status.Blocker{
 		Reason: status.PDBBlocked, Objects: []string{PodObject(pod), PDBObject(pdb)},
-		Message: fmt.Sprintf("%d pods that tolerate the drain have come back to the node, and PDB %s lets only %d be away at once",
+		Message: fmt.Sprintf("%d pods have come back to the node, and PDB %s lets only %d be away at once",
 			count, Name(pdb), r.Capacity(pdb)),
-		Remedies: []status.Remedy{status.Fix("narrow their tolerations, or relax the PDB")},
+		Remedies: []status.Remedy{status.Fix("keep them off the node, or relax the PDB")},
 	}
 	r.addWaysOut(&b, node, pod)
 	return b

@@ -54,7 +54,7 @@ func (r Rules) KeepsReturning(node string, pod *corev1.Pod, evictions int) *stat
 		Message: fmt.Sprintf("pods of %s keep coming back to the node in spite of the cordon; %d of those were evicted again, and %s is the latest",
 			w, evictions, Name(pod)),
 		Remedies: []status.Remedy{
-			status.Fix("keep them off the node: narrow their tolerations, or stop what sets their nodeName"),
+			status.Fix("stop what puts them on this node, such as an operator that sets their nodeName"),
 			status.Approve("let them end with the node, even if they are the workload's last ready pods"), status.Skip(node),
 		},
 	}

@@ -35,7 +35,7 @@ func Name(obj metav1.Object) string { return obj.GetNamespace() + "/" + obj.GetN
 func PodObject(pod *corev1.Pod) string { return "pod/" + Name(pod) }
 
 // MustMove reports whether a pod has to be gone before its node may be terminated.
-func MustMove(node *corev1.Node, pod *corev1.Pod) bool { return !stays(pod) && !Returned(node, pod) }
+func MustMove(_ *corev1.Node, pod *corev1.Pod) bool { return !stays(pod) }
 
 // stays reports whether a pod belongs to its node, or has ended.
 func stays(pod *corev1.Pod) bool {
@@ -43,11 +43,8 @@ func stays(pod *corev1.Pod) bool {
 	return mirror || snapshot.DaemonPod(pod) || snapshot.Finished(pod)
 }
 
-// Returned reports whether a pod that tolerates the drain has come to the node since the drain began.
-// Evicting it would only bring the next one.
-func Returned(node *corev1.Node, pod *corev1.Pod) bool {
-	return placement.ToleratesCordon(pod) && Successor(node, pod)
-}
+// ToleratesDrain reports whether the taint of a draining node would not keep a pod's successor away.
+func ToleratesDrain(pod *corev1.Pod) bool { return placement.Tolerates(pod, mark.DrainTaint()) }
 
 // Successor reports whether a controller has made a pod on the node since the drain began.
 func Successor(node *corev1.Node, pod *corev1.Pod) bool {
@@ -58,9 +55,9 @@ func Successor(node *corev1.Node, pod *corev1.Pod) bool {
 	return held && pod.CreationTimestamp.After(h.Since.Add(-time.Second))
 }
 
-// EndsWithNode reports whether a pod has come back to a node and is not chased any further.
+// EndsWithNode reports whether a pod has come back to a draining node, and a person has let it end there.
 func (r Rules) EndsWithNode(node *corev1.Node, pod *corev1.Pod) bool {
-	return Returned(node, pod) || r.LeftBehind(node.Name, pod) && Successor(node, pod)
+	return r.LeftBehind(node.Name, pod) && Successor(node, pod)
 }
 
 // Tied says why an evacuation leaves a pod in its zone, or "" if the pod can go without loss.

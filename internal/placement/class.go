@@ -152,5 +152,7 @@ func tolerates(tolerations []corev1.Toleration, taint *corev1.Taint) bool {
 	return scheduling.TolerationsTolerateTaint(klog.Logger{}, tolerations, taint, true)
 }
 
-// ToleratesCordon reports whether the scheduler would put a pod on a cordoned node.
-func ToleratesCordon(pod *corev1.Pod) bool { return tolerates(pod.Spec.Tolerations, &cordonTaint) }
+// Tolerates reports whether a taint would not keep a pod off a node.
+func Tolerates(pod *corev1.Pod, taint corev1.Taint) bool {
+	return tolerates(pod.Spec.Tolerations, &taint)
+}

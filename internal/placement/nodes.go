@@ -41,6 +41,15 @@ func (s *Sim) Close(node string) {
 	s.edit(node, func(spec *corev1.NodeSpec) { spec.Unschedulable = true })
 }
 
+// Seal closes a node to every pod, whatever it tolerates.
+func (s *Sim) Seal(node string) {
+	const morePodsThanAnyNodeHolds = 1 << 20
+	if n := s.node(node); n != nil {
+		n.free.Pods -= morePodsThanAnyNodeHolds
+		s.journal = append(s.journal, func() { n.free.Pods += morePodsThanAnyNodeHolds })
+	}
+}
+
 // Open lifts a node's cordon.
 func (s *Sim) Open(node string) {
 	s.edit(node, func(spec *corev1.NodeSpec) {
@@ -134,6 +143,10 @@ func (s *Sim) freshNode(template *corev1.Node, name, zone string) *corev1.Node {
 	}
 	fresh.Spec.Taints = LastingTaints(template)
 	fresh.Status.Capacity, fresh.Status.Allocatable = template.Status.Capacity, template.Status.Allocatable
+	if snapshot.Sealed(template) {
+		fresh.Status.Allocatable = template.Status.Allocatable.DeepCopy()
+		fresh.Status.Allocatable[corev1.ResourcePods] = template.Status.Capacity[corev1.ResourcePods]
+	}
 	fresh.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}
 	return fresh
 }

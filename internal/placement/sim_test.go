@@ -99,8 +99,8 @@ func TestDaemonSetsRunWhereTheirControllerWouldPutThem(t *testing.T) {
 		require.Len(t, sets, 1)
 		assert.Equal(t, want, sets[0].Name)
 	}
-	assert.True(t, placement.ToleratesCordon(b.Pod("p", "", st.Tolerates(""))))
-	assert.False(t, placement.ToleratesCordon(b.Pod("p", "", st.Tolerates("gpu"))))
+	assert.True(t, placement.Tolerates(b.Pod("p", "", st.Tolerates("")), corev1.Taint{Key: "drain", Effect: corev1.TaintEffectNoSchedule}))
+	assert.False(t, placement.Tolerates(b.Pod("p", "", st.Tolerates("gpu")), corev1.Taint{Key: "drain", Effect: corev1.TaintEffectNoSchedule}))
 }
 
 // A Sim keeps counts up to date through every change. A new Sim over a cluster of the same objects has none to get wrong.

@@ -36,7 +36,9 @@ type Drain struct {
 type Batch struct {
 	Evict []*corev1.Pod
 	// Delete are the pods that a person has forced.
-	Delete   []*corev1.Pod
+	Delete []*corev1.Pod
+	// Seal are the nodes to close first, so that no successor of a pod that tolerates taints lands on them.
+	Seal     []string
 	Blockers []status.Blocker
 	// Left counts the pods that the drain still waits to see gone.
 	Left int
@@ -98,8 +100,8 @@ func (f *Facts) Next(d Drain) Batch {
 		b.Blockers, b.Left = append(b.Blockers, *data), b.Left+1
 	}
 
-	// A pod that tolerates the cordon may come straight back, so it goes last.
-	if ordinary := slices.DeleteFunc(slices.Clone(waiting), placement.ToleratesCordon); len(ordinary) > 0 && d.Hold.Route != hold.Refill {
+	// A pod that tolerates every taint usually serves the others, so it goes last.
+	if ordinary := slices.DeleteFunc(slices.Clone(waiting), evict.ToleratesDrain); len(ordinary) > 0 && d.Hold.Route != hold.Refill {
 		waiting = ordinary
 	}
 	for _, pod := range waiting {
@@ -108,7 +110,7 @@ func (f *Facts) Next(d Drain) Batch {
 	if len(b.stranded) > 0 {
 		b.strand(len(b.Blockers) > lingering, lingering > 0)
 	}
-	b.again = filter(b.Evict, b.cameBack)
+	b.again, b.Seal = filter(b.Evict, b.cameBack), b.toSeal(leaving)
 	for _, pod := range b.unsteered(leaving) {
 		if _, refused := d.Refused[pod.UID]; !refused && !d.Evicted[pod.UID] {
 			b.Evict = append(b.Evict, pod)

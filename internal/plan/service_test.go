@@ -197,31 +197,37 @@ func TestAPodThatKeepsComingBackPastTheCordonPauses(t *testing.T) {
 	assert.Zero(t, s.next(r, h).Left, "it ends with the node")
 }
 
-func TestPodsThatHaveComeBackEndWithTheirNodeOnlyIfOthersServe(t *testing.T) {
-	arrange := func(nodes ...string) (last func(*hold.Hold) Batch, r *hold.Rollout) {
-		s := newScene(t, 3)
-		r = s.open("r", replaceSpec(""))
-		s.draining(r, "n0")
-		s.draining(r, "n1")
-		s.Deployment("addon", nodes, st.Tolerates(""), st.Since(s.now))
-		return func(h *hold.Hold) Batch {
-			return s.facts().Last(Drain{Rollout: r, Hold: h, Node: s.Cluster.Node(h.Node)}, s.Cluster.PodsOn(h.Node))
-		}, r
-	}
-	last, r := arrange("n0", "n1")
-	assert.Equal(t, Batch{Evict: last(r.Holds[0]).Evict}, last(r.Holds[0]))
-	assert.Len(t, last(r.Holds[0]).Evict, 1)
-	requireOne(t, last(r.Holds[1]).Blockers, status.PodsNotReady)
+func TestDrainingNodesAreSealedWhileAPodThatToleratesThemMoves(t *testing.T) {
+	s := newScene(t, 3)
+	r := s.open("r", replaceSpec(""))
+	first, second := s.draining(r, "n0"), s.draining(r, "n1")
+	pods := s.Deployment("addon", []string{"n0", "n1"}, st.Tolerates(""), st.Since(s.now))
+	batch := s.next(r, first)
+	assert.Equal(t, []string{"addon-0"}, podNames(batch.Evict))
+	assert.Equal(t, []string{"n0", "n1"}, batch.Seal)
+	requireOne(t, s.next(r, second).Blockers, status.PodsNotReady)
+	assert.Empty(t, s.next(r, second).Seal)
 
-	last, r = arrange("n0", "n0")
-	for range maxReturns {
-		batch := last(r.Holds[0])
-		require.Equal(t, [2]int{1, 2}, [2]int{len(batch.Evict), batch.Left}, "one is sent away, and the node stays")
-		r.Holds[0].CountReturns(batch.Returns(map[types.UID]bool{batch.Evict[0].UID: true}))
-	}
-	r.Consents = []string{requireOne(t, last(r.Holds[0]).Blockers, status.PodsReturning).Consent}
-	assert.Len(t, last(r.Holds[0]).Evict, 2)
-	assert.Zero(t, last(r.Holds[0]).Left)
+	st.Edit(s.Builder, pods[0], st.Terminating)
+	s.edit("n1", st.Allocatable("pods=0"))
+	assert.Equal(t, []string{"n0"}, s.next(r, first).Seal, "again, once its kubelet has put the number back")
+}
+
+func TestAPodThatToleratesEveryTaintNeedsRoomOnAnotherNode(t *testing.T) {
+	s := newScene(t, 2)
+	s.Deployment("addon", []string{"n0", "n1"}, st.Tolerates(""), st.Requests("cpu=3"))
+	assert.NotEmpty(t, s.build("kind: ScaleDownNodes\npools: [asg/web]\nnodes: [n0]").Blockers)
+}
+
+func TestNoApprovalLetsMorePodsEndWithTheirNodeThanTheirPDBAllows(t *testing.T) {
+	s := newScene(t, 2)
+	r := s.open("r", replaceSpec(""))
+	d := Drain{Rollout: r, Hold: s.draining(r, "n0"), Node: s.Cluster.Node("n0")}
+	pods := s.Deployment("addon", []string{"n0", "n0"}, st.Since(s.now))
+	s.PDB("addon", "app=addon", st.MaxUnavailable("1"))
+	assert.Contains(t, s.facts().Last(d, pods).Blockers[0].Message, "2 pods have come back")
+	s.PDB("addon", "app=addon", st.MaxUnavailable("2"))
+	assert.Len(t, s.facts().Last(d, pods).Evict, 2)
 }
 
 func TestThePlanListsJobsThatAreWaitedForAndJobsThatRestart(t *testing.T) {

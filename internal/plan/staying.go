@@ -2,13 +2,11 @@ package plan
 
 import (
 	corev1 "k8s.io/api/core/v1"
-	scheduling "k8s.io/component-helpers/scheduling/corev1"
-	"k8s.io/klog/v2"
 
 	"github.com/tidegate/tidegate/internal/evict"
 	"github.com/tidegate/tidegate/internal/hold"
 	"github.com/tidegate/tidegate/internal/mark"
-	"github.com/tidegate/tidegate/internal/snapshot"
+	"github.com/tidegate/tidegate/internal/placement"
 	"github.com/tidegate/tidegate/internal/spec"
 	"github.com/tidegate/tidegate/internal/status"
 )
@@ -19,8 +17,7 @@ func (f *Facts) Staying(r *hold.Rollout) []status.Staying {
 	var staying []status.Staying
 	for node := range f.Cluster.NodesLabelled(corev1.LabelTopologyZone, r.Fence.Zone) {
 		for _, pod := range f.Cluster.PodsOn(node.Name) {
-			_, static := pod.Annotations[corev1.MirrorPodAnnotationKey]
-			if static || snapshot.DaemonPod(pod) || snapshot.Finished(pod) {
+			if !evict.MustMove(node, pod) {
 				continue
 			}
 			if reason := f.whyStaying(r, node, pod); reason != "" {
@@ -46,13 +43,8 @@ func (f *Facts) whyStaying(r *hold.Rollout, node *corev1.Node, pod *corev1.Pod) 
 		return ""
 	case pod.DeletionTimestamp != nil:
 		return "it is being deleted, and its node has not confirmed that it has stopped"
-	case toleratesFence(pod):
+	case placement.Tolerates(pod, mark.FenceTaint()):
 		return "it tolerates the fence"
 	}
 	return "it came to its node after that was emptied"
-}
-
-func toleratesFence(pod *corev1.Pod) bool {
-	fence := mark.FenceTaint()
-	return scheduling.TolerationsTolerateTaint(klog.Logger{}, pod.Spec.Tolerations, &fence, true)
 }

@@ -181,6 +181,7 @@ func (t *trial) add(template *corev1.Node, zone string) string {
 func (t *trial) shut(node string) {
 	t.sim.Close(node)
 	t.sim.Taint(node, mark.DrainTaint())
+	t.sim.Seal(node)
 }
 
 // placePending gives room to the pods that the scheduler will serve before ours.

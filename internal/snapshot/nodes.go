@@ -110,3 +110,9 @@ func NodeReady(node *corev1.Node) bool {
 	}
 	return false
 }
+
+// Sealed reports whether a node says that it has room for no pod, as a drain makes it do for some seconds.
+func Sealed(node *corev1.Node) bool {
+	pods, reported := node.Status.Allocatable[corev1.ResourcePods]
+	return reported && pods.IsZero()
+}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/tidegate/tidegate/internal/drain"
 	"github.com/tidegate/tidegate/internal/evict"
 	"github.com/tidegate/tidegate/internal/hold"
 	"github.com/tidegate/tidegate/internal/plan"
@@ -56,6 +57,9 @@ func (t *task) drain(ctx context.Context, s subject) (verdict, error) {
 	}
 	v := verdict{done: batch.Left == 0, blockers: batch.Blockers, progressed: batch.Left < t.left, soon: soonest}
 	t.left = batch.Left
+	if err := drain.Seal(ctx, t.Kube, batch.Seal); err != nil {
+		return verdict{}, err
+	}
 	if len(batch.Evict)+len(batch.Delete) == 0 {
 		if batch.Stranded && t.h.Route == hold.Evacuate && t.h.Revoked == "" {
 			return t.revoke(ctx, hold.Requeued) // The next hold on it launches what is missing.

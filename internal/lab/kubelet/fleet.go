@@ -114,6 +114,7 @@ func (f *Fleet) Run(ctx context.Context, log *slog.Logger) {
 	running.Go(func() { f.nodeQueue.Run(ctx, log) })
 	running.Go(func() { f.podQueue.Run(ctx, log) })
 	running.Go(func() { f.heartbeat(ctx, log) })
+	running.Go(func() { f.restoreAllocatable(ctx, log) })
 	running.Wait()
 }
 

@@ -165,6 +165,24 @@ func (f *Fleet) heartbeat(ctx context.Context, log *slog.Logger) {
 	}, f.config.Heartbeat)
 }
 
+// restoreAllocatable undoes what others write to a node's room for pods, at a kubelet's default interval.
+func (f *Fleet) restoreAllocatable(ctx context.Context, log *slog.Logger) {
+	const statusInterval = 10 * time.Second
+	wait.UntilWithContext(ctx, func(ctx context.Context) {
+		nodes, _ := f.nodes.List(labels.Everything()) // a cache cannot fail
+		for _, node := range nodes {
+			capacity := node.Status.Capacity.Pods()
+			if f.machine(node.Name).State != Running || node.Status.Allocatable.Pods().Equal(*capacity) {
+				continue
+			}
+			patch := fmt.Appendf(nil, `{"status":{"allocatable":{"pods":%q}}}`, capacity)
+			if _, err := f.client.CoreV1().Nodes().PatchStatus(ctx, node.Name, patch); err != nil && ctx.Err() == nil {
+				log.Warn("allocatable not restored", "node", node.Name, "error", err)
+			}
+		}
+	}, statusInterval)
+}
+
 func (f *Fleet) renewLease(ctx context.Context, node *corev1.Node) error {
 	leases, now := f.client.CoordinationV1().Leases(corev1.NamespaceNodeLease), time.Now()
 	patch := fmt.Appendf(nil, `{"spec":{"renewTime":%q}}`, now.UTC().Format(metav1.RFC3339Micro))

@@ -37,6 +37,10 @@ rules:
   - apiGroups: [""]
     resources: [nodes]
     verbs: [patch]
+  # A draining node reports no room for some seconds, so that pods which tolerate every taint do not come back.
+  - apiGroups: [""]
+    resources: [nodes/status]
+    verbs: [patch]
   - apiGroups: [""]
     resources: [pods/eviction]
     verbs: [create]
