@@ -100,6 +100,9 @@ func (w *World) planEvacuation(ctx context.Context, job plan.Job, book *hold.Boo
 	if err != nil {
 		return nil, err
 	}
+	if len(sight.facts.Unreadable) > 0 {
+		built.Zones = []plan.Zone{} // They count the pools' nodes, and would leave some out.
+	}
 	for _, ref := range slices.Sorted(maps.Keys(sight.facts.Unreadable)) {
 		message := "no node can be added there for now, and the fence needs none: " + sight.RuledOut(ref).Error()
 		built.Warnings = append(built.Warnings, plan.Remark{Object: string(ref), Message: message})

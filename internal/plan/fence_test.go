@@ -184,3 +184,23 @@ func TestAnEvacuationOfAHealthyZoneStillCountsOtherRolloutsSlots(t *testing.T) {
 	requireOne(t, s.facts().Gate(r, r.Holds[0]).Blockers, status.BudgetExhausted)
 	assert.Empty(t, s.shiftedFacts().Gate(r, r.Holds[0]).Blockers, "until the zone is impaired")
 }
+
+func TestAnEvacuationsPlanCountsTheZonesNodesAgainstItsBudget(t *testing.T) {
+	s := newScene(t, 6)
+
+	p := s.build("kind: EvacuateZone\nzone: c\nbudget: {maxDisrupted: 50%}")
+
+	assert.Equal(t, 3, p.MaxDisrupted)
+	assert.Equal(t, []Remark{{"zone/c", FenceCaveat}}, p.Warnings)
+}
+
+func TestAnEvacuationThatAnEarlierReleaseOpenedGoesOnFromItsMarks(t *testing.T) {
+	s := newScene(t, 6)
+	r := s.evacuate("")
+	r.Work = hold.Work{}
+	s.edit("n2", func(n *corev1.Node) { mark.Untarget(n, r.ID) }) // It had emptied this one.
+
+	s.admit(r)
+
+	assert.Equal(t, []string{"n5"}, heldNodes(r))
+}

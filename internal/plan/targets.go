@@ -32,6 +32,7 @@ func (f *Facts) NewRollout(key hold.Key, job Job) *hold.Rollout {
 		Deficits: evict.Deficits(f.Cluster), Replicated: evict.Replicated(f.Cluster), Fence: hold.Fence{Zone: job.Zone, PoolsUnlisted: job.Zone != "" && len(job.Pools) == 0},
 	}
 	r.Spec.Nodes = nil
+	r.Work.Recorded = job.Zone != "" // An evacuation begins with no Node done.
 	return r
 }
 

@@ -78,7 +78,7 @@ func (t *task) launch(ctx context.Context) (verdict, error) {
 		order = &pool.Order{Token: token, Zone: h.SpareZone, Blind: state.Blind, Size: state.Size, Placed: time.Now().UTC()}
 	} else if t.sizeOnItsWay() {
 		return pending, t.callErr
-	} else if order.Blind && time.Since(order.Placed) > t.rollout.Spec.ReadyTimeout.Std() {
+	} else if order.Blind && h.Waited(time.Now()) > t.rollout.Spec.ReadyTimeout.Std() {
 		return acted, t.record(ctx, func() { t.decline(pool.Launch{Declined: "its size was raised, and it launched nothing"}) })
 	} else if order.Blind && time.Since(t.polled) < t.Interval {
 		return t.waiting(status.LaunchFailed, string(state.Ref)+" has been asked for a node and has not launched it yet", "wait for it"), nil

@@ -37,6 +37,8 @@ func (t *task) checkTarget(ctx context.Context) (*verdict, error) {
 	return &acted, t.record(ctx, func() {
 		switch h := t.h; {
 		case h.State == hold.Committed || h.Revoked != "":
+		case h.Route == hold.Remove && refilled && t.rollout.Spec.To != nil:
+			h.Revoke(hold.Requeued) // The pool is no smaller, so another node is chosen.
 		case h.Route == hold.Remove && refilled:
 			h.Revoke(hold.Skipped) // The pool is no smaller.
 		case h.Route == hold.Replace && (refilled || h.Spare.ID == ""):
