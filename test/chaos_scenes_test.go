@@ -57,7 +57,7 @@ func (s scene) writes() map[proxy.Write]int {
 	}
 	writes := map[proxy.Write]int{
 		proxy.Ledger: 8 * nodes, proxy.Mark: 3 * nodes, proxy.Cordon: nodes, proxy.Eviction: nodes, proxy.Terminate: nodes,
-		proxy.Tag: 1, proxy.Suspend: 1, proxy.Resume: 1, proxy.Untag: 1,
+		proxy.Tag: 1, proxy.Suspend: 1, proxy.Resume: 1, proxy.Untag: 1, proxy.Protect: 1, proxy.ProtectNew: 1,
 	}
 	if s.bySize {
 		launch = proxy.Resize
@@ -102,7 +102,12 @@ func (s scene) stage(c *cluster) (kind, spec string, check func(status.Phase)) {
 		c.requireSize(len(old))
 		if report := c.Report(); end == status.Completed {
 			c.requireReplaced(old)
-			assert.Equal(c.t, [2]int{3, 3}, [2]int{report.Launches + report.Refills, report.Terminations}, "launches and terminations")
+			replaced := len(old)
+			// A group that chooses zones may have put a new node in a full one, which is then replaced too.
+			if s.bySize && s.job == replaceFirst && report.Terminations == replaced+1 {
+				replaced++
+			}
+			assert.Equal(c.t, [2]int{replaced, replaced}, [2]int{report.Launches + report.Refills, report.Terminations}, "launches and terminations")
 		}
 	}
 }

@@ -26,6 +26,7 @@ func TestAWorkerMayBeKilledJustBeforeAndJustAfterEachKindOfWrite(t *testing.T) {
 	for _, write := range []proxy.Write{
 		proxy.Ledger, proxy.Mark, proxy.Cordon, proxy.Eviction, proxy.Scale,
 		proxy.Launch, proxy.Resize, proxy.Terminate, proxy.Tag, proxy.Suspend, proxy.Resume, proxy.Untag,
+		proxy.Protect, proxy.ProtectNew,
 	} {
 		t.Run(string(write), func(t *testing.T) {
 			playAll(t, fault{write: write, nth: 1, blow: killBefore, upset: nothingElse}, fault{write: write, nth: 2, blow: killAfter, upset: nothingElse})

@@ -21,19 +21,21 @@ const (
 
 // The writes to AWS, named after their actions.
 const (
-	Launch    Write = "LaunchInstances"
-	Resize    Write = "SetDesiredCapacity"
-	Terminate Write = "TerminateInstanceInAutoScalingGroup"
-	Tag       Write = "CreateOrUpdateTags"
-	Suspend   Write = "SuspendProcesses"
-	Resume    Write = "ResumeProcesses"
-	Untag     Write = "DeleteTags"
+	Launch     Write = "LaunchInstances"
+	Resize     Write = "SetDesiredCapacity"
+	Terminate  Write = "TerminateInstanceInAutoScalingGroup"
+	Tag        Write = "CreateOrUpdateTags"
+	Protect    Write = "SetInstanceProtection"
+	ProtectNew Write = "UpdateAutoScalingGroup"
+	Suspend    Write = "SuspendProcesses"
+	Resume     Write = "ResumeProcesses"
+	Untag      Write = "DeleteTags"
 )
 
 // ToAWS reports whether the write goes to AWS, whose calls carry no precondition.
 func (w Write) ToAWS() bool {
 	switch w {
-	case Launch, Resize, Terminate, Tag, Suspend, Resume, Untag:
+	case Launch, Resize, Terminate, Tag, Suspend, Resume, Untag, Protect, ProtectNew:
 		return true
 	default:
 		return false
