@@ -148,11 +148,11 @@ func (r *Referee) judgeRollout(ctx context.Context, o *rollout, info *workflowpb
 	defer cancel()
 	if final && o.closed.IsZero() {
 		// The list trails the workflows.
-		described, err := r.config.Temporal.DescribeWorkflowExecution(ctx, o.id, o.run)
+		described, err := r.config.Temporal.DescribeWorkflow(ctx, o.id, o.run)
 		if err != nil {
 			return
 		}
-		info = described.GetWorkflowExecutionInfo()
+		info = described.RawResponse.GetWorkflowExecutionInfo()
 		r.rolloutOf(info)
 	}
 	switch info.GetStatus() {
