@@ -134,3 +134,18 @@ func TestAnIDThatIsTooLongFailsBeforeAnyChange(t *testing.T) {
 	c.requireCounts(0, 0)
 	c.RequireClean()
 }
+
+func TestATargetWhoseNodeIsDeletedIsWaitedForUntilItsMachineIsSkipped(t *testing.T) {
+	c := newCluster(t, labtest.Options{Nodes: 2})
+	node := c.NodeNames()[1]
+	machine := c.Instance(node).ID
+	c.Drift()
+	r := c.replace("canary: {approval: true}\npauseAfter: 1s")
+	r.paused(status.ApprovalRequired)
+
+	c.Kubectl("delete", "node", node).OK()
+
+	assert.Contains(t, r.paused(status.TerminationStalled).Objects, "instance/"+machine)
+	c.Tidegate("skip", r.id, machine).OK()
+	assert.Equal(t, status.Progress{Total: 2, Done: 1, Skipped: 1}, r.ends(status.Partial).Progress)
+}

@@ -153,6 +153,18 @@ func countedMembers(book *hold.Book, state *pool.State) map[string]bool {
 	for _, m := range book.Pair(state) {
 		counted[m.ID] = true
 	}
+	// A launch whose reply is not recorded yet stands for one new machine, whichever that is.
+	for _, h := range book.Holds {
+		if h.Spare.Pool != state.Ref || h.Spare.ID != "" || h.Order == nil || h.Order.Blind {
+			continue
+		}
+		for _, m := range book.Newcomers(state, h) {
+			if !counted[m.ID] {
+				counted[m.ID] = true
+				break
+			}
+		}
+	}
 	return counted
 }
 

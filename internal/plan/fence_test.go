@@ -16,7 +16,7 @@ import (
 	"github.com/tidegate/tidegate/internal/status"
 )
 
-var errThrottled = errors.New("Throttling: Rate exceeded")
+var errThrottled = errors.New("describe the group: Rate exceeded")
 
 // cloudless returns the facts of a worker that has never been able to list the pools.
 func (s *scene) cloudless() *Facts {
