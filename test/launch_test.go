@@ -133,8 +133,10 @@ func TestGroupsThatLaunchInstancesRefusesAreRolledBySize(t *testing.T) {
 			c.replace("budget: {maxDisrupted: 2}").ends(status.Completed)
 
 			report := c.Report()
-			assert.Equal(t, [2]int{3, 3}, [2]int{report.Launches + report.Refills - report.Rebalances, report.Terminations})
+			assert.Contains(t, []int{3, 4}, report.Terminations, "a new node in a full zone is replaced too")
+			assert.Equal(t, report.Terminations, report.Launches+report.Refills)
 			c.requireReplaced(old)
+			assert.Equal(t, map[string]int{lab.ZoneA: 1, lab.ZoneB: 1, lab.ZoneC: 1}, c.Zones())
 		})
 	}
 }

@@ -54,8 +54,8 @@ func TestTheClientAgreesWithMoto(t *testing.T) {
 	assert.Equal(t, []string{
 		"CreateOrUpdateTags", "DeleteTags", "DescribeAutoScalingGroups", "DescribeAutoScalingInstances",
 		"DescribeAvailabilityZones", "DescribeInstances", "DescribeLaunchTemplateVersions", "DescribeNodegroup",
-		"DescribeScalingActivities", "GetParameter", "ResumeProcesses", "SetDesiredCapacity", "SuspendProcesses",
-		"TerminateInstanceInAutoScalingGroup",
+		"DescribeScalingActivities", "GetParameter", "ResumeProcesses", "SetDesiredCapacity", "SetInstanceProtection",
+		"SuspendProcesses", "TerminateInstanceInAutoScalingGroup", "UpdateAutoScalingGroup",
 	}, slices.Sorted(maps.Keys(answered)))
 }
 
