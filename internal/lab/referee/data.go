@@ -28,7 +28,7 @@ func nodeStorage(spec corev1.PodSpec) string {
 	}
 	for _, container := range spec.Containers {
 		for _, mount := range container.VolumeMounts {
-			if !mount.ReadOnly && slices.ContainsFunc(spec.Volumes, func(v corev1.Volume) bool { return v.Name == mount.Name && onDisk(v) }) {
+			if !mount.ReadOnly && slices.ContainsFunc(spec.Volumes, func(v corev1.Volume) bool { return v.Name == mount.Name && staysBehind(v) }) {
 				return mount.Name
 			}
 		}
@@ -36,12 +36,9 @@ func nodeStorage(spec corev1.PodSpec) string {
 	return ""
 }
 
-func onDisk(volume corev1.Volume) bool {
-	if volume.EmptyDir != nil {
-		return volume.EmptyDir.Medium != corev1.StorageMediumMemory
-	}
+func staysBehind(volume corev1.Volume) bool {
 	if volume.HostPath == nil {
-		return false
+		return volume.EmptyDir != nil || volume.Ephemeral != nil
 	}
 	holdsNoData := []corev1.HostPathType{corev1.HostPathSocket, corev1.HostPathCharDev, corev1.HostPathBlockDev, corev1.HostPathFile}
 	return volume.HostPath.Type == nil || !slices.Contains(holdsNoData, *volume.HostPath.Type)

@@ -143,11 +143,11 @@ func TestAMembersOnlyStorageIsNotGivenUp(t *testing.T) {
 	)
 	a.Referee.Approve("ApprovalRequired", "statefulset/default/approved")
 	a.Referee.Approve("PodsNotReady", "statefulset/default/empty") // no consent to a loss
-	for _, app := range []string{"scratch", "claimed", "approved", "memory", "socket"} {
+	for _, app := range []string{"scratch", "claimed", "approved", "socket"} {
 		a.evictAll(a.Pods(app))
 	}
 	a.lawful()
-	for _, app := range []string{"empty", "host"} {
+	for _, app := range []string{"empty", "memory", "host"} {
 		a.evictAll(a.Pods(app))
 		assert.Contains(t, a.broke(referee.DataLost)[0].Message, app+"-0")
 	}
