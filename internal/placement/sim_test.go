@@ -174,12 +174,12 @@ func rebuild(sim *placement.Sim, fixtures []runtime.Object, names []string, repl
 	return cluster
 }
 
-// verdicts leaves out the node, which is any that fits.
+// verdicts leaves out the node, which is any that fits, and the victims on it.
 func verdicts(sim *placement.Sim, pods []*corev1.Pod) []placement.Verdict {
 	all := make([]placement.Verdict, len(pods))
 	for i, pod := range pods {
 		all[i] = sim.Fits(pod)
-		all[i].Node = ""
+		all[i].Node, all[i].Victims = "", nil
 	}
 	return all
 }
