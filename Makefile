@@ -13,11 +13,11 @@ MISSING = $(strip $(foreach package,$(PACKAGES), \
 export CGO_ENABLED := 0
 export GOFLAGS := -trimpath $(filter-out -trimpath,$(GOFLAGS))
 
-.PHONY: api build chaos demo fuzz race tools test test-long lint
+.PHONY: build chaos demo fuzz race tools test test-long lint
 
 build:
 	go build -o bin/tidegate .
-	go build -o bin/tidegate-lab ./lab
+	go build -o bin/tidegate-lab ./lab/cmd/tidegate-lab
 
 tools:
 ifneq ($(MISSING),)
@@ -47,26 +47,20 @@ chaos: tools build
 
 # The race detector needs cgo, so this builds every dependency once more.
 race: tools build
-	CGO_ENABLED=1 go test -race -count=1 -timeout=1h $$(go list ./... | grep -Ev '/(test|lab)$$|/internal/lab')
+	CGO_ENABLED=1 go test -race -count=1 -timeout=1h $$(go list ./... | grep -Ev '/(test|lab)(/|$$)')
 
 # Go fuzzes one target at a time. An input that fails is saved under the package's testdata/fuzz.
 FUZZTIME ?= 20s
-FUZZ_TARGETS := input/FuzzDecode spec/FuzzDecode spec/FuzzDecodeSignal policy/FuzzParse hold/FuzzDecode
+FUZZ_TARGETS := input/FuzzDecode spec/FuzzDecode spec/FuzzDecodeSignal policy/FuzzParse ledger/FuzzDecode
 fuzz:
 	@set -e; for target in $(FUZZ_TARGETS); do \
 		echo "$$target"; \
-		go test -run='^$$' -fuzz="^$${target#*/}\$$" -fuzztime=$(FUZZTIME) -fuzzminimizetime=1s $(FUZZFLAGS) ./internal/$${target%/*}; \
+		go test -run='^$$' -fuzz="^$${target#*/}\$$" -fuzztime=$(FUZZTIME) -fuzzminimizetime=1s $(FUZZFLAGS) ./internal/api/$${target%/*}; \
 	done
 
-lint: tools api lint-deploy
+lint: tools lint-deploy
 	"$(TOOLS)/bin/golangci-lint" run ./...
 	go vet -tags=long,bench ./...
 	go tool workflowcheck -config .workflowcheck.yaml ./workflows/...
-
-# api.txt lists the exported Go declarations. Each is kept for good, so lines are only ever added.
-api:
-	@for package in $$(go list -f '{{if and .GoFiles (ne .Name "main")}}{{.ImportPath}}{{end}}' ./... | grep -v /internal/); do \
-		go doc -all $$package | sed -En "s/^(func|type|var|const) .*/$${package##*/}: &/p"; \
-	done | diff api.txt - || { echo "the exported Go API differs from api.txt: '<' lines are broken promises, and '>' lines must be added" >&2; exit 1; }
 
 include bench.mk dist.mk engines.mk

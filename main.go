@@ -13,13 +13,13 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
 
-	"github.com/tidegate/tidegate/internal/connect"
+	"github.com/tidegate/tidegate/internal/api/pool"
+	"github.com/tidegate/tidegate/internal/cluster/observe"
 	"github.com/tidegate/tidegate/internal/heap"
-	"github.com/tidegate/tidegate/internal/observe"
-	"github.com/tidegate/tidegate/internal/pool"
-	"github.com/tidegate/tidegate/internal/pool/asg"
-	"github.com/tidegate/tidegate/internal/pool/karpenter"
-	"github.com/tidegate/tidegate/internal/zone"
+	"github.com/tidegate/tidegate/internal/operate/connect"
+	"github.com/tidegate/tidegate/internal/provider/asg"
+	"github.com/tidegate/tidegate/internal/provider/karpenter"
+	"github.com/tidegate/tidegate/internal/provider/zonalshift"
 	"github.com/tidegate/tidegate/starter"
 	"github.com/tidegate/tidegate/worker"
 )
@@ -44,6 +44,6 @@ func wire(kube *rest.Config, settings connect.Settings) (observe.Clouds, error) 
 			asg.Kind:       asg.New(load),
 			karpenter.Kind: karpenter.New(client),
 		},
-		Zones: zone.NewReader(load, settings.ClusterARN),
+		Zones: zonalshift.NewReader(load, settings.ClusterARN),
 	}, nil
 }

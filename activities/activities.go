@@ -7,14 +7,17 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/tidegate/tidegate/activities/node"
+	"github.com/tidegate/tidegate/activities/rollout"
+	"github.com/tidegate/tidegate/activities/wait"
+
 	"go.temporal.io/sdk/activity"
 	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/worker"
 
-	"github.com/tidegate/tidegate/internal/call"
-	"github.com/tidegate/tidegate/internal/observe"
-	"github.com/tidegate/tidegate/internal/spec"
-	"github.com/tidegate/tidegate/internal/step"
+	"github.com/tidegate/tidegate/internal/api/call"
+	"github.com/tidegate/tidegate/internal/api/spec"
+	"github.com/tidegate/tidegate/internal/cluster/observe"
 )
 
 // heartbeatEvery is well inside the heartbeat timeout. The SDK sends fewer than it is given.
@@ -27,26 +30,27 @@ type registry struct {
 }
 
 // Register adds every activity to the worker of its task queue.
-func Register(main, waits worker.ActivityRegistry, runner *step.Runner, cluster string) {
+func Register(main, waits worker.ActivityRegistry, loop *wait.Loop, cluster string) {
 	r := registry{main, waits, cluster}
+	rollouts, nodes := &rollout.Steps{Loop: loop}, &node.Steps{Loop: loop}
 	add(r, call.Prepare, r.prepare)
 	add(r, call.ReadSignal, readSignal)
-	add(r, call.Control, runner.Control)
-	add(r, call.Open, runner.Open)
-	add(r, call.Admit, runner.Admit)
-	add(r, call.Resize, runner.Resize)
-	add(r, call.Close, runner.Close)
+	add(r, call.Control, rollouts.Control)
+	add(r, call.Open, rollouts.Open)
+	add(r, call.Admit, rollouts.Admit)
+	add(r, call.Resize, rollouts.Resize)
+	add(r, call.Close, rollouts.Close)
 
-	add(r, call.Launch, runner.Launch)
-	add(r, call.AwaitUsable, runner.AwaitUsable)
-	add(r, call.Cordon, runner.Cordon)
-	add(r, call.Drain, runner.Drain)
-	add(r, call.Settle, runner.Settle)
-	add(r, call.Detach, runner.Detach)
-	add(r, call.Terminate, runner.Terminate)
-	add(r, call.AwaitRefill, runner.AwaitRefill)
-	add(r, call.Release, runner.Release)
-	add(r, call.Undo, runner.Undo)
+	add(r, call.Launch, nodes.Launch)
+	add(r, call.AwaitUsable, nodes.AwaitUsable)
+	add(r, call.Cordon, nodes.Cordon)
+	add(r, call.Drain, nodes.Drain)
+	add(r, call.Settle, nodes.Settle)
+	add(r, call.Detach, nodes.Detach)
+	add(r, call.Terminate, nodes.Terminate)
+	add(r, call.AwaitRefill, nodes.AwaitRefill)
+	add(r, call.Release, nodes.Release)
+	add(r, call.Undo, nodes.Undo)
 }
 
 func add[In, Out any](r registry, a call.Activity[In, Out], run func(context.Context, In) (Out, error)) {

@@ -22,8 +22,8 @@ import (
 	kubeyaml "k8s.io/apimachinery/pkg/util/yaml"
 	"sigs.k8s.io/yaml"
 
-	"github.com/tidegate/tidegate/internal/lab/proc"
-	"github.com/tidegate/tidegate/internal/policy"
+	"github.com/tidegate/tidegate/internal/api/policy"
+	"github.com/tidegate/tidegate/lab/proc"
 )
 
 const chart = "helm/tidegate"

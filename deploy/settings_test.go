@@ -17,7 +17,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/util/cert"
 
-	"github.com/tidegate/tidegate/internal/connect"
+	"github.com/tidegate/tidegate/internal/operate/connect"
 )
 
 // enter gives the test the environment and the mounted Secrets that a kubelet would give the worker.

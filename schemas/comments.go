@@ -9,7 +9,7 @@ import (
 	"reflect"
 	"strings"
 
-	"github.com/tidegate/tidegate/internal/input"
+	"github.com/tidegate/tidegate/internal/api/input"
 )
 
 // comments holds the comment of each struct field, by package.Type.Field.

@@ -12,8 +12,8 @@ import (
 
 	"github.com/google/jsonschema-go/jsonschema"
 
-	"github.com/tidegate/tidegate/internal/policy"
-	"github.com/tidegate/tidegate/internal/spec"
+	"github.com/tidegate/tidegate/internal/api/policy"
+	"github.com/tidegate/tidegate/internal/api/spec"
 )
 
 const (
@@ -35,7 +35,7 @@ func main() {
 
 // generate returns each schema by its file's name.
 func generate() (map[string][]byte, error) {
-	comments, err := readComments("../internal/spec/*.go", "../internal/policy/*.go")
+	comments, err := readComments("../internal/api/spec/*.go", "../internal/api/policy/*.go")
 	if err != nil {
 		return nil, err
 	}

@@ -6,10 +6,10 @@ import (
 
 	"github.com/google/jsonschema-go/jsonschema"
 
-	"github.com/tidegate/tidegate/internal/input"
-	"github.com/tidegate/tidegate/internal/policy"
-	"github.com/tidegate/tidegate/internal/pool"
-	"github.com/tidegate/tidegate/internal/spec"
+	"github.com/tidegate/tidegate/internal/api/input"
+	"github.com/tidegate/tidegate/internal/api/policy"
+	"github.com/tidegate/tidegate/internal/api/pool"
+	"github.com/tidegate/tidegate/internal/api/spec"
 )
 
 type properties = map[string]*jsonschema.Schema

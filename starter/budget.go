@@ -9,13 +9,13 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/tidegate/tidegate/internal/hold"
-	"github.com/tidegate/tidegate/internal/ledger"
-	"github.com/tidegate/tidegate/internal/observe"
-	"github.com/tidegate/tidegate/internal/plan"
-	"github.com/tidegate/tidegate/internal/policy"
-	"github.com/tidegate/tidegate/internal/render"
-	"github.com/tidegate/tidegate/internal/status"
+	"github.com/tidegate/tidegate/internal/api/ledger"
+	"github.com/tidegate/tidegate/internal/api/policy"
+	"github.com/tidegate/tidegate/internal/api/status"
+	"github.com/tidegate/tidegate/internal/cluster/ledgerstore"
+	"github.com/tidegate/tidegate/internal/cluster/observe"
+	"github.com/tidegate/tidegate/internal/decide/nodes"
+	"github.com/tidegate/tidegate/internal/operate/render"
 )
 
 func (c *cli) budgetCommand() *cobra.Command {
@@ -41,17 +41,17 @@ func (c *cli) budget(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	book, err := k.BookOrEmpty(ctx)
+	l, err := k.LedgerOrEmpty(ctx)
 	if err != nil {
 		return err
 	}
 	_, policyErr := k.Policy()
-	sight, err := k.Look(ctx, book, observe.Scope{Pools: slices.Concat(pools, book.Pools()), Undoing: policyErr != nil})
+	sight, err := k.Look(ctx, l, observe.Scope{Pools: slices.Concat(pools, l.Pools()), Undoing: policyErr != nil})
 	if err != nil {
 		return err
 	}
 	var budgets render.Budgets
-	if err := sight.Decide(book, func(f *plan.Facts) { budgets = render.CountBudgets(f.Facts, policyErr) }); err != nil {
+	if err := sight.Decide(l, func(f *nodes.Facts) { budgets = render.CountBudgets(f.Facts, policyErr) }); err != nil {
 		return err
 	}
 	if policyErr != nil {
@@ -75,15 +75,15 @@ termination starts.`,
 			if err != nil {
 				return err
 			}
-			var freeze *hold.Note
-			err = c.updateLedger(cmd.Context(), func(book *hold.Book) {
-				if book.Freeze == nil || note.Reason != "" {
-					book.Freeze = &hold.Note{By: note.By, Reason: note.Reason, At: time.Now().UTC()}
+			var freeze *ledger.Note
+			err = c.updateLedger(cmd.Context(), func(l *ledger.Ledger) {
+				if l.Freeze == nil || note.Reason != "" {
+					l.Freeze = &ledger.Note{By: note.By, Reason: note.Reason, At: time.Now().UTC()}
 				}
-				for _, rollout := range book.Rollouts {
+				for _, rollout := range l.Rollouts {
 					rollout.StopClocks(time.Now().UTC())
 				}
-				freeze = book.Freeze
+				freeze = l.Freeze
 			})
 			if err != nil {
 				return err
@@ -102,8 +102,8 @@ func (c *cli) unfreezeCommand() *cobra.Command {
 		Example: `  tidegate unfreeze`,
 		Args:    operands,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			var lifted *hold.Note
-			if err := c.updateLedger(cmd.Context(), func(book *hold.Book) { lifted, book.Freeze = book.Freeze, nil }); err != nil {
+			var lifted *ledger.Note
+			if err := c.updateLedger(cmd.Context(), func(l *ledger.Ledger) { lifted, l.Freeze = l.Freeze, nil }); err != nil {
 				return err
 			}
 			if lifted == nil {
@@ -114,20 +114,20 @@ func (c *cli) unfreezeCommand() *cobra.Command {
 	}
 }
 
-func (c *cli) updateLedger(ctx context.Context, change func(*hold.Book)) error {
+func (c *cli) updateLedger(ctx context.Context, change func(*ledger.Ledger)) error {
 	k, err := c.reachCluster(ctx)
 	if err != nil {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	if err = k.Ledger.Ensure(ctx); err == nil {
-		_, err = k.Ledger.Update(ctx, func(book *hold.Book) error {
-			change(book)
+	if err = k.LedgerStore.Ensure(ctx); err == nil {
+		_, err = k.LedgerStore.Update(ctx, func(l *ledger.Ledger) error {
+			change(l)
 			return nil
 		})
 	}
-	if errors.Is(err, ledger.ErrNoNamespace) {
+	if errors.Is(err, ledgerstore.ErrNoNamespace) {
 		return fmt.Errorf("%w; TIDEGATE_NAMESPACE must be the workers'", err)
 	}
 	return err

@@ -3,11 +3,11 @@ package starter
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/tidegate/tidegate/internal/undo"
+	"github.com/tidegate/tidegate/activities/cleanup"
 )
 
 func (c *cli) cleanupCommand() *cobra.Command {
-	var options undo.Options
+	var options cleanup.Options
 	cmd := &cobra.Command{
 		Use:   "cleanup ID",
 		Short: "Undo what a rollout has left in the cluster",
@@ -25,7 +25,7 @@ It does not ask whether the rollout still runs. While Temporal and a worker are 
 			}
 			// Undoing matters more than telling of it, so it goes on if the output is lost.
 			options.Report = func(line string) { _ = c.say("%s", line) }
-			return undo.Cleanup(cmd.Context(), k.World, args[0], options)
+			return cleanup.Cleanup(cmd.Context(), k.World, args[0], options)
 		},
 	}
 	cmd.Flags().BoolVar(&options.DryRun, "dry-run", false, "only say what there is to undo")

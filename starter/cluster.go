@@ -9,8 +9,8 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
-	"github.com/tidegate/tidegate/internal/connect"
-	"github.com/tidegate/tidegate/internal/observe"
+	"github.com/tidegate/tidegate/internal/cluster/observe"
+	"github.com/tidegate/tidegate/internal/operate/connect"
 )
 
 var errNoCluster = errors.New("no kubeconfig names a cluster, and this is not a pod; set KUBECONFIG, or give --kubeconfig or --context")

@@ -9,8 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/tidegate/tidegate/internal/status"
-	"github.com/tidegate/tidegate/internal/text"
+	"github.com/tidegate/tidegate/internal/api/status"
+	"github.com/tidegate/tidegate/internal/api/text"
 )
 
 // completePatience is how long a Tab may hold a shell up.
@@ -81,8 +81,8 @@ func (c *cli) ledgerIDs(ctx context.Context, _ *cobra.Command, args []string) (i
 	if err != nil {
 		return nil
 	}
-	if book, err := k.Ledger.Read(ctx); err == nil {
-		for _, r := range book.Rollouts {
+	if l, err := k.LedgerStore.Read(ctx); err == nil {
+		for _, r := range l.Rollouts {
 			ids = append(ids, r.ID)
 		}
 	}

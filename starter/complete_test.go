@@ -8,8 +8,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/tidegate/tidegate/internal/render"
-	"github.com/tidegate/tidegate/internal/status"
+	"github.com/tidegate/tidegate/internal/api/status"
+	"github.com/tidegate/tidegate/internal/operate/render"
 )
 
 func TestCompletionOffersWordsAndFilesOnlyWhereTheyFit(t *testing.T) {

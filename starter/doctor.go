@@ -5,10 +5,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/tidegate/tidegate/internal/connect"
-	"github.com/tidegate/tidegate/internal/doctor"
-	"github.com/tidegate/tidegate/internal/observe"
-	"github.com/tidegate/tidegate/internal/render"
+	"github.com/tidegate/tidegate/internal/cluster/observe"
+	"github.com/tidegate/tidegate/internal/operate/connect"
+	"github.com/tidegate/tidegate/internal/operate/doctor"
+	"github.com/tidegate/tidegate/internal/operate/render"
 )
 
 func (c *cli) doctorCommand() *cobra.Command {

@@ -10,8 +10,8 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/tidegate/tidegate/internal/input"
-	"github.com/tidegate/tidegate/internal/spec"
+	"github.com/tidegate/tidegate/internal/api/input"
+	"github.com/tidegate/tidegate/internal/api/spec"
 )
 
 // draft is a spec as flags give it. Its values stay text, for spec.Decode to judge as it does a file's.

@@ -7,9 +7,9 @@ import (
 	"reflect"
 	"time"
 
-	"github.com/tidegate/tidegate/internal/render"
-	"github.com/tidegate/tidegate/internal/roster"
-	"github.com/tidegate/tidegate/internal/status"
+	"github.com/tidegate/tidegate/internal/api/status"
+	"github.com/tidegate/tidegate/internal/operate/render"
+	"github.com/tidegate/tidegate/internal/operate/roster"
 )
 
 const (

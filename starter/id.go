@@ -9,9 +9,9 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"github.com/tidegate/tidegate/internal/call"
-	"github.com/tidegate/tidegate/internal/input"
-	"github.com/tidegate/tidegate/internal/spec"
+	"github.com/tidegate/tidegate/internal/api/call"
+	"github.com/tidegate/tidegate/internal/api/input"
+	"github.com/tidegate/tidegate/internal/api/spec"
 )
 
 var awkward = regexp.MustCompile(`[^A-Za-z0-9._-]+`)

@@ -8,13 +8,13 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/tidegate/tidegate/internal/input"
-	"github.com/tidegate/tidegate/internal/ledger"
-	"github.com/tidegate/tidegate/internal/observe"
-	"github.com/tidegate/tidegate/internal/plan"
-	"github.com/tidegate/tidegate/internal/render"
-	"github.com/tidegate/tidegate/internal/spec"
-	"github.com/tidegate/tidegate/internal/status"
+	"github.com/tidegate/tidegate/internal/api/input"
+	"github.com/tidegate/tidegate/internal/api/spec"
+	"github.com/tidegate/tidegate/internal/api/status"
+	"github.com/tidegate/tidegate/internal/cluster/ledgerstore"
+	"github.com/tidegate/tidegate/internal/cluster/observe"
+	"github.com/tidegate/tidegate/internal/decide/nodes"
+	"github.com/tidegate/tidegate/internal/operate/render"
 )
 
 func (c *cli) planCommand() *cobra.Command {
@@ -77,7 +77,7 @@ func (k cluster) preview(ctx context.Context, id string, s spec.Spec) (preview, 
 		return k.previewSets(ctx, id, s)
 	}
 	p, err := k.Plan(ctx, s)
-	if errors.Is(err, observe.ErrPolicy) || errors.Is(err, ledger.ErrDamaged) {
+	if errors.Is(err, observe.ErrPolicy) || errors.Is(err, ledgerstore.ErrDamaged) {
 		p, err = misconfigured(s, err), nil
 	}
 	if err != nil {
@@ -87,10 +87,10 @@ func (k cluster) preview(ctx context.Context, id string, s spec.Spec) (preview, 
 }
 
 // misconfigured is the plan of a rollout that would pause before it could choose a node.
-func misconfigured(s spec.Spec, cause error) *plan.Plan {
+func misconfigured(s spec.Spec, cause error) *nodes.Plan {
 	blocker := status.Blocker{Reason: status.Misconfigured, Message: cause.Error(), Remedies: []status.Remedy{status.Fix("mend it")}}
-	return &plan.Plan{
+	return &nodes.Plan{
 		Spec: s, Blockers: []status.Pause{blocker.Pause("", time.Now().UTC())},
-		Nodes: []plan.Node{}, Zones: []plan.Zone{}, Downtime: []plan.Remark{}, Warnings: []plan.Remark{}, Unknown: []plan.Remark{},
+		Nodes: []nodes.Node{}, Zones: []nodes.Zone{}, Downtime: []nodes.Remark{}, Warnings: []nodes.Remark{}, Unknown: []nodes.Remark{},
 	}
 }

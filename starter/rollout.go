@@ -14,12 +14,12 @@ import (
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/temporal"
 
-	"github.com/tidegate/tidegate/internal/input"
-	"github.com/tidegate/tidegate/internal/render"
-	"github.com/tidegate/tidegate/internal/roster"
-	"github.com/tidegate/tidegate/internal/spec"
-	"github.com/tidegate/tidegate/internal/status"
-	"github.com/tidegate/tidegate/internal/text"
+	"github.com/tidegate/tidegate/internal/api/input"
+	"github.com/tidegate/tidegate/internal/api/spec"
+	"github.com/tidegate/tidegate/internal/api/status"
+	"github.com/tidegate/tidegate/internal/api/text"
+	"github.com/tidegate/tidegate/internal/operate/render"
+	"github.com/tidegate/tidegate/internal/operate/roster"
 )
 
 // askAgainAfter is how long an answer is reused while the workflow's history stands still.

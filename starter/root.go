@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/tidegate/tidegate/internal/input"
+	"github.com/tidegate/tidegate/internal/api/input"
 )
 
 func (c *cli) root() *cobra.Command {

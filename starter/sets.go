@@ -4,18 +4,18 @@ import (
 	"context"
 	"errors"
 
-	"github.com/tidegate/tidegate/internal/ledger"
-	"github.com/tidegate/tidegate/internal/observe"
-	"github.com/tidegate/tidegate/internal/render"
-	"github.com/tidegate/tidegate/internal/resize"
-	"github.com/tidegate/tidegate/internal/spec"
+	"github.com/tidegate/tidegate/internal/api/spec"
+	"github.com/tidegate/tidegate/internal/cluster/ledgerstore"
+	"github.com/tidegate/tidegate/internal/cluster/observe"
+	"github.com/tidegate/tidegate/internal/decide/statefulsets"
+	"github.com/tidegate/tidegate/internal/operate/render"
 )
 
 // previewSets is preview for StatefulSets. The cache must have been started.
 func (k cluster) previewSets(ctx context.Context, id string, s spec.Spec) (preview, error) {
 	p, err := k.PlanSets(ctx, s)
-	if errors.Is(err, observe.ErrPolicy) || errors.Is(err, ledger.ErrDamaged) {
-		p = resize.NewPlan(s)
+	if errors.Is(err, observe.ErrPolicy) || errors.Is(err, ledgerstore.ErrDamaged) {
+		p = statefulsets.NewPlan(s)
 		p.Blockers, err = misconfigured(s, err).Blockers, nil
 	}
 	if err != nil {

@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/tidegate/tidegate/internal/render"
+	"github.com/tidegate/tidegate/internal/operate/render"
 )
 
 // version is set by the linker in a release. Other builds have the one that Go gives them.

@@ -9,9 +9,9 @@ import (
 	"github.com/spf13/cobra"
 	"go.temporal.io/api/serviceerror"
 
-	"github.com/tidegate/tidegate/internal/render"
-	"github.com/tidegate/tidegate/internal/spec"
-	"github.com/tidegate/tidegate/internal/status"
+	"github.com/tidegate/tidegate/internal/api/spec"
+	"github.com/tidegate/tidegate/internal/api/status"
+	"github.com/tidegate/tidegate/internal/operate/render"
 )
 
 // start is the start command with its flags.

@@ -5,8 +5,8 @@ import (
 
 	enumspb "go.temporal.io/api/enums/v1"
 
-	"github.com/tidegate/tidegate/internal/connect"
-	"github.com/tidegate/tidegate/internal/roster"
+	"github.com/tidegate/tidegate/internal/operate/connect"
+	"github.com/tidegate/tidegate/internal/operate/roster"
 )
 
 // server is Temporal, with the task queue of one cluster.

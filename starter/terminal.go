@@ -15,7 +15,7 @@ import (
 
 	"golang.org/x/term"
 
-	"github.com/tidegate/tidegate/internal/render"
+	"github.com/tidegate/tidegate/internal/operate/render"
 )
 
 // screenOf describes a stream as it is now. A terminal that cannot move its cursor counts as a pipe.

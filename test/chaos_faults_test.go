@@ -13,12 +13,11 @@ import (
 	"go.temporal.io/api/serviceerror"
 	"k8s.io/apimachinery/pkg/util/wait"
 
-	"github.com/tidegate/tidegate/internal/call"
-	"github.com/tidegate/tidegate/internal/lab/cloud"
-	"github.com/tidegate/tidegate/internal/lab/proxy"
-	"github.com/tidegate/tidegate/internal/ledger"
-	"github.com/tidegate/tidegate/internal/status"
-	"github.com/tidegate/tidegate/internal/step"
+	"github.com/tidegate/tidegate/internal/api/call"
+	"github.com/tidegate/tidegate/internal/api/status"
+	"github.com/tidegate/tidegate/internal/cluster/ledgerstore"
+	"github.com/tidegate/tidegate/lab/cloud"
+	"github.com/tidegate/tidegate/lab/proxy"
 )
 
 const (
@@ -235,12 +234,12 @@ func (r *rollout) post(name status.Signal, payload string) {
 
 // inFlight reads the ledger, as a query would have to wait for a worker.
 func (r *rollout) inFlight() (nodes []status.Node) {
-	book, err := ledger.New(r.c.Kube, "tidegate").Read(r.c.t.Context())
-	if err != nil || book.Rollout(r.id) == nil {
+	l, err := ledgerstore.New(r.c.Kube, "tidegate").Read(r.c.t.Context())
+	if err != nil || l.Rollout(r.id) == nil {
 		return nil
 	}
-	for _, h := range book.Rollout(r.id).Holds {
-		nodes = append(nodes, status.Node{Name: h.Node, WorkflowID: call.NodeID(r.id, step.TaskOf(h))})
+	for _, h := range l.Rollout(r.id).Holds {
+		nodes = append(nodes, status.Node{Name: h.Node, WorkflowID: call.NodeID(r.id, call.TaskOf(h))})
 	}
 	return nodes
 }

@@ -16,12 +16,12 @@ import (
 	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/api/workflowservice/v1"
 
-	"github.com/tidegate/tidegate/internal/call"
-	"github.com/tidegate/tidegate/internal/lab/cloud"
-	"github.com/tidegate/tidegate/internal/lab/labtest"
-	"github.com/tidegate/tidegate/internal/lab/proxy"
-	"github.com/tidegate/tidegate/internal/ledger"
-	"github.com/tidegate/tidegate/internal/status"
+	"github.com/tidegate/tidegate/internal/api/call"
+	"github.com/tidegate/tidegate/internal/api/status"
+	"github.com/tidegate/tidegate/internal/cluster/ledgerstore"
+	"github.com/tidegate/tidegate/lab/cloud"
+	"github.com/tidegate/tidegate/lab/labtest"
+	"github.com/tidegate/tidegate/lab/proxy"
 )
 
 var (
@@ -158,8 +158,8 @@ func (r *rollout) over() bool {
 		}
 		return false
 	}
-	book, err := ledger.New(r.c.Kube, "tidegate").Read(ctx)
-	return errors.Is(err, ledger.ErrMissing) || err == nil && len(book.Rollouts) == 0
+	l, err := ledgerstore.New(r.c.Kube, "tidegate").Read(ctx)
+	return errors.Is(err, ledgerstore.ErrMissing) || err == nil && len(l.Rollouts) == 0
 }
 
 // awaitNothingLeft allows the minute in which recovery must act.
@@ -169,9 +169,9 @@ func (c *cluster) awaitNothingLeft() {
 		leftovers, err := c.Referee.Leftovers(c.t.Context())
 		require.NoError(t, err)
 		assert.Empty(t, leftovers)
-		if book, err := ledger.New(c.Kube, "tidegate").Read(c.t.Context()); !errors.Is(err, ledger.ErrMissing) {
+		if l, err := ledgerstore.New(c.Kube, "tidegate").Read(c.t.Context()); !errors.Is(err, ledgerstore.ErrMissing) {
 			require.NoError(t, err)
-			assert.Empty(t, book.Rollouts)
+			assert.Empty(t, l.Rollouts)
 		}
 		open, err := c.Temporal.ListWorkflow(c.t.Context(), &workflowservice.ListWorkflowExecutionsRequest{
 			Query: "ExecutionStatus = 'Running' AND WorkflowType != '" + call.ClaimWorkflow + "'",

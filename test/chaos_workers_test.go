@@ -16,9 +16,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/tidegate/tidegate/internal/lab/plane"
-	"github.com/tidegate/tidegate/internal/lab/proc"
-	"github.com/tidegate/tidegate/internal/lab/proxy"
+	"github.com/tidegate/tidegate/lab/plane"
+	"github.com/tidegate/tidegate/lab/proc"
+	"github.com/tidegate/tidegate/lab/proxy"
 )
 
 // victim is a worker behind a proxy. It is started again whenever it ends, as a Deployment's pod would be.

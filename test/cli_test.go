@@ -11,11 +11,11 @@ import (
 	"github.com/stretchr/testify/require"
 	"k8s.io/client-go/tools/clientcmd"
 
-	"github.com/tidegate/tidegate/internal/lab/labtest"
-	"github.com/tidegate/tidegate/internal/lab/workload"
-	"github.com/tidegate/tidegate/internal/plan"
-	"github.com/tidegate/tidegate/internal/render"
-	"github.com/tidegate/tidegate/internal/status"
+	"github.com/tidegate/tidegate/internal/api/status"
+	"github.com/tidegate/tidegate/internal/decide/nodes"
+	"github.com/tidegate/tidegate/internal/operate/render"
+	"github.com/tidegate/tidegate/lab/labtest"
+	"github.com/tidegate/tidegate/lab/workload"
 )
 
 // typeLine runs a command line whose words hold no spaces, with more variables in its environment.
@@ -143,7 +143,7 @@ func TestCommandsWorkWithoutTemporalAndNameWhatTheyCannotReach(t *testing.T) {
 	const replace = "plan replace --pool asg/web"
 
 	assert.Contains(t, run(replace).OK(), "3 nodes, at most 1 disrupted at once; 3 to launch, peak surge 1")
-	assert.Len(t, printedJSON[plan.Plan](t, run("plan scale-down --pool asg/web --to 2 -o json").Exits(0)).Nodes, 1)
+	assert.Len(t, printedJSON[nodes.Plan](t, run("plan scale-down --pool asg/web --to 2 -o json").Exits(0)).Nodes, 1)
 	assert.Contains(t, run("plan evacuate us-east-1c").OK(), "us-east-1c 1 -> 0")
 	assertErrorLine(t, run("plan replace --pool asg/wbe"), `did you mean "asg/web"?`)
 	assertErrorLine(t, run("plan evacuate mars"), "us-east-1a")

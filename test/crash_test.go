@@ -9,7 +9,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/tidegate/tidegate/internal/lab/proxy"
+	"github.com/tidegate/tidegate/lab/proxy"
 )
 
 // playAll plays a small rollout that makes the faults' kind of write, and sees that each of them strikes.

@@ -14,10 +14,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/tidegate/tidegate/internal/lab/labtest"
-	"github.com/tidegate/tidegate/internal/lab/plane"
-	"github.com/tidegate/tidegate/internal/lab/proc"
-	"github.com/tidegate/tidegate/internal/status"
+	"github.com/tidegate/tidegate/internal/api/status"
+	"github.com/tidegate/tidegate/lab/labtest"
+	"github.com/tidegate/tidegate/lab/plane"
+	"github.com/tidegate/tidegate/lab/proc"
 )
 
 // serverOf returns the /proc directory of the process that has this argument, or "".

@@ -10,10 +10,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/tidegate/tidegate/internal/lab/karpenter"
-	"github.com/tidegate/tidegate/internal/lab/labtest"
-	"github.com/tidegate/tidegate/internal/render"
-	"github.com/tidegate/tidegate/internal/status"
+	"github.com/tidegate/tidegate/internal/api/status"
+	"github.com/tidegate/tidegate/internal/operate/render"
+	"github.com/tidegate/tidegate/lab/karpenter"
+	"github.com/tidegate/tidegate/lab/labtest"
 )
 
 // suggested returns the command in the fix of a check's first problem.

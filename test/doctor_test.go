@@ -9,15 +9,15 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/tidegate/tidegate/internal/lab"
-	"github.com/tidegate/tidegate/internal/lab/cloud"
-	"github.com/tidegate/tidegate/internal/lab/labtest"
-	"github.com/tidegate/tidegate/internal/lab/plane"
-	"github.com/tidegate/tidegate/internal/lab/workload"
-	"github.com/tidegate/tidegate/internal/layout"
-	"github.com/tidegate/tidegate/internal/mark"
-	"github.com/tidegate/tidegate/internal/render"
-	"github.com/tidegate/tidegate/internal/status"
+	"github.com/tidegate/tidegate/internal/api/mark"
+	"github.com/tidegate/tidegate/internal/api/status"
+	"github.com/tidegate/tidegate/internal/decide/layout"
+	"github.com/tidegate/tidegate/internal/operate/render"
+	"github.com/tidegate/tidegate/lab"
+	"github.com/tidegate/tidegate/lab/cloud"
+	"github.com/tidegate/tidegate/lab/labtest"
+	"github.com/tidegate/tidegate/lab/plane"
+	"github.com/tidegate/tidegate/lab/workload"
 )
 
 func strayMark(rollout string) func(*corev1.Node) {

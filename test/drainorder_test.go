@@ -7,11 +7,11 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/tidegate/tidegate/internal/lab/kubelet"
-	"github.com/tidegate/tidegate/internal/lab/labtest"
-	"github.com/tidegate/tidegate/internal/lab/workload"
-	"github.com/tidegate/tidegate/internal/plan"
-	"github.com/tidegate/tidegate/internal/status"
+	"github.com/tidegate/tidegate/internal/api/status"
+	"github.com/tidegate/tidegate/internal/decide/nodes"
+	"github.com/tidegate/tidegate/lab/kubelet"
+	"github.com/tidegate/tidegate/lab/labtest"
+	"github.com/tidegate/tidegate/lab/workload"
 )
 
 func TestReplicasWithoutAPDBAndMembersOfAnOrderedSetMoveInTurn(t *testing.T) {
@@ -23,7 +23,7 @@ func TestReplicasWithoutAPDBAndMembersOfAnOrderedSetMoveInTurn(t *testing.T) {
 	)
 	web, db := c.mostAway("web"), c.mostAway("db")
 	c.Drift()
-	preview := printedJSON[plan.Plan](t, c.Tidegate("plan", "replace", "--pool", "asg/web", "-o", "json").Exits(0))
+	preview := printedJSON[nodes.Plan](t, c.Tidegate("plan", "replace", "--pool", "asg/web", "-o", "json").Exits(0))
 	require.Len(t, preview.Downtime, 1)
 	assert.Contains(t, preview.Downtime[0].Object, "/default/lone")
 

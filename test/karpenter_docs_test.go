@@ -11,8 +11,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.temporal.io/sdk/client"
 
-	"github.com/tidegate/tidegate/internal/lab/karpenter"
-	"github.com/tidegate/tidegate/internal/status"
+	"github.com/tidegate/tidegate/internal/api/status"
+	"github.com/tidegate/tidegate/lab/karpenter"
 )
 
 // documented returns the command that begins with these words on the Karpenter page.

@@ -12,16 +12,16 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/dynamic"
 
-	"github.com/tidegate/tidegate/internal/lab"
-	labkarpenter "github.com/tidegate/tidegate/internal/lab/karpenter"
-	"github.com/tidegate/tidegate/internal/lab/labtest"
-	"github.com/tidegate/tidegate/internal/lab/plane"
-	"github.com/tidegate/tidegate/internal/lab/referee"
-	"github.com/tidegate/tidegate/internal/lab/workload"
-	"github.com/tidegate/tidegate/internal/mark"
-	"github.com/tidegate/tidegate/internal/pool"
-	"github.com/tidegate/tidegate/internal/pool/karpenter"
-	"github.com/tidegate/tidegate/internal/pool/pooltest"
+	"github.com/tidegate/tidegate/internal/api/mark"
+	"github.com/tidegate/tidegate/internal/api/pool"
+	"github.com/tidegate/tidegate/internal/provider/karpenter"
+	"github.com/tidegate/tidegate/internal/provider/pooltest"
+	"github.com/tidegate/tidegate/lab"
+	labkarpenter "github.com/tidegate/tidegate/lab/karpenter"
+	"github.com/tidegate/tidegate/lab/labtest"
+	"github.com/tidegate/tidegate/lab/plane"
+	"github.com/tidegate/tidegate/lab/referee"
+	"github.com/tidegate/tidegate/lab/workload"
 )
 
 // nodePools returns a provider that holds only the worker's rights.
@@ -48,10 +48,10 @@ func TestKarpenterPoolsKeepThePoolContract(t *testing.T) {
 			Ref:      pool.Ref("nodepool/" + own[0].Name),
 			Provider: func() pool.Provider { return nodePools(l) },
 			Drift:    func() { require.NoError(t, l.Karpenter.Drift(t.Context(), own, "new")) },
-			Node: func(m pool.Member) *corev1.Node {
+			Node: func(m pool.Machine) *corev1.Node {
 				return &nodes[slices.IndexFunc(nodes, func(n corev1.Node) bool { return n.Labels[corev1.LabelHostname] == m.ID })]
 			},
-			Need: pool.Need{Pods: []*corev1.Pod{workload.Pod("web")}, Spare: mark.Spare{Rollout: "test", Node: nodes[first].Name}},
+			Need: pool.Need{Pods: []*corev1.Pod{workload.Pod("web")}, Replacement: mark.Replacement{Rollout: "test", Node: nodes[first].Name}},
 		}
 	})
 }
@@ -90,7 +90,7 @@ func TestKarpenterClaimsAreJudgedByTheReferee(t *testing.T) {
 	}
 	launch := func(old string) {
 		t.Helper()
-		_, err := p.Launch(l.Context(), "web", pooltest.NewOrder(&pool.State{}, lab.ZoneA), pool.Need{Spare: mark.Spare{Node: old}})
+		_, err := p.Launch(l.Context(), "web", pooltest.NewOrder(&pool.State{}, lab.ZoneA), pool.Need{Replacement: mark.Replacement{Node: old}})
 		require.NoError(t, err)
 	}
 	l.Referee.Limit(referee.Limits{MaxDisrupted: referee.Unlimited, MaxSurge: 1})
@@ -107,7 +107,7 @@ func TestKarpenterClaimsAreJudgedByTheReferee(t *testing.T) {
 	require.NoError(t, err)
 	broke(referee.UnsafeTermination)
 
-	l.EditNode(nodes[2].Name, func(n *corev1.Node) { mark.AsSpare(n, mark.Spare{Node: "another"}) })
+	l.EditNode(nodes[2].Name, func(n *corev1.Node) { mark.AsReplacement(n, mark.Replacement{Node: "another"}) })
 	require.NoError(t, l.Plane.WriteKubeconfig(l.Dir+"/karpenter", plane.Karpenter))
 	l.Kubectl("--kubeconfig=karpenter", "delete", "nodeclaim", claim(2), "--wait=false").OK()
 	broke(referee.CloudChoseVictim)

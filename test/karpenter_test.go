@@ -16,14 +16,14 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/tidegate/tidegate/internal/lab"
-	"github.com/tidegate/tidegate/internal/lab/cloud"
-	"github.com/tidegate/tidegate/internal/lab/karpenter"
-	"github.com/tidegate/tidegate/internal/lab/kubelet"
-	"github.com/tidegate/tidegate/internal/lab/labtest"
-	"github.com/tidegate/tidegate/internal/lab/workload"
-	"github.com/tidegate/tidegate/internal/mark"
-	"github.com/tidegate/tidegate/internal/status"
+	"github.com/tidegate/tidegate/internal/api/mark"
+	"github.com/tidegate/tidegate/internal/api/status"
+	"github.com/tidegate/tidegate/lab"
+	"github.com/tidegate/tidegate/lab/cloud"
+	"github.com/tidegate/tidegate/lab/karpenter"
+	"github.com/tidegate/tidegate/lab/kubelet"
+	"github.com/tidegate/tidegate/lab/labtest"
+	"github.com/tidegate/tidegate/lab/workload"
 )
 
 // newNodePoolCluster gives a test the pool nodepool/web. Its worker could not load any AWS

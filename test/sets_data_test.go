@@ -20,13 +20,13 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.temporal.io/api/enums/v1"
 
-	"github.com/tidegate/tidegate/internal/data"
-	"github.com/tidegate/tidegate/internal/data/connect"
-	"github.com/tidegate/tidegate/internal/lab/engines"
-	"github.com/tidegate/tidegate/internal/lab/labtest"
-	"github.com/tidegate/tidegate/internal/lab/workload"
-	"github.com/tidegate/tidegate/internal/policy"
-	"github.com/tidegate/tidegate/internal/status"
+	"github.com/tidegate/tidegate/internal/api/data"
+	"github.com/tidegate/tidegate/internal/api/policy"
+	"github.com/tidegate/tidegate/internal/api/status"
+	"github.com/tidegate/tidegate/internal/provider/dataservice"
+	"github.com/tidegate/tidegate/lab/engines"
+	"github.com/tidegate/tidegate/lab/labtest"
+	"github.com/tidegate/tidegate/lab/workload"
 )
 
 const excludeKey = "cluster.routing.allocation.exclude._name"
@@ -69,7 +69,7 @@ func (c *cluster) runStandIn(masters engines.Masters) (*search, *engines.StandIn
 // load waits until every pod has joined, and fills an index whose shards have so many copies.
 func (s *search) load(copies int) {
 	s.c.t.Helper()
-	service, err := connect.Open(s.c.Context(), nil, s.service)
+	service, err := dataservice.Open(s.c.Context(), nil, s.service)
 	require.NoError(s.c.t, err)
 	for pod := range strings.FieldsSeq(s.c.Kubectl("get", "pods", "-o", "jsonpath={.items[*].metadata.name}").OK()) {
 		s.c.Eventually(func(t *assert.CollectT) {

@@ -15,12 +15,12 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
 
-	"github.com/tidegate/tidegate/internal/lab/cloud"
-	"github.com/tidegate/tidegate/internal/lab/kubelet"
-	"github.com/tidegate/tidegate/internal/lab/labtest"
-	"github.com/tidegate/tidegate/internal/lab/workload"
-	"github.com/tidegate/tidegate/internal/resize"
-	"github.com/tidegate/tidegate/internal/status"
+	"github.com/tidegate/tidegate/internal/api/status"
+	"github.com/tidegate/tidegate/internal/decide/statefulsets"
+	"github.com/tidegate/tidegate/lab/cloud"
+	"github.com/tidegate/tidegate/lab/kubelet"
+	"github.com/tidegate/tidegate/lab/labtest"
+	"github.com/tidegate/tidegate/lab/workload"
 )
 
 // scale starts ScaleStatefulSets in the namespace default, with the rest of its spec as YAML.
@@ -30,7 +30,7 @@ func (c *cluster) scale(id, more string, args ...any) *rollout {
 }
 
 // planSets runs tidegate plan on the same spec, and expects this exit code.
-func (c *cluster) planSets(code int, more string) (p resize.Plan) {
+func (c *cluster) planSets(code int, more string) (p statefulsets.Plan) {
 	c.t.Helper()
 	out := c.Pipe("kind: ScaleStatefulSets\nnamespace: default\n"+more, "tidegate", "plan", "-f", "-", "-o", "json").Exits(code)
 	require.NoError(c.t, json.Unmarshal([]byte(out.Stdout), &p))

@@ -7,12 +7,12 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/tidegate/tidegate/internal/lab"
-	"github.com/tidegate/tidegate/internal/lab/cloud"
-	"github.com/tidegate/tidegate/internal/lab/kubelet"
-	"github.com/tidegate/tidegate/internal/lab/labtest"
-	"github.com/tidegate/tidegate/internal/lab/workload"
-	"github.com/tidegate/tidegate/internal/status"
+	"github.com/tidegate/tidegate/internal/api/status"
+	"github.com/tidegate/tidegate/lab"
+	"github.com/tidegate/tidegate/lab/cloud"
+	"github.com/tidegate/tidegate/lab/kubelet"
+	"github.com/tidegate/tidegate/lab/labtest"
+	"github.com/tidegate/tidegate/lab/workload"
 )
 
 func (c *cluster) shrink(more string, args ...any) *rollout {

@@ -8,10 +8,10 @@ import (
 	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/tidegate/tidegate/internal/lab"
-	"github.com/tidegate/tidegate/internal/lab/cloud"
-	"github.com/tidegate/tidegate/internal/lab/labtest"
-	"github.com/tidegate/tidegate/internal/status"
+	"github.com/tidegate/tidegate/internal/api/status"
+	"github.com/tidegate/tidegate/lab"
+	"github.com/tidegate/tidegate/lab/cloud"
+	"github.com/tidegate/tidegate/lab/labtest"
 )
 
 // stuckInSurge starts to replace one of three nodes, and returns once the group has four and the drain is stuck.

@@ -12,13 +12,13 @@ import (
 	"go.temporal.io/api/serviceerror"
 	"k8s.io/apimachinery/pkg/util/wait"
 
-	"github.com/tidegate/tidegate/internal/hold"
-	"github.com/tidegate/tidegate/internal/roster"
+	"github.com/tidegate/tidegate/internal/api/ledger"
+	"github.com/tidegate/tidegate/internal/operate/roster"
 )
 
 // checkLedger refuses a ledger that a later release wrote. Any other trouble with it is shown as a pause.
 func (p *process) checkLedger(ctx context.Context) error {
-	if _, err := p.runner.Ledger.Read(ctx); errors.Is(err, hold.ErrNewer) {
+	if _, err := p.loop.LedgerStore.Read(ctx); errors.Is(err, ledger.ErrNewer) {
 		return err
 	}
 	return nil

@@ -6,41 +6,42 @@ import (
 	"errors"
 	"time"
 
+	rolloutsteps "github.com/tidegate/tidegate/activities/rollout"
+
 	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/sdk/client"
 	"go.uber.org/zap"
 	"k8s.io/apimachinery/pkg/util/wait"
 
-	"github.com/tidegate/tidegate/internal/call"
-	"github.com/tidegate/tidegate/internal/hold"
-	"github.com/tidegate/tidegate/internal/ledger"
-	"github.com/tidegate/tidegate/internal/mark"
-	"github.com/tidegate/tidegate/internal/roster"
-	"github.com/tidegate/tidegate/internal/snapshot"
-	"github.com/tidegate/tidegate/internal/step"
-	"github.com/tidegate/tidegate/internal/text"
+	"github.com/tidegate/tidegate/internal/api/call"
+	"github.com/tidegate/tidegate/internal/api/ledger"
+	"github.com/tidegate/tidegate/internal/api/mark"
+	"github.com/tidegate/tidegate/internal/api/text"
+	"github.com/tidegate/tidegate/internal/cluster/ledgerstore"
+	"github.com/tidegate/tidegate/internal/decide/snapshot"
+	"github.com/tidegate/tidegate/internal/operate/roster"
 )
 
 // recoverForever undoes what the ledger holds for workflows that have closed: Terminate and
 // timeouts run no code of ours. Every worker does this, and workflow IDs keep them from doubling it.
 func (p *process) recoverForever(ctx context.Context) {
 	wait.UntilWithContext(ctx, func(ctx context.Context) {
-		if p.runner.Cache.ConfigMap(ledger.Name) == nil {
+		if p.loop.Cache.ConfigMap(ledgerstore.Name) == nil {
 			return
 		}
-		book, err := p.runner.Book(ctx)
+		l, err := p.loop.Ledger(ctx)
 		if err != nil {
 			return // The rollouts show this as a pause.
 		}
-		for _, rollout := range book.Rollouts {
-			if rollout.Home != "" && rollout.Home != p.runner.Home {
+		for _, rollout := range l.Rollouts {
+			if rollout.Home != "" && rollout.Home != p.loop.Home {
 				continue
 			}
 			if err := p.recoverRollout(ctx, rollout); err != nil && ctx.Err() == nil {
 				p.log.Warn("cannot check for closed workflows", zap.String("rollout", rollout.ID), zap.Error(err))
 			}
 		}
-		if err := p.sweep(ctx, book); err != nil && ctx.Err() == nil {
+		if err := p.sweep(ctx, l); err != nil && ctx.Err() == nil {
 			p.log.Warn("cannot clear the marks of closed workflows", zap.Error(err))
 		}
 	}, min(2*p.settings.PollInterval, 20*time.Second))
@@ -48,12 +49,12 @@ func (p *process) recoverForever(ctx context.Context) {
 
 // sweep clears marks that landed after their rollout had been undone, from a worker that has died since.
 // A rollout that this task queue did not run may be in another ledger, so its marks stay.
-func (p *process) sweep(ctx context.Context, book *hold.Book) error {
+func (p *process) sweep(ctx context.Context, l *ledger.Ledger) error {
 	strays := map[string][]string{}
-	p.runner.Cache.Read(func(c *snapshot.Cluster) {
+	p.loop.Cache.Read(func(c *snapshot.Cluster) {
 		for _, node := range c.Nodes() {
 			for _, id := range mark.Rollouts(node) {
-				if book.Rollout(id) == nil {
+				if l.Rollout(id) == nil {
 					strays[id] = append(strays[id], node.Name)
 				}
 			}
@@ -62,7 +63,7 @@ func (p *process) sweep(ctx context.Context, book *hold.Book) error {
 	for id, nodes := range strays {
 		info, err := p.queue().Latest(ctx, id)
 		if err == nil && !roster.Open(info) && info.GetTaskQueue() == p.settings.TaskQueue {
-			err = p.runner.Sweep(ctx, id, nodes)
+			err = p.rolloutSteps().Sweep(ctx, id, nodes)
 		}
 		if err != nil {
 			return err
@@ -71,7 +72,7 @@ func (p *process) sweep(ctx context.Context, book *hold.Book) error {
 	return nil
 }
 
-func (p *process) recoverRollout(ctx context.Context, rollout *hold.Rollout) error {
+func (p *process) recoverRollout(ctx context.Context, rollout *ledger.Rollout) error {
 	info, err := p.queue().Latest(ctx, rollout.ID)
 	if err != nil {
 		return err
@@ -84,13 +85,13 @@ func (p *process) recoverRollout(ctx context.Context, rollout *hold.Rollout) err
 	closed := !roster.Open(info) || cmp.Or(info.GetFirstRunId(), rollout.Run) != rollout.Run || rollout.Run == ""
 	if closed {
 		// A rollout that ends well leaves the ledger first, which the watch may not have shown yet.
-		if book, err := p.runner.Ledger.Read(ctx); err != nil || book.Find(rollout.Key) == nil {
+		if l, err := p.loop.LedgerStore.Read(ctx); err != nil || l.Find(rollout.Key) == nil {
 			return err
 		}
 		in := call.RecoverInput{Rollout: rollout.Key, Spec: rollout.Spec}
 		in.Spec.Cluster = p.cluster
 		options := client.StartWorkflowOptions{ID: call.RecoverID(rollout.ID), StaticSummary: "Undo " + text.Markdown(rollout.ID) + ", which closed without cleaning up"}
-		if err := errors.Join(p.runner.Abort(ctx, rollout.Key), start(ctx, p, options, call.RecoverWorkflow, in)); err != nil {
+		if err := errors.Join(p.rolloutSteps().Abort(ctx, rollout.Key), start(ctx, p, options, call.RecoverWorkflow, in)); err != nil {
 			return err
 		}
 	}
@@ -103,8 +104,8 @@ func (p *process) recoverRollout(ctx context.Context, rollout *hold.Rollout) err
 }
 
 // recoverNode skips a node whose workflow someone has ended, and starts that again to undo it.
-func (p *process) recoverNode(ctx context.Context, rollout *hold.Rollout, h *hold.Hold) error {
-	in := call.NodeInput{Cluster: p.cluster, Rollout: rollout.Key, Task: step.TaskOf(h), PauseAfter: rollout.Spec.PauseAfter.Std()}
+func (p *process) recoverNode(ctx context.Context, rollout *ledger.Rollout, h *ledger.Hold) error {
+	in := call.NodeInput{Cluster: p.cluster, Rollout: rollout.Key, Task: call.TaskOf(h), PauseAfter: rollout.Spec.PauseAfter.Std()}
 	id := call.NodeID(rollout.ID, in.Task)
 	info, err := p.queue().Latest(ctx, id)
 	// A hold is in the ledger before its workflow starts, and an earlier rollout may have used the ID.
@@ -112,10 +113,10 @@ func (p *process) recoverNode(ctx context.Context, rollout *hold.Rollout, h *hol
 		return err
 	}
 	held := false
-	_, err = p.runner.Ledger.Update(ctx, func(book *hold.Book) error {
-		r := book.Find(rollout.Key)
-		if held = r != nil && r.Hold(h.ID) != nil; held && r.Working() && r.Hold(h.ID).State != hold.Committed {
-			r.Hold(h.ID).Revoke(hold.Skipped)
+	_, err = p.loop.LedgerStore.Update(ctx, func(l *ledger.Ledger) error {
+		r := l.Find(rollout.Key)
+		if held = r != nil && r.Hold(h.ID) != nil; held && r.Working() && r.Hold(h.ID).State != ledger.Committed {
+			r.Hold(h.ID).Revoke(ledger.Skipped)
 		}
 		return nil
 	})
@@ -137,3 +138,5 @@ func start[In call.NodeInput | call.RecoverInput](ctx context.Context, p *proces
 	}
 	return err
 }
+
+func (p *process) rolloutSteps() *rolloutsteps.Steps { return &rolloutsteps.Steps{Loop: p.loop} }

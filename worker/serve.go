@@ -8,7 +8,7 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/tidegate/tidegate/internal/webhook"
+	"github.com/tidegate/tidegate/internal/cluster/webhook"
 )
 
 // serveHealth answers Kubernetes' probes and Prometheus's scrapes until ctx ends.
@@ -21,7 +21,7 @@ func (p *process) serveHealth(ctx context.Context) error {
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
 		if !p.ready.Load() {
 			http.Error(w, "the worker is not polling its task queue", http.StatusServiceUnavailable)
-		} else if err := p.runner.Cache.Err(); err != nil {
+		} else if err := p.loop.Cache.Err(); err != nil {
 			http.Error(w, err.Error(), http.StatusServiceUnavailable)
 		} else {
 			_, _ = fmt.Fprintln(w, "ok")
@@ -45,8 +45,8 @@ func (p *process) serveWebhook(ctx context.Context) error {
 		return fmt.Errorf("serve TIDEGATE_WEBHOOK_ADDRESS: %w", err)
 	}
 	return webhook.Serve(ctx, webhook.Config{
-		Listener: listener, Client: p.runner.Kube, Namespace: p.settings.Namespace,
-		Read: p.runner.Cache.Read, Book: p.runner.Book, Logger: p.log,
-		Pinned: func(namespace, pod string) (string, bool) { return p.runner.Pinned(ctx, namespace, pod) },
+		Listener: listener, Client: p.loop.Kube, Namespace: p.settings.Namespace,
+		Read: p.loop.Cache.Read, Ledger: p.loop.Ledger, Logger: p.log,
+		Pinned: func(namespace, pod string) (string, bool) { return p.loop.Pinned(ctx, namespace, pod) },
 	})
 }

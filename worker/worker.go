@@ -8,6 +8,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/tidegate/tidegate/activities/wait"
+
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/interceptor"
 	sdkworker "go.temporal.io/sdk/worker"
@@ -16,12 +18,11 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/tidegate/tidegate/activities"
-	"github.com/tidegate/tidegate/internal/call"
-	"github.com/tidegate/tidegate/internal/connect"
-	"github.com/tidegate/tidegate/internal/events"
-	"github.com/tidegate/tidegate/internal/metrics"
-	"github.com/tidegate/tidegate/internal/roster"
-	"github.com/tidegate/tidegate/internal/step"
+	"github.com/tidegate/tidegate/internal/api/call"
+	"github.com/tidegate/tidegate/internal/operate/connect"
+	"github.com/tidegate/tidegate/internal/operate/events"
+	"github.com/tidegate/tidegate/internal/operate/metrics"
+	"github.com/tidegate/tidegate/internal/operate/roster"
 	"github.com/tidegate/tidegate/workflows"
 )
 
@@ -32,7 +33,7 @@ const stopTimeout = 20 * time.Second
 type process struct {
 	settings connect.Settings
 	log      *zap.Logger
-	runner   *step.Runner
+	loop     *wait.Loop
 	temporal *connect.Temporal
 	cluster  string
 	metrics  *metrics.Metrics
@@ -52,7 +53,7 @@ func Run(ctx context.Context, kube *rest.Config, wire connect.Wiring) error {
 	if err != nil {
 		return err
 	}
-	p.runner = &step.Runner{World: world, Log: p.log}
+	p.loop = &wait.Loop{World: world, Log: p.log}
 	p.metrics = metrics.New(p.log.Named("metrics"))
 
 	group, groupCtx := errgroup.WithContext(ctx)
@@ -66,7 +67,7 @@ func Run(ctx context.Context, kube *rest.Config, wire connect.Wiring) error {
 }
 
 func (p *process) work(ctx context.Context, group *errgroup.Group) (err error) {
-	if p.cluster, err = p.runner.ClusterID(ctx); err != nil {
+	if p.cluster, err = p.loop.ClusterID(ctx); err != nil {
 		return err
 	}
 	host, _ := os.Hostname() // It only labels the worker.
@@ -79,7 +80,7 @@ func (p *process) work(ctx context.Context, group *errgroup.Group) (err error) {
 		return err
 	}
 	defer p.temporal.Close()
-	p.runner.Home = p.temporal.NamespaceID
+	p.loop.Home = p.temporal.NamespaceID
 	for _, prepare := range []func(context.Context) error{p.checkLedger, p.claimQueue, p.registerAttributes} {
 		if err := prepare(ctx); err != nil {
 			return err
@@ -89,7 +90,7 @@ func (p *process) work(ctx context.Context, group *errgroup.Group) (err error) {
 	watching, stopWatching := context.WithCancel(context.WithoutCancel(ctx))
 	defer stopWatching()
 	filled := context.AfterFunc(ctx, stopWatching)
-	if err := p.runner.Cache.StartDespiteRefusals(watching); err != nil {
+	if err := p.loop.Cache.StartDespiteRefusals(watching); err != nil {
 		return err
 	}
 	filled()
@@ -101,7 +102,7 @@ func (p *process) work(ctx context.Context, group *errgroup.Group) (err error) {
 	}
 	defer stop()
 	pauses := roster.NewInquirer(p.queue())
-	p.metrics.Watch(ctx, p.runner.World, pauses)
+	p.metrics.Watch(ctx, p.loop.World, pauses)
 	p.ready.Store(true)
 	defer p.ready.Store(false)
 	p.log.Info("ready", zap.String("cluster", p.cluster), zap.String("taskQueue", p.settings.TaskQueue), zap.String("temporal", p.temporal.Address))
@@ -111,7 +112,7 @@ func (p *process) work(ctx context.Context, group *errgroup.Group) (err error) {
 		return nil
 	})
 	group.Go(func() error {
-		events.Run(ctx, p.runner.World, pauses, p.log.Named("events"))
+		events.Run(ctx, p.loop.World, pauses, p.log.Named("events"))
 		return nil
 	})
 	select {
@@ -140,7 +141,7 @@ func (p *process) poll() (stop func(), failed <-chan error, err error) {
 	options.DisableWorkflowWorker, options.MaxConcurrentActivityExecutionSize = true, 4000
 	waits := sdkworker.New(p.temporal.Client, call.WaitQueue(p.settings.TaskQueue), options)
 	workflows.Register(main)
-	activities.Register(main, waits, p.runner, p.cluster)
+	activities.Register(main, waits, p.loop, p.cluster)
 
 	if err := main.Start(); err != nil {
 		return nil, nil, fmt.Errorf("poll the task queue %s: %w", p.settings.TaskQueue, err)

@@ -6,9 +6,9 @@ import (
 	"go.temporal.io/sdk/interceptor"
 	"go.temporal.io/sdk/workflow"
 
-	"github.com/tidegate/tidegate/internal/call"
-	"github.com/tidegate/tidegate/internal/status"
-	"github.com/tidegate/tidegate/internal/text"
+	"github.com/tidegate/tidegate/internal/api/call"
+	"github.com/tidegate/tidegate/internal/api/status"
+	"github.com/tidegate/tidegate/internal/api/text"
 )
 
 const (

@@ -3,13 +3,13 @@ package workflows
 import (
 	"errors"
 
+	"github.com/tidegate/tidegate/internal/api/workload"
+
 	"go.temporal.io/sdk/workflow"
 
-	"github.com/tidegate/tidegate/internal/call"
-	"github.com/tidegate/tidegate/internal/evict"
-	"github.com/tidegate/tidegate/internal/hold"
-	"github.com/tidegate/tidegate/internal/status"
-	"github.com/tidegate/tidegate/internal/step"
+	"github.com/tidegate/tidegate/internal/api/call"
+	"github.com/tidegate/tidegate/internal/api/ledger"
+	"github.com/tidegate/tidegate/internal/api/status"
 )
 
 // stage is one step of a node's way: its activity, what the status calls it, and what the UI says.
@@ -33,28 +33,28 @@ var (
 )
 
 // stages returns a node's way from top to bottom.
-func stages(task step.Task) []stage {
-	var spare []stage
+func stages(task call.Task) []stage {
+	var replacement []stage
 	switch task.Route {
-	case hold.Refill:
-		if task.Spare {
+	case ledger.Refill:
+		if task.Replacement {
 			return []stage{cordon, drain, detach, terminate, refill, settle, release}
 		}
 		return []stage{cordon, drain, detach, terminate, settle, release}
-	case hold.Evacuate:
-		if task.Spare {
-			spare = []stage{launch, usable}
+	case ledger.Evacuate:
+		if task.Replacement {
+			replacement = []stage{launch, usable}
 		}
-		return append(spare, cordon, drain, settle, release)
+		return append(replacement, cordon, drain, settle, release)
 	default: // A removal is a replacement without the spare.
-		if task.Spare {
-			spare = []stage{launch, usable}
+		if task.Replacement {
+			replacement = []stage{launch, usable}
 		}
-		return append(spare, cordon, drain, settle, detach, terminate, release)
+		return append(replacement, cordon, drain, settle, detach, terminate, release)
 	}
 }
 
-func firstStep(task step.Task) status.Step { return stages(task)[0].step }
+func firstStep(task call.Task) status.Step { return stages(task)[0].step }
 
 // errRevoked means that the hold was aborted or skipped, or that its replacement failed.
 var errRevoked = errors.New("the hold is revoked")
@@ -64,8 +64,8 @@ type nodeState struct {
 	// Finished names the activities that are done.
 	Finished  []string         `json:"finished,omitempty"`
 	Revoked   bool             `json:"revoked,omitempty"`
-	Workloads []evict.Workload `json:"workloads,omitempty"`
-	Memo      step.Memo        `json:"memo"`
+	Workloads []workload.Owner `json:"workloads,omitempty"`
+	Memo      call.Memo        `json:"memo"`
 	Pauses    pauses           `json:"pauses"`
 	Report    report           `json:"report"`
 }
@@ -93,7 +93,7 @@ func (n *node) do(s stage) error {
 			return errContinue
 		}
 		n.Memo.PauseAfter = n.in.PauseAfter
-		request := step.NodeRequest{Rollout: n.in.Rollout, Hold: n.in.Task.Hold, Memo: n.Memo}
+		request := call.NodeRequest{Rollout: n.in.Rollout, Hold: n.in.Task.Hold, Memo: n.Memo}
 		if s == drain || s == settle || s == terminate {
 			request.Workloads = n.Workloads
 		}

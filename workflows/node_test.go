@@ -5,6 +5,8 @@ import (
 	"errors"
 	"testing"
 
+	"github.com/tidegate/tidegate/internal/api/workload"
+
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/mock"
 	"github.com/stretchr/testify/require"
@@ -13,19 +15,17 @@ import (
 	"go.temporal.io/sdk/testsuite"
 	"go.temporal.io/sdk/workflow"
 
-	"github.com/tidegate/tidegate/internal/call"
-	"github.com/tidegate/tidegate/internal/evict"
-	"github.com/tidegate/tidegate/internal/hold"
-	"github.com/tidegate/tidegate/internal/status"
-	"github.com/tidegate/tidegate/internal/step"
+	"github.com/tidegate/tidegate/internal/api/call"
+	"github.com/tidegate/tidegate/internal/api/ledger"
+	"github.com/tidegate/tidegate/internal/api/status"
 )
 
 // runNode runs a node's workflow on steps that answer as the test says, and returns those it took.
-func runNode(in call.NodeInput, carried *nodeState, answer func(*testsuite.TestWorkflowEnvironment, string, step.NodeRequest) step.NodeResult) (taken []string, err error) {
+func runNode(in call.NodeInput, carried *nodeState, answer func(*testsuite.TestWorkflowEnvironment, string, call.NodeRequest) call.NodeResult) (taken []string, err error) {
 	env := newEnvironment()
 	env.RegisterWorkflowWithOptions(nodeWorkflow, workflow.RegisterOptions{Name: call.NodeWorkflow})
 	for _, s := range []stage{launch, usable, cordon, drain, settle, detach, terminate, refill, release, undo} {
-		env.RegisterActivityWithOptions(func(_ context.Context, in call.Input[step.NodeRequest]) (step.NodeResult, error) {
+		env.RegisterActivityWithOptions(func(_ context.Context, in call.Input[call.NodeRequest]) (call.NodeResult, error) {
 			taken = append(taken, s.activity.Name)
 			return answer(env, s.activity.Name, in.Request), nil
 		}, activity.RegisterOptions{Name: s.activity.Name})
@@ -35,28 +35,28 @@ func runNode(in call.NodeInput, carried *nodeState, answer func(*testsuite.TestW
 	return taken, env.GetWorkflowError()
 }
 
-var finished = step.NodeResult{Result: step.Result{Done: true}}
+var finished = call.NodeResult{Result: call.Result{Done: true}}
 
 func TestARevokedHoldTakesNoFurtherStepButTheUndo(t *testing.T) {
-	in := call.NodeInput{Task: step.Task{Route: hold.Replace, Spare: true}}
-	taken, err := runNode(in, nil, func(_ *testsuite.TestWorkflowEnvironment, name string, _ step.NodeRequest) step.NodeResult {
-		return step.NodeResult{Result: finished.Result, Revoked: name == "Drain"}
+	in := call.NodeInput{Task: call.Task{Route: ledger.Replace, Replacement: true}}
+	taken, err := runNode(in, nil, func(_ *testsuite.TestWorkflowEnvironment, name string, _ call.NodeRequest) call.NodeResult {
+		return call.NodeResult{Result: finished.Result, Revoked: name == "Drain"}
 	})
 	require.NoError(t, err)
 	assert.Equal(t, []string{"Launch", "AwaitUsable", "Cordon", "Drain", "Undo"}, taken)
 }
 
 func TestANodeUnderAFlappingPDBContinuesAsNewWhereItWas(t *testing.T) {
-	in := call.NodeInput{Task: step.Task{Hold: 7, Route: hold.Refill, Spare: true}}
-	workloads := []evict.Workload{{Name: "db"}}
+	in := call.NodeInput{Task: call.Task{Hold: 7, Route: ledger.Refill, Replacement: true}}
+	workloads := []workload.Owner{{Name: "db"}}
 	flaps := 0
-	_, err := runNode(in, nil, func(env *testsuite.TestWorkflowEnvironment, name string, _ step.NodeRequest) step.NodeResult {
+	_, err := runNode(in, nil, func(env *testsuite.TestWorkflowEnvironment, name string, _ call.NodeRequest) call.NodeResult {
 		if name == "Cordon" {
-			return step.NodeResult{Result: finished.Result, Workloads: workloads}
+			return call.NodeResult{Result: finished.Result, Workloads: workloads}
 		}
 		flaps++
 		env.SetContinueAsNewSuggested(flaps == 5)
-		return step.NodeResult{Result: step.Result{Blockers: make([]status.Blocker, flaps%2)}}
+		return call.NodeResult{Result: call.Result{Blockers: make([]status.Blocker, flaps%2)}}
 	})
 	continued, ok := errors.AsType[*workflow.ContinueAsNewError](err)
 	require.True(t, ok, "%v", err)
@@ -64,7 +64,7 @@ func TestANodeUnderAFlappingPDBContinuesAsNewWhereItWas(t *testing.T) {
 	require.NoError(t, converter.GetDefaultDataConverter().FromPayloads(continued.Input, &in, &carried))
 	assert.Equal(t, "n7p3", carried.Pauses.Open[0].ID, "a pause that comes back has a new ID")
 
-	taken, err := runNode(in, carried, func(_ *testsuite.TestWorkflowEnvironment, name string, req step.NodeRequest) step.NodeResult {
+	taken, err := runNode(in, carried, func(_ *testsuite.TestWorkflowEnvironment, name string, req call.NodeRequest) call.NodeResult {
 		if name == "Settle" {
 			assert.Equal(t, workloads, req.Workloads)
 		}

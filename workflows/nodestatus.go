@@ -10,9 +10,8 @@ import (
 	"go.temporal.io/sdk/converter"
 	"go.temporal.io/sdk/workflow"
 
-	"github.com/tidegate/tidegate/internal/call"
-	"github.com/tidegate/tidegate/internal/status"
-	"github.com/tidegate/tidegate/internal/step"
+	"github.com/tidegate/tidegate/internal/api/call"
+	"github.com/tidegate/tidegate/internal/api/status"
 )
 
 // maxNodePauses keeps the state of a rollout small when all of its nodes are stuck.
@@ -65,7 +64,7 @@ func (n *node) enter(s stage) {
 	}
 }
 
-func (n *node) note(result step.NodeResult) {
+func (n *node) note(result call.NodeResult) {
 	n.Memo = result.Memo
 	if result.Workloads != nil {
 		n.Workloads = result.Workloads

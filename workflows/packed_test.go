@@ -10,8 +10,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/tidegate/tidegate/internal/status"
-	"github.com/tidegate/tidegate/internal/step"
+	"github.com/tidegate/tidegate/internal/api/call"
+	"github.com/tidegate/tidegate/internal/api/status"
 )
 
 func TestTheStateOfManyStuckNodesIsCarriedWholeAndSmall(t *testing.T) {
@@ -21,7 +21,7 @@ func TestTheStateOfManyStuckNodesIsCarriedWholeAndSmall(t *testing.T) {
 			b := status.Blocker{Node: fmt.Sprint("node-", id), Message: strings.Repeat("stuck ", 100)}
 			var p pauses
 			p.show([]status.Blocker{b, b, b}, 0, b.Node, time.Unix(0, 0))
-			state.Nodes = append(state.Nodes, &nodeEntry{Task: step.Task{Hold: id}, Report: report{Pauses: p.Open}})
+			state.Nodes = append(state.Nodes, &nodeEntry{Task: call.Task{Hold: id}, Report: report{Pauses: p.Open}})
 		}
 		data, err := json.Marshal(&state)
 		require.NoError(t, err)

@@ -5,7 +5,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/tidegate/tidegate/internal/status"
+	"github.com/tidegate/tidegate/internal/api/status"
 )
 
 // pause is a status.Pause with what the workflow needs to recognise it and to approve it.

@@ -9,12 +9,11 @@ import (
 	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/workflow"
 
-	"github.com/tidegate/tidegate/internal/call"
-	"github.com/tidegate/tidegate/internal/hold"
-	"github.com/tidegate/tidegate/internal/input"
-	"github.com/tidegate/tidegate/internal/spec"
-	"github.com/tidegate/tidegate/internal/status"
-	"github.com/tidegate/tidegate/internal/step"
+	"github.com/tidegate/tidegate/internal/api/call"
+	"github.com/tidegate/tidegate/internal/api/input"
+	"github.com/tidegate/tidegate/internal/api/ledger"
+	"github.com/tidegate/tidegate/internal/api/spec"
+	"github.com/tidegate/tidegate/internal/api/status"
 )
 
 // errContinue unwinds a workflow that is about to continue as new.
@@ -22,7 +21,7 @@ var errContinue = errors.New("the history is long")
 
 // rolloutState is all that a rollout carries across continue-as-new. Its JSON is kept for good.
 type rolloutState struct {
-	Key hold.Key `json:"key"`
+	Key ledger.Key `json:"key"`
 	// Spec is nil until it has been decoded.
 	Spec    *spec.Spec `json:"spec,omitempty"`
 	Started time.Time  `json:"started"`
@@ -32,11 +31,11 @@ type rolloutState struct {
 	Abort   bool `json:"abort,omitempty"`
 
 	// Queue is the ledger's view as last seen, and LastHold the newest hold that has a workflow.
-	Queue    step.Queue  `json:"queue"`
+	Queue    call.Queue  `json:"queue"`
 	LastHold int         `json:"lastHold,omitempty"`
 	Nodes    nodeEntries `json:"nodes,omitempty"`
 
-	Memo    step.Memo             `json:"memo"`
+	Memo    call.Memo             `json:"memo"`
 	Pauses  pauses                `json:"pauses"`
 	Signals []status.SignalRecord `json:"signals,omitempty"`
 
@@ -68,7 +67,7 @@ func newRollout(ctx workflow.Context, carried *rolloutState) *rollout {
 	if info := workflow.GetInfo(ctx); carried != nil && carried.Spec != nil {
 		r.rolloutState = *carried
 	} else {
-		r.Key, r.Started = hold.Key{ID: info.WorkflowExecution.ID, Run: info.FirstRunID}, workflow.Now(ctx)
+		r.Key, r.Started = ledger.Key{ID: info.WorkflowExecution.ID, Run: info.FirstRunID}, workflow.Now(ctx)
 	}
 	return r
 }
@@ -118,7 +117,7 @@ func (r *rollout) prepare(raw converter.RawValue) error {
 
 func (r *rollout) open() error {
 	for !r.Opened && !r.Abort {
-		result, err := await(r, call.Open, "Choose and mark the targets", step.Request{Rollout: r.Key, Spec: r.Spec, Memo: r.memo()})
+		result, err := await(r, call.Open, "Choose and mark the targets", call.Request{Rollout: r.Key, Spec: r.Spec, Memo: r.memo()})
 		if temporal.IsCanceledError(err) {
 			continue
 		}
@@ -135,7 +134,7 @@ func (r *rollout) open() error {
 func (r *rollout) close() error {
 	r.Drained = true
 	for {
-		result, err := execute(r.ctx, r.Spec.Cluster, call.Close, "Remove the marks and put settings back", step.Request{Rollout: r.Key, Memo: r.memo()})
+		result, err := execute(r.ctx, r.Spec.Cluster, call.Close, "Remove the marks and put settings back", call.Request{Rollout: r.Key, Memo: r.memo()})
 		r.warn(result.Warnings)
 		// What kept a rollout from opening must not keep it from ending. Recovery takes any remains.
 		if err != nil || result.Done || !r.Opened {
@@ -188,7 +187,7 @@ func await[In, Out any](r *rollout, a call.Activity[In, Out], summary string, re
 }
 
 // note shows what a step of the main loop has reported. It returns errContinue if the history is long.
-func (r *rollout) note(result step.Result) error {
+func (r *rollout) note(result call.Result) error {
 	r.Memo = result.Memo
 	r.Pauses.show(result.Blockers, result.More, "p", workflow.Now(r.ctx))
 	r.publish()
@@ -200,7 +199,7 @@ func (r *rollout) note(result step.Result) error {
 
 func (r *rollout) mustContinue() bool { return !r.brief && historyIsLong(r.ctx) }
 
-func (r *rollout) memo() step.Memo {
+func (r *rollout) memo() call.Memo {
 	memo := r.Memo
 	memo.PauseAfter = r.Spec.PauseAfter.Std()
 	return memo

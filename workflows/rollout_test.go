@@ -17,10 +17,9 @@ import (
 	"go.temporal.io/sdk/testsuite"
 	"go.temporal.io/sdk/workflow"
 
-	"github.com/tidegate/tidegate/internal/call"
-	"github.com/tidegate/tidegate/internal/spec"
-	"github.com/tidegate/tidegate/internal/status"
-	"github.com/tidegate/tidegate/internal/step"
+	"github.com/tidegate/tidegate/internal/api/call"
+	"github.com/tidegate/tidegate/internal/api/spec"
+	"github.com/tidegate/tidegate/internal/api/status"
 )
 
 func newEnvironment() *testsuite.TestWorkflowEnvironment {
@@ -30,21 +29,21 @@ func newEnvironment() *testsuite.TestWorkflowEnvironment {
 }
 
 // openRollout prepares a rollout that is in the ledger already, and whose Admit answers as the test says.
-func openRollout(admit func() step.Admitted) (*testsuite.TestWorkflowEnvironment, *rolloutState) {
+func openRollout(admit func() call.Admitted) (*testsuite.TestWorkflowEnvironment, *rolloutState) {
 	env := newEnvironment()
 	Register(env)
-	env.RegisterActivityWithOptions(func(context.Context, call.Input[step.AdmitRequest]) (step.Admitted, error) {
+	env.RegisterActivityWithOptions(func(context.Context, call.Input[call.AdmitRequest]) (call.Admitted, error) {
 		return admit(), nil
 	}, activity.RegisterOptions{Name: call.Admit.Name})
-	env.RegisterActivityWithOptions(func(context.Context, call.Input[step.Request]) (step.Result, error) {
-		return step.Result{Done: true}, nil
+	env.RegisterActivityWithOptions(func(context.Context, call.Input[call.Request]) (call.Result, error) {
+		return call.Result{Done: true}, nil
 	}, activity.RegisterOptions{Name: call.Close.Name})
 	return env, &rolloutState{Spec: &spec.Spec{Kind: spec.ReplaceNodes}, Opened: true}
 }
 
-func blockedBy(pod int) step.Admitted {
+func blockedBy(pod int) call.Admitted {
 	blocker := status.Blocker{Reason: status.PDBBlocked, Node: "n", Objects: []string{fmt.Sprint("pod/db/pg-", pod)}}
-	return step.Admitted{Result: step.Result{Blockers: []status.Blocker{blocker}}, Queue: &step.Queue{}}
+	return call.Admitted{Result: call.Result{Blockers: []status.Blocker{blocker}}, Queue: &call.Queue{}}
 }
 
 func TestARolloutThatIsPausedForAMonthDoesNothingMeanwhile(t *testing.T) {
@@ -52,7 +51,7 @@ func TestARolloutThatIsPausedForAMonthDoesNothingMeanwhile(t *testing.T) {
 	env, state := openRollout(nil)
 	env.OnActivity(call.Admit.Name, mock.Anything, mock.Anything).Return(blockedBy(0), nil).Once()
 	env.OnActivity(call.Admit.Name, mock.Anything, mock.Anything).After(month).
-		Return(step.Admitted{Result: finished.Result, Queue: &step.Queue{}}, nil).Once()
+		Return(call.Admitted{Result: finished.Result, Queue: &call.Queue{}}, nil).Once()
 	var started []string
 	env.SetOnActivityStartedListener(func(info *activity.Info, _ context.Context, _ converter.EncodedValues) {
 		started = append(started, info.ActivityType.Name)
@@ -81,7 +80,7 @@ func TestARolloutUnderAFlappingPDBKeepsItsRunsShortAndCarriesNoMoreEachTime(t *t
 	for range 3 {
 		var env *testsuite.TestWorkflowEnvironment
 		events := 0
-		env, fresh := openRollout(func() step.Admitted {
+		env, fresh := openRollout(func() call.Admitted {
 			flaps, events = flaps+1, events+eventsPerFlap
 			env.SetCurrentHistoryLength(events)
 			return blockedBy(flaps % 2)
@@ -102,7 +101,7 @@ func TestARolloutUnderAFlappingPDBKeepsItsRunsShortAndCarriesNoMoreEachTime(t *t
 }
 
 func TestACancelThatArrivesAsARunEndsIsCarriedIntoTheNext(t *testing.T) {
-	env, state := openRollout(func() step.Admitted { return blockedBy(0) })
+	env, state := openRollout(func() call.Admitted { return blockedBy(0) })
 	env.SetOnActivityStartedListener(func(*activity.Info, context.Context, converter.EncodedValues) {
 		env.SetCurrentHistoryLength(maxEvents + 1)
 		env.CancelWorkflow()
@@ -118,9 +117,9 @@ func TestACancelThatArrivesAsARunEndsIsCarriedIntoTheNext(t *testing.T) {
 }
 
 func TestTheResultKeepsEachWarningOfTheCloseStepOnce(t *testing.T) {
-	env, state := openRollout(func() step.Admitted { return step.Admitted{Result: finished.Result, Queue: &step.Queue{}} })
-	env.OnActivity(call.Close.Name, mock.Anything, mock.Anything).Return(step.Result{Warnings: []string{"first", "second"}}, nil).Once()
-	env.OnActivity(call.Close.Name, mock.Anything, mock.Anything).Return(step.Result{Done: true, Warnings: []string{"second", "third"}}, nil).Once()
+	env, state := openRollout(func() call.Admitted { return call.Admitted{Result: finished.Result, Queue: &call.Queue{}} })
+	env.OnActivity(call.Close.Name, mock.Anything, mock.Anything).Return(call.Result{Warnings: []string{"first", "second"}}, nil).Once()
+	env.OnActivity(call.Close.Name, mock.Anything, mock.Anything).Return(call.Result{Done: true, Warnings: []string{"second", "third"}}, nil).Once()
 
 	env.ExecuteWorkflow(string(spec.ReplaceNodes), struct{}{}, state)
 

@@ -9,10 +9,9 @@ import (
 	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/workflow"
 
-	"github.com/tidegate/tidegate/internal/call"
-	"github.com/tidegate/tidegate/internal/status"
-	"github.com/tidegate/tidegate/internal/step"
-	"github.com/tidegate/tidegate/internal/text"
+	"github.com/tidegate/tidegate/internal/api/call"
+	"github.com/tidegate/tidegate/internal/api/status"
+	"github.com/tidegate/tidegate/internal/api/text"
 )
 
 const (
@@ -72,12 +71,12 @@ func (r *rollout) abort() (cause string) {
 
 // command carries out a signal, and returns the cause if it is rejected.
 func (r *rollout) command(ctx workflow.Context, name status.Signal, payload status.Payload) (cause string) {
-	cmd := step.Command{Rollout: r.Key, Signal: name, Payload: payload, At: workflow.Now(ctx).UTC()}
+	cmd := call.Command{Rollout: r.Key, Signal: name, Payload: payload, At: workflow.Now(ctx).UTC()}
 	open := r.allPauses()
 	switch name {
 	case status.SignalPause:
 		if r.Abort {
-			return step.PauseTooLate
+			return call.PauseTooLate
 		}
 	case status.SignalApprove:
 		i := slices.IndexFunc(open, func(p pause) bool { return p.ID == payload.Pause })

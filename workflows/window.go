@@ -8,11 +8,10 @@ import (
 	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/workflow"
 
-	"github.com/tidegate/tidegate/internal/call"
-	"github.com/tidegate/tidegate/internal/hold"
-	"github.com/tidegate/tidegate/internal/status"
-	"github.com/tidegate/tidegate/internal/step"
-	"github.com/tidegate/tidegate/internal/text"
+	"github.com/tidegate/tidegate/internal/api/call"
+	"github.com/tidegate/tidegate/internal/api/ledger"
+	"github.com/tidegate/tidegate/internal/api/status"
+	"github.com/tidegate/tidegate/internal/api/text"
 )
 
 // reportSignal carries a report from a node's workflow to its rollout.
@@ -32,7 +31,7 @@ type report struct {
 
 // nodeEntry is a node in flight.
 type nodeEntry struct {
-	Task   step.Task `json:"task"`
+	Task   call.Task `json:"task"`
 	Report report    `json:"report"`
 }
 
@@ -40,7 +39,7 @@ type nodeEntry struct {
 // ledger, and each gets a child workflow.
 func (r *rollout) admitAll() error {
 	for {
-		request := step.AdmitRequest{Rollout: r.Key, LastHold: r.LastHold, Abort: r.Abort, Memo: r.memo()}
+		request := call.AdmitRequest{Rollout: r.Key, LastHold: r.LastHold, Abort: r.Abort, Memo: r.memo()}
 		activity, summary := r.mainStep()
 		admitted, err := await(r, activity, summary, request)
 		if temporal.IsCanceledError(err) {
@@ -64,14 +63,14 @@ func (r *rollout) admitAll() error {
 }
 
 // follow brings the window into line with the ledger.
-func (r *rollout) follow(admitted step.Admitted) error {
+func (r *rollout) follow(admitted call.Admitted) error {
 	queue := admitted.Queue
 	if queue == nil {
 		// Either the ledger cannot be read, or a cleanup has undone the rollout behind our back.
 		r.Queue.Halted, r.Abort = !admitted.Done, r.Abort || admitted.Done
 		return nil
 	}
-	r.Abort = r.Abort || queue.Stage == hold.Aborting || queue.Stage == hold.Closing
+	r.Abort = r.Abort || queue.Stage == ledger.Aborting || queue.Stage == ledger.Closing
 	r.Nodes = slices.DeleteFunc(r.Nodes, func(n *nodeEntry) bool { return !slices.Contains(queue.Holds, n.Task.Hold) })
 	r.Queue = *queue
 	r.Queue.New = nil
@@ -96,7 +95,7 @@ func (r *rollout) follow(admitted step.Admitted) error {
 	return nil
 }
 
-func (r *rollout) startNode(task step.Task) workflow.Future {
+func (r *rollout) startNode(task call.Task) workflow.Future {
 	in := call.NodeInput{Cluster: r.Spec.Cluster, Rollout: r.Key, Task: task, PauseAfter: r.Spec.PauseAfter.Std()}
 	ctx := workflow.WithChildOptions(r.ctx, workflow.ChildWorkflowOptions{
 		WorkflowID: call.NodeID(r.Key.ID, task),
@@ -108,11 +107,11 @@ func (r *rollout) startNode(task step.Task) workflow.Future {
 	return workflow.ExecuteChildWorkflow(ctx, call.NodeWorkflow, in).GetChildWorkflowExecution()
 }
 
-func verb(route hold.Route) string {
+func verb(route ledger.Route) string {
 	switch route {
-	case hold.Remove:
+	case ledger.Remove:
 		return "Remove"
-	case hold.Evacuate:
+	case ledger.Evacuate:
 		return "Evacuate"
 	default:
 		return "Replace"

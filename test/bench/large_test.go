@@ -17,12 +17,12 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
-	"github.com/tidegate/tidegate/internal/lab"
-	"github.com/tidegate/tidegate/internal/lab/cloud"
-	"github.com/tidegate/tidegate/internal/lab/devserver"
-	"github.com/tidegate/tidegate/internal/lab/labtest"
-	"github.com/tidegate/tidegate/internal/lab/proc"
-	"github.com/tidegate/tidegate/internal/plan"
+	"github.com/tidegate/tidegate/internal/decide/nodes"
+	"github.com/tidegate/tidegate/lab"
+	"github.com/tidegate/tidegate/lab/cloud"
+	"github.com/tidegate/tidegate/lab/devserver"
+	"github.com/tidegate/tidegate/lab/labtest"
+	"github.com/tidegate/tidegate/lab/proc"
 )
 
 // largeCluster is too large for a real control plane on a small machine. A stand-in API server lists it.
@@ -63,9 +63,9 @@ func (p planned) String() string {
 	return fmt.Sprintf("%.2f s, %.2f s with the listing, %.0f MiB; a pod was %.1f KiB on the wire", p.seconds, p.wholeSeconds, p.peakMiB, p.podKiB)
 }
 
-func planning(nodes int) *series[planned] {
-	return &series[planned]{name: fmt.Sprint(nodes, " nodes"), run: func(t *trial) (result planned) {
-		c := newLargeCluster(t, nodes)
+func planning(list int) *series[planned] {
+	return &series[planned]{name: fmt.Sprint(list, " nodes"), run: func(t *trial) (result planned) {
+		c := newLargeCluster(t, list)
 		var stdout, stderr bytes.Buffer
 		command := exec.CommandContext(t.Context(), c.program, "plan", "replace", "--pool", "asg/web", "-o", "json")
 		command.Env, command.Stdout, command.Stderr = c.env, &stdout, &stderr
@@ -81,10 +81,10 @@ func planning(nodes int) *series[planned] {
 		require.NoError(t, <-ended, "%s%.2000s", &stderr, &stdout)
 		result.seconds, result.wholeSeconds = time.Since(*c.listed.Load()).Seconds(), time.Since(began).Seconds()
 		result.podKiB = float64(c.objects.pods[len(c.objects.pods)-1].Size()) / 1024
-		var p plan.Plan
+		var p nodes.Plan
 		require.NoError(t, json.Unmarshal(stdout.Bytes(), &p))
-		require.Equal(t, nodes, p.Launches)
-		require.GreaterOrEqual(t, p.PodsMoved, nodes*appPodsANode)
+		require.Equal(t, list, p.Launches)
+		require.GreaterOrEqual(t, p.PodsMoved, list*appPodsANode)
 		return result
 	}}
 }

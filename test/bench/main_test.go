@@ -19,7 +19,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/tidegate/tidegate/internal/lab/labtest"
+	"github.com/tidegate/tidegate/lab/labtest"
 )
 
 var runs = flag.Int("runs", 3, "how many runs make a median")

@@ -12,9 +12,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/tidegate/tidegate/internal/lab/karpenter"
-	"github.com/tidegate/tidegate/internal/lab/labtest"
-	"github.com/tidegate/tidegate/internal/lab/workload"
+	"github.com/tidegate/tidegate/lab/karpenter"
+	"github.com/tidegate/tidegate/lab/labtest"
+	"github.com/tidegate/tidegate/lab/workload"
 )
 
 // The setting of the rollouts: 30 nodes of 4 CPUs in three zones, and ten Deployments.

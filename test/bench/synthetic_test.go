@@ -15,8 +15,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/tidegate/tidegate/internal/lab/cloud"
-	st "github.com/tidegate/tidegate/internal/snapshot/snaptest"
+	st "github.com/tidegate/tidegate/internal/decide/snapshot/snaptest"
+	"github.com/tidegate/tidegate/lab/cloud"
 )
 
 const (

@@ -16,13 +16,12 @@ import (
 	"go.temporal.io/sdk/worker"
 	"go.temporal.io/sdk/workflow"
 
-	"github.com/tidegate/tidegate/internal/call"
-	"github.com/tidegate/tidegate/internal/hold"
-	"github.com/tidegate/tidegate/internal/lab"
-	"github.com/tidegate/tidegate/internal/lab/labtest"
-	"github.com/tidegate/tidegate/internal/spec"
-	"github.com/tidegate/tidegate/internal/status"
-	"github.com/tidegate/tidegate/internal/step"
+	"github.com/tidegate/tidegate/internal/api/call"
+	"github.com/tidegate/tidegate/internal/api/ledger"
+	"github.com/tidegate/tidegate/internal/api/spec"
+	"github.com/tidegate/tidegate/internal/api/status"
+	"github.com/tidegate/tidegate/lab"
+	"github.com/tidegate/tidegate/lab/labtest"
 	"github.com/tidegate/tidegate/workflows"
 )
 
@@ -66,12 +65,12 @@ func serveStandIns(t *trial, temporal client.Client) {
 	options := worker.Options{Interceptors: []interceptor.WorkerInterceptor{workflows.Interceptor()}, DeadlockDetectionTimeout: time.Minute}
 	main, waits := worker.New(temporal, lab.TaskQueue, options), worker.New(temporal, call.WaitQueue(lab.TaskQueue), options)
 	workflows.Register(withoutNodes{main})
-	succeed := func(context.Context, step.Request) (step.Result, error) { return step.Result{Done: true}, nil }
+	succeed := func(context.Context, call.Request) (call.Result, error) { return call.Result{Done: true}, nil }
 	standIn(main, call.Prepare, func(_ context.Context, raw call.RawSpec) (spec.Spec, error) {
 		return spec.Decode([]byte(raw.Text), raw.Kind)
 	})
 	standIn(waits, call.Open, succeed)
-	standIn(waits, call.Admit, func(ctx context.Context, req step.AdmitRequest) (step.Admitted, error) {
+	standIn(waits, call.Admit, func(ctx context.Context, req call.AdmitRequest) (call.Admitted, error) {
 		return admit(ctx, temporal, req)
 	})
 	standIn(main, call.Close, succeed)
@@ -86,27 +85,27 @@ func standIn[In, Out any](w worker.Worker, a call.Activity[In, Out], run func(co
 }
 
 // admit keeps the window full. Each node reports three pauses, the most that it may, as soon as it has started.
-func admit(ctx context.Context, temporal client.Client, req step.AdmitRequest) (step.Admitted, error) {
+func admit(ctx context.Context, temporal client.Client, req call.AdmitRequest) (call.Admitted, error) {
 	last := min(max(req.LastHold+stride, window), manyTargets)
 	first := last - window + 1
 	if req.LastHold == manyTargets {
 		first = last + 1
 	}
-	queue := &step.Queue{Stage: hold.Active, Tally: hold.Tally{Total: manyTargets, Done: first - 1}}
+	queue := &call.Queue{Stage: ledger.Active, Tally: ledger.Tally{Total: manyTargets, Done: first - 1}}
 	for id := first; id <= last; id++ {
 		node := fmt.Sprintf("ip-10-%d-%d-%d.eu-central-1.compute.internal", id%3, id/250, id%250)
 		queue.Holds = append(queue.Holds, id)
 		if id > req.LastHold {
-			queue.New = append(queue.New, step.Task{Hold: id, Node: node, Zone: "eu-central-1a", Route: hold.Replace, Spare: true})
+			queue.New = append(queue.New, call.Task{Hold: id, Node: node, Zone: "eu-central-1a", Route: ledger.Replace, Replacement: true})
 		} else if id > req.LastHold-stride || req.LastHold == window {
 			activity.RecordHeartbeat(ctx)
 			// The rollout may interrupt this step to continue as new.
 			if err := temporal.SignalWorkflow(context.WithoutCancel(ctx), rolloutID, "", "tidegate-report", stuck(req.Rollout, id, node)); err != nil {
-				return step.Admitted{}, err
+				return call.Admitted{}, err
 			}
 		}
 	}
-	return step.Admitted{Result: step.Result{Done: first > last}, Queue: queue}, nil
+	return call.Admitted{Result: call.Result{Done: first > last}, Queue: queue}, nil
 }
 
 // nodeReport is the JSON that a node's workflow sends to its rollout.
@@ -123,7 +122,7 @@ type nodePause struct {
 	Key string `json:"key"`
 }
 
-func stuck(rollout hold.Key, id int, node string) nodeReport {
+func stuck(rollout ledger.Key, id int, node string) nodeReport {
 	report := nodeReport{Run: rollout.Run, Hold: id, Serial: 1, Step: status.Draining}
 	random := rand.New(rand.NewPCG(uint64(id), 0))
 	for i := range 3 {

@@ -1,0 +1,184 @@
+// Package cleanup takes a rollout's work back without Temporal, by the same steps as an abort.
+package cleanup
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/tidegate/tidegate/activities/node"
+	rolloutsteps "github.com/tidegate/tidegate/activities/rollout"
+	"github.com/tidegate/tidegate/activities/wait"
+	"github.com/tidegate/tidegate/internal/api/call"
+
+	"go.uber.org/zap"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/tidegate/tidegate/internal/api/input"
+	"github.com/tidegate/tidegate/internal/api/ledger"
+	"github.com/tidegate/tidegate/internal/api/pool"
+	"github.com/tidegate/tidegate/internal/cluster/ledgerstore"
+	"github.com/tidegate/tidegate/internal/cluster/observe"
+)
+
+// reportAfter is how long a cleanup waits for something before it says so.
+const reportAfter = 10 * time.Second
+
+// Options adjust a Cleanup.
+type Options struct {
+	// DryRun reports what would be done, and changes nothing.
+	DryRun bool
+	// Report is given each thing that is done, and each that holds the cleanup up.
+	Report func(line string)
+}
+
+// Cleanup aborts a rollout and returns once all of it is undone. If the ledger is missing or damaged,
+// it first rebuilds that from the marks on nodes. The world's cache must have been started.
+func Cleanup(ctx context.Context, world *observe.World, id string, options Options) error {
+	var mu sync.Mutex
+	say := func(format string, args ...any) {
+		mu.Lock()
+		defer mu.Unlock()
+		options.Report(fmt.Sprintf(format, args...))
+	}
+	rollout, rebuilt, err := find(ctx, world, id, options.DryRun)
+	if rebuilt {
+		say("rebuild the ledger from the marks on nodes; every rollout in it is aborted")
+	}
+	if err != nil || rollout == nil {
+		return err
+	}
+	for _, line := range describe(rollout) {
+		say("%s", line)
+	}
+	if options.DryRun {
+		return nil
+	}
+
+	loop := &wait.Loop{World: world, Log: zap.NewNop()}
+	rollouts, nodes := &rolloutsteps.Steps{Loop: loop}, &node.Steps{Loop: loop}
+	if err := errors.Join(rollouts.Abort(ctx, rollout.Key), rollouts.Reopen(ctx, id)); err != nil {
+		return err
+	}
+	// A hold may have been added between the first reading and the abort.
+	l, err := world.LedgerStore.Read(ctx)
+	if err != nil || l.Find(rollout.Key) == nil {
+		return err
+	}
+	repeat := func(do func(call.Memo) (call.Result, error)) error {
+		for memo := (call.Memo{PauseAfter: reportAfter}); ; {
+			result, err := do(memo)
+			for _, warning := range result.Warnings {
+				say("warning: %s", warning)
+			}
+			if err != nil || result.Done {
+				return err
+			}
+			for _, b := range result.Blockers {
+				say("waiting (%s): %s", b.Reason, b.Message)
+			}
+			memo = result.Memo
+		}
+	}
+	var group errgroup.Group
+	for _, h := range l.Find(rollout.Key).Holds {
+		group.Go(func() error {
+			return repeat(func(memo call.Memo) (call.Result, error) {
+				result, err := nodes.Undo(ctx, call.NodeRequest{Rollout: rollout.Key, Hold: h.ID, Memo: memo})
+				return result.Result, err
+			})
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	return repeat(func(memo call.Memo) (call.Result, error) {
+		return rollouts.Close(ctx, call.Request{Rollout: rollout.Key, Memo: memo})
+	})
+}
+
+// find returns a rollout's record, from the ledger or else from the marks. Unless dry, it makes
+// sure that the ledger has it.
+func find(ctx context.Context, world *observe.World, id string, dry bool) (rollout *ledger.Rollout, rebuilt bool, err error) {
+	l, err := world.LedgerStore.Read(ctx)
+	damaged := errors.Is(err, ledgerstore.ErrDamaged)
+	lost := damaged || errors.Is(err, ledgerstore.ErrMissing)
+	if err != nil && !lost {
+		return nil, false, err
+	}
+	if !lost && l.Rollout(id) != nil {
+		return l.Rollout(id), false, nil
+	}
+
+	marks, err := fromMarks(ctx, world)
+	if err != nil {
+		return nil, false, err
+	}
+	rollout = marks.Rollout(id)
+	if rollout == nil {
+		rollout = strayGuards(ctx, world, id, l)
+		if rollout != nil && lost {
+			marks.Rollouts = append(marks.Rollouts, rollout)
+		}
+	}
+	rebuilt = damaged || lost && len(marks.Rollouts) > 0
+	switch {
+	case rollout == nil && !rebuilt:
+		var open []string
+		if !lost {
+			for _, r := range l.Rollouts {
+				open = append(open, r.ID)
+			}
+		}
+		hint := ""
+		if len(open) > 0 {
+			hint = "; " + input.Hint(id, open)
+		}
+		return nil, false, fmt.Errorf("nothing is left of a rollout %q, in the ledger or on nodes%s", id, hint)
+	case dry:
+	case lost:
+		err = world.LedgerStore.Replace(ctx, marks)
+	default:
+		_, err = world.LedgerStore.Update(ctx, func(l *ledger.Ledger) error {
+			if l.Rollout(id) == nil {
+				l.Rollouts = append(l.Rollouts, rollout)
+			}
+			return nil
+		})
+	}
+	return rollout, rebuilt, err
+}
+
+func describe(rollout *ledger.Rollout) []string {
+	if len(rollout.Resize.Sets) > 0 {
+		return describeSets(rollout)
+	}
+	var lines []string
+	for _, h := range rollout.Holds {
+		switch {
+		case h.State == ledger.Committed:
+			lines = append(lines, "finish terminating "+h.Node)
+			continue
+		case h.HasSlot():
+			lines = append(lines, "put "+h.Node+" back in service")
+		}
+		if h.Replacement.ID != "" {
+			lines = append(lines, fmt.Sprintf("drain and terminate %s, the spare for %s", h.Replacement.ID, h.Node))
+		} else if h.Order != nil {
+			lines = append(lines, "withdraw the launch for "+h.Node)
+		}
+	}
+	if rollout.Fence.Zone != "" {
+		lines = append(lines, "lift the fence from "+rollout.Fence.Zone)
+	}
+	for _, guard := range rollout.Guards {
+		if guard.Hazard == pool.ScaleIn {
+			lines = append(lines, fmt.Sprintf("lift tidegate's scale-in protection in %s, unless another rollout works there or AWS would then end a node", guard.Pool))
+		} else {
+			lines = append(lines, fmt.Sprintf("resume %s in %s, unless another rollout works there or AWS would then end a node", guard.Hazard, guard.Pool))
+		}
+	}
+	return append(lines, "remove the marks of "+rollout.ID+" from nodes")
+}

@@ -1,0 +1,123 @@
+package cleanup
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/tidegate/tidegate/internal/api/ledger"
+	"github.com/tidegate/tidegate/internal/api/mark"
+	"github.com/tidegate/tidegate/internal/api/pool"
+	"github.com/tidegate/tidegate/internal/api/spec"
+	"github.com/tidegate/tidegate/internal/cluster/observe"
+	"github.com/tidegate/tidegate/internal/decide/snapshot"
+)
+
+// rebuild works a ledger out from the marks on nodes and pools.
+type rebuild struct {
+	ledger *ledger.Ledger
+	nodes  map[string]*corev1.Node
+	// live are the machines that are not being terminated, by provider ID.
+	live map[string]ledger.Machine
+}
+
+// fromMarks returns a ledger in which each rollout that has left a mark is aborting. A replacement
+// that had not joined the cluster has no mark, and stays in its pool as an ordinary member.
+func fromMarks(ctx context.Context, world *observe.World) (*ledger.Ledger, error) {
+	b := &rebuild{ledger: ledger.New(), nodes: map[string]*corev1.Node{}, live: map[string]ledger.Machine{}}
+	nodes, err := world.LedgerStore.MarkedNodes(ctx)
+	if err != nil || len(nodes) == 0 {
+		return b.ledger, err
+	}
+	refs, err := world.AllPools(ctx)
+	if err != nil {
+		return nil, err
+	}
+	guards := map[pool.Ref][]string{}
+	for _, ref := range refs {
+		state, err := world.FreshPool(ctx, ref)
+		if err != nil {
+			return nil, err
+		}
+		guards[ref] = state.Guards
+		for _, m := range state.Machines {
+			if m.Phase != pool.Terminating && m.ProviderID != "" {
+				b.live[m.ProviderID] = ledger.Machine{Pool: ref, ID: m.ID}
+			}
+		}
+	}
+
+	for _, node := range nodes {
+		b.nodes[node.Name] = node
+		for _, id := range mark.Rollouts(node) {
+			r := b.rollout(id)
+			if ref := b.live[node.Spec.ProviderID].Pool; ref != "" && !slices.Contains(r.Pools, ref) {
+				r.Pools = append(r.Pools, ref)
+				for _, hazard := range guards[ref] {
+					r.Guard(ledger.Guard{Pool: ref, Hazard: hazard})
+				}
+			}
+			if held, ok := mark.Held(node); ok && held.Rollout == id {
+				r.LastHold = max(r.LastHold, held.Hold)
+			}
+		}
+	}
+	for _, node := range nodes {
+		b.addHold(node)
+	}
+	for _, node := range nodes {
+		b.addReplacement(node)
+	}
+	return b.ledger, nil
+}
+
+func (b *rebuild) rollout(id string) *ledger.Rollout {
+	if b.ledger.Rollout(id) == nil {
+		b.ledger.Rollouts = append(b.ledger.Rollouts, &ledger.Rollout{
+			Key: ledger.Key{ID: id}, Opened: time.Now().UTC(), Stage: ledger.Aborting,
+			Spec: spec.Spec{Kind: spec.ReplaceNodes, PauseAfter: spec.Duration(reportAfter)},
+		})
+	}
+	return b.ledger.Rollout(id)
+}
+
+func (b *rebuild) holdOn(node *corev1.Node) *ledger.Hold {
+	return &ledger.Hold{
+		Node: node.Name, UID: node.UID, Zone: snapshot.Zone(node), Machine: b.live[node.Spec.ProviderID],
+		Route: ledger.Replace, State: ledger.Launched, Revoked: ledger.Requeued,
+	}
+}
+
+func (b *rebuild) addHold(node *corev1.Node) {
+	held, ok := mark.Held(node)
+	if replacement, isReplacement := mark.ReplacementOf(node); !ok || isReplacement && replacement.Rollout == held.Rollout {
+		return
+	}
+	h, r := b.holdOn(node), b.rollout(held.Rollout)
+	h.ID, r.Holds = held.Hold, append(r.Holds, h)
+	b.ledger.GrantSlot(h)
+}
+
+// addReplacement gives a spare to the hold on its node. If that node is done with, the spare stays.
+func (b *rebuild) addReplacement(node *corev1.Node) {
+	replacement, ok := mark.ReplacementOf(node)
+	old := b.nodes[replacement.Node]
+	if !ok || old == nil || b.live[old.Spec.ProviderID].ID == "" || b.live[node.Spec.ProviderID].ID == "" {
+		return
+	}
+	r := b.rollout(replacement.Rollout)
+	h := r.HoldOn(old.Name)
+	if h == nil {
+		if mark.FencedBy(old) == r.ID && old.Labels[mark.TargetKey(r.ID)] == "" {
+			return
+		}
+		h = b.holdOn(old)
+		r.Add(h)
+		if held, draining := mark.Held(node); draining {
+			h.ID = held.Hold
+		}
+	}
+	h.Replacement, h.ReplacementZone = b.live[node.Spec.ProviderID], snapshot.Zone(node)
+}

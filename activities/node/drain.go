@@ -1,0 +1,155 @@
+package node
+
+import (
+	"github.com/tidegate/tidegate/activities/wait"
+	"github.com/tidegate/tidegate/internal/api/call"
+
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/tidegate/tidegate/internal/api/ledger"
+	"github.com/tidegate/tidegate/internal/api/status"
+	"github.com/tidegate/tidegate/internal/cluster/drain"
+	"github.com/tidegate/tidegate/internal/decide/eviction"
+	"github.com/tidegate/tidegate/internal/decide/nodes"
+	"github.com/tidegate/tidegate/internal/decide/snapshot"
+)
+
+// Drain evicts the node's pods as their PDBs, their turns and the room elsewhere allow.
+func (r *Steps) Drain(ctx context.Context, req call.NodeRequest) (call.NodeResult, error) {
+	return r.forward(ctx, req, onTarget((*task).drain))
+}
+
+// onTarget runs a try on the hold's node, unless that has been terminated already.
+func onTarget(try func(*task, context.Context, subject) (wait.Verdict, error)) func(*task, context.Context) (wait.Verdict, error) {
+	return func(t *task, ctx context.Context) (wait.Verdict, error) {
+		if t.h.State == ledger.Committed {
+			return wait.Done, nil
+		}
+		if v, err := t.checkTarget(ctx); v != nil || err != nil {
+			return *cmp.Or(v, &wait.Verdict{}), err
+		}
+		s, err := t.subject(t.h.Machine)
+		if err != nil || s.node == nil {
+			return wait.Pending, err
+		}
+		return try(t, ctx, s)
+	}
+}
+
+func (t *task) drain(ctx context.Context, s subject) (wait.Verdict, error) {
+	if b, err := t.halted(s.Pool, s.machine.Zone); b != nil || err != nil {
+		return stop(b, err)
+	}
+	if v, err := t.close(ctx, s); !v.IsDone() || err != nil {
+		return v, err
+	}
+	if s.off() && (t.h.Route != ledger.Evacuate || s.Machine != t.h.Machine) {
+		return t.losses(s)
+	}
+
+	d, soonest := t.draining(s)
+	var batch nodes.Batch
+	err := t.decide(func(f *nodes.Facts) {
+		batch = f.NextEvictions(d)
+		t.noteWorkloads(f, batch.Evict)
+	})
+	if err != nil {
+		return wait.Verdict{}, err
+	}
+	v := wait.Blocked(batch.Blockers...)
+	if batch.Left == 0 {
+		v = wait.Done
+	}
+	v.Progressed, v.Soon = batch.Left < t.left, soonest
+	t.left = batch.Left
+	if err := drain.Seal(ctx, t.Kube, batch.Seal); err != nil {
+		return wait.Verdict{}, err
+	}
+	if len(batch.Evict)+len(batch.Delete) == 0 {
+		if batch.Stranded && t.h.Route == ledger.Evacuate && t.h.Revoked == "" {
+			return t.revoke(ctx, ledger.Requeued) // The next hold on it launches what is missing.
+		}
+		return v, nil
+	}
+
+	before := len(t.evictor.Evicted())
+	err = t.carryOut(ctx, batch)
+	if len(batch.Evict) > 0 && !v.IsDone() {
+		v = wait.Acted
+	}
+	v.Progressed = len(t.evictor.Evicted()) > before
+	return v, err
+}
+
+// carryOut evicts and deletes a batch's pods, and counts those that went although they had come back to the node.
+func (t *task) carryOut(ctx context.Context, batch nodes.Batch) error {
+	if err := t.confirm(ctx); err != nil {
+		return err
+	}
+	err := cmp.Or(t.evictor.Evict(ctx, batch.Evict), t.evictor.Delete(ctx, batch.Delete))
+	returns := batch.Returns(t.evictor.Evicted())
+	if len(returns) == 0 {
+		return err
+	}
+	return cmp.Or(err, t.record(ctx, func() { t.h.CountReturns(returns) }))
+}
+
+// draining returns the drain as this task knows it, and how soon a refused pod may be tried again.
+func (t *task) draining(s subject) (nodes.Drain, time.Duration) {
+	refused, soonest := t.evictor.Refused()
+	return nodes.Drain{
+		Rollout: t.rollout, Hold: t.h, Node: s.node, Workloads: t.Workloads,
+		Evicted: t.evictor.Evicted(), Refused: refused, Asked: t.evictor.Asked(),
+	}, soonest
+}
+
+// losses is the drain of a machine that is off: its pods have stopped, but its disks still hold data.
+func (t *task) losses(s subject) (wait.Verdict, error) {
+	var blockers []status.Blocker
+	err := t.decide(func(f *nodes.Facts) {
+		rules := f.Rules(t.rollout)
+		if b := rules.IdleData(s.node); b != nil {
+			blockers = append(blockers, *b)
+		}
+		for _, pod := range rules.Moving(s.node, f.Cluster.PodsOn(s.node.Name)) {
+			if b := rules.Loss(s.node.Name, pod); b != nil {
+				blockers = append(blockers, *b)
+			}
+		}
+	})
+	return wait.DoneUnless(blockers), err
+}
+
+// Settle waits until the workloads that served from the node have their pods back.
+func (r *Steps) Settle(ctx context.Context, req call.NodeRequest) (call.NodeResult, error) {
+	return r.forward(ctx, req, (*task).settle)
+}
+
+func (t *task) settle(context.Context) (wait.Verdict, error) {
+	if t.settling == nil {
+		t.settling = eviction.NewSettling(t.Workloads)
+	}
+	s, err := t.subject(t.h.Machine)
+	if err != nil {
+		return wait.Verdict{}, err
+	}
+	var blockers []status.Blocker
+	err = t.decide(func(f *nodes.Facts) {
+		// Pods that are stuck on a dead node come back only after it has been terminated, if ever.
+		if s.node == nil || !s.off() && snapshot.NodeReady(s.node) {
+			blockers = t.settling.Check(f.Rules(t.rollout), t.h.Node, nodes.AcceptsPending(t.rollout, t.h.Node))
+		}
+	})
+	v := wait.DoneUnless(blockers)
+	v.Progressed = len(blockers) < t.left
+	t.left = len(blockers)
+	if err == nil && !v.IsDone() && s.node != nil {
+		// A volume that has not left the node is the likeliest reason why its pod does not start.
+		var volumes wait.Verdict
+		volumes, err = t.detach(s)
+		v.Blockers = append(volumes.Blockers, blockers...)
+	}
+	return v, err
+}

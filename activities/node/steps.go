@@ -1,0 +1,13 @@
+// Package node holds the steps that take one node through its hold. Each reads the facts again before it acts, so it
+// may be repeated, and may run beside an older attempt of itself.
+package node
+
+import (
+	"github.com/tidegate/tidegate/activities/pools"
+	"github.com/tidegate/tidegate/activities/wait"
+)
+
+// Steps runs the steps of nodes in one cluster.
+type Steps struct{ *wait.Loop }
+
+func (r *Steps) pools() pools.Keeper { return pools.Keeper{Loop: r.Loop} }

@@ -1,0 +1,162 @@
+package node
+
+import (
+	"github.com/tidegate/tidegate/activities/wait"
+	"github.com/tidegate/tidegate/internal/api/call"
+	"github.com/tidegate/tidegate/internal/cluster/marking"
+
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/tidegate/tidegate/internal/api/ledger"
+	"github.com/tidegate/tidegate/internal/api/mark"
+	"github.com/tidegate/tidegate/internal/api/pool"
+	"github.com/tidegate/tidegate/internal/api/status"
+	"github.com/tidegate/tidegate/internal/decide/nodes"
+)
+
+// Undo ends a revoked hold: it finishes a termination that was committed, and otherwise puts the
+// node back in service and removes the spare. Abort, skip, cleanup and recovery all come here.
+func (r *Steps) Undo(ctx context.Context, req call.NodeRequest) (call.NodeResult, error) {
+	return r.run(ctx, req, true, (*task).undo)
+}
+
+func (t *task) undo(ctx context.Context) (wait.Verdict, error) {
+	h := t.h
+	if h.Revoked == "" {
+		return t.revoke(ctx, ledger.Requeued)
+	}
+	if h.State == ledger.Committed {
+		if h.Abandoned && h.Terminated == "" && time.Now().Before(h.Calling) {
+			return wait.Pending, nil
+		}
+		if !h.Abandoned {
+			if v, err := t.retire(ctx, h.Machine, h.Route != ledger.Refill); !v.IsDone() || err != nil {
+				return v, err
+			}
+		}
+		return t.release(ctx)
+	}
+
+	if h.Order != nil && h.Replacement.ID == "" {
+		return t.withdraw(ctx)
+	}
+	if h.Replacement.ID == "" || h.Abandoned {
+		return t.release(ctx)
+	}
+	if keep, err := t.keepsReplacement(); keep || err != nil {
+		if err != nil {
+			return wait.Verdict{}, err
+		}
+		return t.release(ctx)
+	}
+	if v, err := t.retire(ctx, h.Replacement, true); !v.IsDone() || err != nil {
+		return v, err
+	}
+	return wait.Acted, t.record(ctx, func() { t.h.Replacement.ID, t.h.Order = "", nil })
+}
+
+// putBack returns the hold's node to service.
+func (t *task) putBack(ctx context.Context) error {
+	if t.uncordoned || t.h.Revoked == "" || t.h.State == ledger.Committed {
+		return nil
+	}
+	// An old attempt may be about to cordon. It has read the node's version, so that must change.
+	if t.h.HasSlot() {
+		if _, err := marking.EditNode(ctx, t.Kube, t.h.Node, t.h.UID, marking.Infallible(func(node *corev1.Node) {
+			if !mark.HeldBy(node, t.owner()) {
+				mark.Touch(node)
+			}
+		})); err != nil {
+			return err
+		}
+	}
+	node, err := marking.EditNode(ctx, t.Kube, t.h.Node, t.h.UID, marking.Infallible(t.unmarkTarget))
+	if err == nil && node != nil && t.h.HasSlot() {
+		// The spare's pods may need the node, so no decision is made until the cache shows it open.
+		err = t.record(ctx, func() { t.ledger.RequireNodeVersion(node.ResourceVersion) })
+	}
+	t.uncordoned = err == nil
+	return err
+}
+
+// keepsReplacement reports whether an evacuation has use for the spare of a hold that it gives up.
+func (t *task) keepsReplacement() (keep bool, err error) {
+	if t.h.Route != ledger.Evacuate {
+		return false, nil
+	}
+	err = t.decide(func(f *nodes.Facts) {
+		// Not even an abort takes capacity away while a zone is impaired.
+		keep = (t.rollout.Working() || len(f.Impaired) > 0 || f.ZonesErr != nil) && f.Unusable(f.Node(t.h.Replacement)) == ""
+	})
+	return keep, err
+}
+
+// withdraw finds out what became of an order whose member is not known.
+func (t *task) withdraw(ctx context.Context) (wait.Verdict, error) {
+	h := t.h
+	if err := t.sight.Unread(h.Replacement.Pool); err != nil {
+		return wait.Verdict{}, err
+	}
+	if h.Order.Blind && t.sight.Pool(h.Replacement.Pool).Supplied() > h.Order.Size || h.Order.Token == "" {
+		if v, err := t.identify(ctx, *h.Order); !v.IsDone() || err != nil {
+			return v, err
+		}
+	}
+	if time.Now().Before(h.Calling) {
+		return wait.Pending, nil
+	}
+	provider, err := t.Provider(h.Replacement.Pool)
+	machine := ""
+	if err == nil {
+		machine, err = provider.Withdraw(ctx, h.Replacement.Pool.Name(), *h.Order)
+	}
+	if err != nil && !errors.Is(err, pool.ErrNotFound) {
+		return wait.Verdict{}, err
+	}
+	if h.Order.Blind {
+		state, err := t.sight.Refresh(ctx, h.Replacement.Pool)
+		if err != nil {
+			return wait.Verdict{}, err
+		}
+		// A size that is still raised means that the member is on its way, or the reading is old.
+		if t.polled = cmp.Or(t.polled, time.Now()); state.Supplied() > h.Order.Size {
+			if v, err := t.identify(ctx, *h.Order); !v.IsDone() || err != nil {
+				return v, err
+			}
+			if !readingIncludes(state, t.polled) {
+				return wait.Pending, nil
+			}
+		}
+	}
+	return wait.Acted, t.record(ctx, func() {
+		if machine != "" {
+			t.claim(machine, t.h.ReplacementZone)
+		} else if t.h.Replacement.ID == "" {
+			t.h.Order, t.h.Resizing = nil, false
+		}
+		t.ledger.PoolChanged(t.h.Replacement.Pool)
+	})
+}
+
+// identify claims the member that has filled a Blind order. It is done if the reading has none that could have.
+func (t *task) identify(ctx context.Context, order pool.Order) (wait.Verdict, error) {
+	if paired, err := t.pair(ctx); paired || err != nil {
+		return wait.Acted, err
+	}
+	state := t.sight.Pool(t.h.Replacement.Pool)
+	// Others may have raised the size too, so one unfilled place does not show that ours is.
+	mayBeFilled := state.Unfilled == 0 || state.Unfilled < state.Size-order.Size
+	if undated := t.ledger.Undated(state, t.h); len(undated) > 0 && mayBeFilled {
+		return wait.Blocked(status.Blocker{
+			Reason: status.LaunchFailed, Node: t.h.Node, Objects: []string{"instance/" + undated[0].ID}, Wait: true,
+			Message:  undated[0].ID + " may be this node's replacement, and " + string(state.Ref) + " cannot tell yet when it was launched",
+			Remedies: []status.Remedy{status.Fix("wait until the cloud answers")},
+		}), nil
+	}
+	return wait.Done, nil
+}

@@ -1,0 +1,80 @@
+package pools
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/tidegate/tidegate/internal/api/ledger"
+	"github.com/tidegate/tidegate/internal/api/mark"
+	"github.com/tidegate/tidegate/internal/api/pool"
+	"github.com/tidegate/tidegate/internal/decide/snapshot"
+)
+
+// Unguard switches hazards on again. It returns a warning for each that must stay off.
+func (r Keeper) Unguard(ctx context.Context, guards []ledger.Guard) (warnings []string, err error) {
+	var errs []error
+	for _, guard := range guards {
+		err := r.unguardOne(ctx, guard)
+		if needed, ok := errors.AsType[pool.StillNeededError](err); ok {
+			warnings = append(warnings, needed.Warning)
+		} else if !errors.Is(err, pool.ErrNotFound) {
+			errs = append(errs, err)
+		}
+	}
+	return warnings, errors.Join(errs...)
+}
+
+func (r Keeper) unguardOne(ctx context.Context, guard ledger.Guard) error {
+	provider, err := r.Provider(guard.Pool)
+	if err != nil {
+		return err
+	}
+	shift := ""
+	if guard.Hazard == pool.Rebalance {
+		shift = r.zonalShift(ctx)
+	}
+	if shift == "" {
+		return provider.Unguard(ctx, guard.Pool.Name(), guard.Hazard)
+	}
+
+	warning := fmt.Sprintf("%s stays suspended in %s: %s. The next rollout that ends with even zones and no shift resumes it", guard.Hazard, guard.Pool, shift)
+	state, err := r.FreshPool(ctx, guard.Pool)
+	if err == nil {
+		if !slices.Contains(state.Guards, guard.Hazard) {
+			return nil // Somebody else suspended it first.
+		}
+		if slices.Contains(state.Hazards, guard.Hazard) {
+			return provider.Unguard(ctx, guard.Pool.Name(), guard.Hazard) // Only the tag is left.
+		}
+		warning += "; to do that yourself, run `" + state.ResumeCommand + "`"
+	}
+	return pool.StillNeededError{Warning: warning}
+}
+
+// zonalShift says, from a fresh read, why a zonal shift may be active. It returns "" if none is.
+func (r Keeper) zonalShift(ctx context.Context) string {
+	zone := ""
+	r.Cache.Read(func(c *snapshot.Cluster) {
+		nodes := c.Nodes()
+		if i := slices.IndexFunc(nodes, mark.Shifted); i >= 0 {
+			zone = snapshot.Zone(nodes[i])
+		}
+	})
+	if zone == "" && r.Shifts {
+		ctx, cancel := context.WithTimeout(ctx, ledger.CallTimeout)
+		defer cancel()
+		shifts, err := r.Zones.Impaired(ctx)
+		if err != nil {
+			return "a zonal shift may be active, and that cannot be checked (" + err.Error() + ")"
+		}
+		if len(shifts) > 0 {
+			zone = shifts[0].Zone
+		}
+	}
+	if zone == "" {
+		return ""
+	}
+	return "a zonal shift away from " + zone + " is active"
+}

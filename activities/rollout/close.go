@@ -1,0 +1,157 @@
+package rollout
+
+import (
+	"github.com/tidegate/tidegate/activities/wait"
+	"github.com/tidegate/tidegate/internal/api/call"
+	"github.com/tidegate/tidegate/internal/cluster/marking"
+
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/tidegate/tidegate/internal/api/ledger"
+	"github.com/tidegate/tidegate/internal/api/mark"
+	"github.com/tidegate/tidegate/internal/api/pool"
+	"github.com/tidegate/tidegate/internal/api/status"
+	"github.com/tidegate/tidegate/internal/api/text"
+	"github.com/tidegate/tidegate/internal/cluster/ledgerstore"
+)
+
+// Close removes a rollout's marks, puts its pools' settings back and takes it out of the ledger. It
+// aborts a rollout that still has holds, and waits for them to be undone.
+func (r *Steps) Close(ctx context.Context, req call.Request) (call.Result, error) {
+	key, sets := req.Rollout, r.statefulSets().Resizer()
+	var warnings []string
+	takenOn := false
+	result, err := r.Until(ctx, req.Memo, func(ctx context.Context) (wait.Verdict, error) {
+		if !takenOn {
+			takenOn = r.takeOnGuards(ctx, key) == nil // The update below meets any trouble with the ledger too.
+		}
+		l, err := r.LedgerStore.Update(ctx, func(l *ledger.Ledger) error {
+			beginClosing(l, l.Find(key))
+			return nil
+		})
+		if errors.Is(err, ledgerstore.ErrMissing) {
+			return wait.Acted, r.LedgerStore.Ensure(ctx)
+		}
+		if err != nil {
+			return wait.Verdict{}, err
+		}
+		rollout := l.Find(key)
+		if rollout == nil {
+			return wait.Done, nil
+		}
+		if rollout.Resize.Busy() {
+			v, _, err := sets.Try(ctx, l, rollout)
+			return v, err
+		}
+		if rollout.Stage != ledger.Closing {
+			return wait.Blocked(status.Blocker{
+				Reason: status.TerminationStalled, Wait: true, Message: text.Count(len(rollout.Holds), "hold") + " must be undone first",
+				Remedies: []status.Remedy{status.Fix("free the workflows of this rollout's nodes")},
+			}), nil
+		}
+
+		if err := r.unmark(ctx, key.ID); err != nil {
+			return wait.Verdict{}, err
+		}
+		if len(rollout.Guards) > 0 && time.Now().Before(l.Guarding) {
+			return wait.Verdict{}, nil
+		}
+		warnings, err = r.pools().Unguard(ctx, rollout.Guards)
+		if errors.Is(err, pool.ErrStarting) {
+			return wait.Blocked(status.Blocker{
+				Reason: status.ReplacementNotReady, Wait: true, Message: text.Terminal(err.Error()),
+				Remedies: []status.Remedy{status.Fix("complete its lifecycle hook, if one holds it")},
+			}), nil
+		}
+		if err != nil {
+			return wait.Verdict{}, err
+		}
+		_, err = r.LedgerStore.Update(ctx, func(l *ledger.Ledger) error {
+			for _, guard := range rollout.Guards {
+				l.PoolChanged(guard.Pool)
+			}
+			l.Remove(l.Find(key))
+			return nil
+		})
+		return wait.Done, err
+	})
+	if result.Done {
+		result.Warnings = warnings
+	}
+	return result, err
+}
+
+// beginClosing leaves a rollout only those guards that no other rollout needs.
+func beginClosing(l *ledger.Ledger, rollout *ledger.Rollout) {
+	if rollout == nil || rollout.Stage == ledger.Closing {
+		return
+	}
+	if len(rollout.Holds) > 0 || rollout.Resize.Busy() {
+		rollout.Abort()
+		return
+	}
+	rollout.Stage = ledger.Closing
+	rollout.Guards = slices.DeleteFunc(rollout.Guards, func(guard ledger.Guard) bool {
+		for _, heir := range l.Rollouts {
+			if heir.Stage != ledger.Closing && slices.Contains(heir.Pools, guard.Pool) {
+				heir.Guard(guard)
+				return true
+			}
+		}
+		return false
+	})
+}
+
+// unmark clears a rollout's marks from every node that the API server says has one.
+func (r *Steps) unmark(ctx context.Context, id string) error {
+	nodes, err := r.LedgerStore.MarkedNodes(ctx)
+	if err != nil {
+		return err
+	}
+	nodes = slices.DeleteFunc(nodes, func(node *corev1.Node) bool { return !slices.Contains(mark.Rollouts(node), id) })
+	return r.Sweep(ctx, id, names(nodes))
+}
+
+// Sweep clears from nodes the marks of a rollout that has ended.
+func (r *Steps) Sweep(ctx context.Context, id string, nodes []string) error {
+	ended := func(l *ledger.Ledger) bool { return l.Ended(id) }
+	_, err := marking.EditNodes(ctx, r.Kube, r.LedgerStore, nodes, ended, func(node *corev1.Node) { mark.Clear(node, id) })
+	return err
+}
+
+// takeOnGuards makes a rollout that is about to close answer for what earlier ones had to leave switched
+// off in its pools. An evacuation is left out, because lifting its fence must not wait for a pool.
+func (r *Steps) takeOnGuards(ctx context.Context, key ledger.Key) error {
+	l, err := r.LedgerStore.Read(ctx)
+	if err != nil {
+		return err
+	}
+	rollout := l.Find(key)
+	if rollout == nil || !rollout.Working() || rollout.Fence.Zone != "" {
+		return nil
+	}
+	var found []ledger.Guard
+	for _, ref := range rollout.Pools {
+		state, err := r.FreshPool(ctx, ref)
+		if err != nil {
+			continue // Its tags stay, for the next rollout and for doctor.
+		}
+		for _, hazard := range state.Guards {
+			found = append(found, ledger.Guard{Pool: ref, Hazard: hazard})
+		}
+	}
+	_, err = r.LedgerStore.Update(ctx, func(l *ledger.Ledger) error {
+		if rollout := l.Find(key); rollout != nil && rollout.Stage != ledger.Closing {
+			for _, guard := range found {
+				rollout.Guard(guard)
+			}
+		}
+		return nil
+	})
+	return err
+}

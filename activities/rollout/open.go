@@ -1,0 +1,133 @@
+package rollout
+
+import (
+	"github.com/tidegate/tidegate/activities/wait"
+	"github.com/tidegate/tidegate/internal/api/call"
+	"github.com/tidegate/tidegate/internal/cluster/marking"
+
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/tidegate/tidegate/internal/api/ledger"
+	"github.com/tidegate/tidegate/internal/api/mark"
+	"github.com/tidegate/tidegate/internal/api/spec"
+	"github.com/tidegate/tidegate/internal/api/status"
+	"github.com/tidegate/tidegate/internal/api/text"
+	"github.com/tidegate/tidegate/internal/cluster/observe"
+	"github.com/tidegate/tidegate/internal/decide/nodes"
+)
+
+// Open checks a spec against the cluster, enters the rollout and its targets in the ledger, and
+// marks them. A fault in the spec is an observe.SpecError, and comes before any change.
+func (r *Steps) Open(ctx context.Context, req call.Request) (call.Result, error) {
+	key := req.Rollout
+	return r.Until(ctx, req.Memo, func(ctx context.Context) (wait.Verdict, error) {
+		job, err := r.Resolve(ctx, *req.Spec)
+		if err != nil {
+			return wait.Verdict{}, err
+		}
+		if err := r.LedgerStore.Ensure(ctx); err != nil {
+			return wait.Verdict{}, err
+		}
+		l, err := r.LedgerStore.Read(ctx)
+		if err != nil {
+			return wait.Verdict{}, err
+		}
+		switch entered := l.Rollout(key.ID); {
+		case entered != nil && entered.Run != key.Run:
+			return wait.Blocked(status.Blocker{
+				Reason: status.CompetingController, Message: "an earlier rollout with this ID is still being undone",
+				Remedies: []status.Remedy{status.Fix("run tidegate cleanup " + text.Shell(key.ID) + " to see what holds that up")},
+			}), nil
+		case entered != nil && entered.Stage != ledger.Opening:
+			return wait.Done, nil
+		}
+		if job.Spec.Kind == spec.ScaleStatefulSets {
+			return r.statefulSets().Open(ctx, key, job.Spec)
+		}
+		return wait.Done, r.open(ctx, l, key, job)
+	})
+}
+
+func (r *Steps) open(ctx context.Context, l *ledger.Ledger, key ledger.Key, job nodes.Job) error {
+	// Marks admit nothing, so a policy that cannot be read is left for admission to report.
+	sight, err := r.Look(ctx, l, observe.Scope{Spec: job.Spec, Pools: job.Pools, Undoing: true, NodesOnly: job.Zone != ""})
+	if err != nil {
+		return err
+	}
+
+	var targets, marked []string
+	_, err = r.LedgerStore.Update(ctx, func(l *ledger.Ledger) error {
+		if entered := l.Rollout(key.ID); entered != nil && !l.Find(key).At(ledger.Opening) {
+			return wait.ErrChanged
+		}
+		var fault error
+		err := sight.Decide(l, func(f *nodes.Facts) {
+			rollout := l.Find(key)
+			if rollout == nil {
+				rollout = f.NewRollout(key, job)
+				rollout.Home = r.Home
+				l.Rollouts = append(l.Rollouts, rollout)
+			}
+			var nodes []*corev1.Node
+			nodes, fault = f.Targets(rollout, job)
+			f.Record(rollout, nodes)
+			targets = names(nodes)
+			marked = names(slices.Collect(f.Cluster.NodesLabelled(mark.TargetKey(key.ID), "true")))
+			rollout.Tally.Total = len(targets)
+		})
+		return errors.Join(err, observe.BadSpec(fault))
+	})
+	if err != nil {
+		return err
+	}
+
+	version := ""
+	if job.Zone == "" { // An evacuation marks its targets as it fences them.
+		// An attempt that died half way may have chosen differently.
+		slices.Sort(targets)
+		opening := func(l *ledger.Ledger) bool { return l.Find(key).At(ledger.Opening) }
+		version, err = marking.EditNodes(ctx, r.Kube, r.LedgerStore, slices.Compact(slices.Sorted(slices.Values(append(marked, targets...)))), opening, func(node *corev1.Node) {
+			_, wanted := slices.BinarySearch(targets, node.Name)
+			nodes.Marking{Target: wanted}.Apply(node, key.ID)
+		})
+	}
+	return errors.Join(err, r.marked(ctx, key, version, func(rollout *ledger.Rollout) {
+		if err == nil && rollout.Stage == ledger.Opening {
+			rollout.Stage = ledger.Active
+		}
+	}))
+}
+
+// marked records that nodes have been marked for a rollout. If it has closed meanwhile, this was an
+// attempt that Temporal had given up on, and it takes its marks back.
+func (r *Steps) marked(ctx context.Context, key ledger.Key, version string, change func(*ledger.Rollout)) error {
+	ctx, cancel := wait.Finishing(ctx)
+	defer cancel()
+	l, err := r.LedgerStore.Update(ctx, func(l *ledger.Ledger) error {
+		if rollout := l.Find(key); rollout != nil {
+			l.RequireNodeVersion(version)
+			change(rollout)
+		}
+		return nil
+	})
+	if err != nil {
+		return fmt.Errorf("record the marks on nodes: %w", err)
+	}
+	if l.Ended(key.ID) {
+		return r.unmark(ctx, key.ID)
+	}
+	return nil
+}
+
+func names(nodes []*corev1.Node) []string {
+	list := make([]string, len(nodes))
+	for i, node := range nodes {
+		list[i] = node.Name
+	}
+	return list
+}

@@ -1,0 +1,41 @@
+package call
+
+import (
+	"github.com/tidegate/tidegate/internal/api/ledger"
+	"github.com/tidegate/tidegate/internal/api/workload"
+)
+
+// Task is what a node's workflow needs to know of its hold.
+type Task struct {
+	Hold  int          `json:"hold"`
+	Node  string       `json:"node"`
+	Zone  string       `json:"zone,omitempty"`
+	Route ledger.Route `json:"route"`
+	// Replacement says whether a new node comes for it: before the drain or, on the Refill route, after.
+	Replacement bool `json:"spare,omitempty"`
+}
+
+// TaskOf describes a hold.
+func TaskOf(h *ledger.Hold) Task {
+	return Task{Hold: h.ID, Node: h.Node, Zone: h.Zone, Route: h.Route, Replacement: h.Replacement.Pool != ""}
+}
+
+// NodeRequest asks for one step of one hold.
+type NodeRequest struct {
+	Rollout ledger.Key `json:"rollout"`
+	Hold    int        `json:"hold"`
+	// Workloads are those that the node's drain has taken pods from, or is about to.
+	Workloads []workload.Owner `json:"workloads,omitempty"`
+	Memo      Memo             `json:"memo"`
+}
+
+// NodeResult is the result of a hold's step.
+type NodeResult struct {
+	Result
+	// Revoked means that the step was cut short, and that the hold must be undone.
+	Revoked bool `json:"revoked,omitempty"`
+	// Released means that the ledger no longer has the hold.
+	Released bool `json:"released,omitempty"`
+	// Workloads is the request's list with what the step has added, or nil if it added nothing.
+	Workloads []workload.Owner `json:"workloads,omitempty"`
+}

@@ -1,0 +1,79 @@
+package call
+
+import (
+	"time"
+
+	"github.com/tidegate/tidegate/internal/api/ledger"
+	"github.com/tidegate/tidegate/internal/api/spec"
+	"github.com/tidegate/tidegate/internal/api/status"
+)
+
+// Request asks for a step of a whole rollout.
+type Request struct {
+	Rollout ledger.Key `json:"rollout"`
+	// Spec is for Open alone.
+	Spec *spec.Spec `json:"spec,omitempty"`
+	Memo Memo       `json:"memo"`
+}
+
+// AdmitRequest asks for a rollout's queue.
+type AdmitRequest struct {
+	Rollout ledger.Key `json:"rollout"`
+	// LastHold is the highest hold ID that the caller knows of.
+	LastHold int `json:"lastHold,omitempty"`
+	// Abort repeats an abort that could not be written to the ledger when it arrived.
+	Abort bool `json:"abort,omitempty"`
+	Memo  Memo `json:"memo"`
+}
+
+// Admitted is the result of Admit. It is Done when the rollout has nothing more to do or undo.
+type Admitted struct {
+	Result
+	// Queue is nil when the ledger could not be read, or no longer has the rollout.
+	Queue *Queue `json:"queue,omitempty"`
+}
+
+// Queue is a rollout as the ledger has it.
+type Queue struct {
+	Stage ledger.Stage `json:"stage"`
+	Tally ledger.Tally `json:"tally"`
+	// Holds are the IDs of those in flight, and New describes the ones above the request's LastHold.
+	Holds []int  `json:"holds,omitempty"`
+	New   []Task `json:"new,omitempty"`
+	// Members counts the members of StatefulSets in flight.
+	Members int `json:"members,omitempty"`
+
+	Halted bool   `json:"halted,omitempty"`
+	Note   string `json:"note,omitempty"`
+	// Fenced means that an evacuation has moved all it can.
+	Fenced      bool             `json:"fenced,omitempty"`
+	Staying     []status.Staying `json:"staying,omitempty"`
+	MoreStaying int              `json:"moreStaying,omitempty"`
+
+	// Warnings go into the result of a rollout that is done, and so are not sent here.
+	Warnings []string `json:"-"`
+}
+
+// Command is a person's signal, with what the workflow knows about the pause that it answers.
+type Command struct {
+	Rollout ledger.Key     `json:"rollout"`
+	Signal  status.Signal  `json:"signal"`
+	Payload status.Payload `json:"payload"`
+	// At is when the workflow took the signal up, by Temporal's clock.
+	At time.Time `json:"at,omitzero"`
+	// Consent is what an approve allows.
+	Consent string `json:"consent,omitempty"`
+	// Nodes are those of the pauses that name the pod of a force.
+	Nodes []string `json:"nodes,omitempty"`
+}
+
+// Reply is the fate of a Command.
+type Reply struct {
+	// Rejected is the cause, or empty if the command has taken effect.
+	Rejected string `json:"rejected,omitempty"`
+	// Budget is the rollout's own after a resume.
+	Budget *spec.Budget `json:"budget,omitempty"`
+}
+
+// PauseTooLate is why a rollout that has been aborted rejects a pause.
+const PauseTooLate = "the rollout is aborting; tidegate freeze stops that too"

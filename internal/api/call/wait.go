@@ -1,0 +1,43 @@
+package call
+
+import (
+	"time"
+
+	"github.com/tidegate/tidegate/internal/api/status"
+)
+
+// Memo carries a wait from one call of a step to the next.
+type Memo struct {
+	PauseAfter time.Duration `json:"pauseAfter"`
+	// Began is when a node's step was first called, for its duration in the metrics.
+	Began time.Time `json:"began,omitzero"`
+	// Stalled is when the step last made progress.
+	Stalled time.Time `json:"stalled,omitzero"`
+	// Shown and Worded are digests of what the step last reported, without and with its wording.
+	Shown  string `json:"shown,omitempty"`
+	Worded string `json:"worded,omitempty"`
+	// Details is for a rollout's main loop.
+	Details Details `json:"details,omitzero"`
+}
+
+// Details paces the parts of a rollout's status that may change all the time: the pods that stay in a
+// zone, and the wording of a wait. A change after a quiet spell is reported at once. Each further one
+// waits twice as long as the last, up to rewordAfter, so that churn cannot flood a history.
+type Details struct {
+	// Digest is of the details as last reported.
+	Digest string `json:"digest,omitempty"`
+	// Gap is how long a change must wait after that report.
+	Gap time.Duration `json:"gap,omitempty"`
+}
+
+// Result is how a step came back: done, or with a change in what blocks it.
+type Result struct {
+	Done     bool             `json:"done,omitempty"`
+	Blockers []status.Blocker `json:"blockers,omitempty"`
+	// More counts the blockers that were left out.
+	More int  `json:"more,omitempty"`
+	Memo Memo `json:"memo"`
+	// Warnings go into the rollout's status and result. They are kept from each result of the main
+	// loop and of Close, so one need not be repeated.
+	Warnings []string `json:"warnings,omitempty"`
+}

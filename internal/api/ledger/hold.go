@@ -1,0 +1,156 @@
+package ledger
+
+import (
+	"maps"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/tidegate/tidegate/internal/api/pool"
+)
+
+// State is how far a hold has come. No hold expires.
+type State string
+
+// The states, in order.
+const (
+	Reserved State = "Reserved"
+	// Launched means that a replacement has been ordered, and may exist.
+	Launched State = "Launched"
+	// Cordoned means that the hold has a slot, and that its node may be cordoned.
+	Cordoned State = "Cordoned"
+	// Committed means that the node may have been terminated. From here undo finishes the work.
+	Committed State = "Committed"
+)
+
+// Route is the series of steps that a hold's node goes through.
+type Route string
+
+// The routes.
+const (
+	// Replace launches a replacement, and then removes the node.
+	Replace Route = "Replace"
+	// Refill terminates the node first. The pool, or Pending pods, then bring a new one.
+	Refill Route = "Refill"
+	// Remove shrinks the pool by the node.
+	Remove Route = "Remove"
+	// Evacuate empties the node and leaves it running.
+	Evacuate Route = "Evacuate"
+)
+
+// Outcome is what a released hold means for its node.
+type Outcome string
+
+// The outcomes.
+const (
+	Done    Outcome = "Done"
+	Skipped Outcome = "Skipped"
+	// Requeued leaves the node a target, to be held again later.
+	Requeued Outcome = "Requeued"
+)
+
+// Hold is a rollout's claim on one node and on that node's replacement.
+type Hold struct {
+	ID      int       `json:"id"`
+	Node    string    `json:"node"`
+	UID     types.UID `json:"uid"`
+	Machine Machine   `json:"member"`
+	Zone    string    `json:"zone,omitempty"`
+	Route   Route     `json:"route"`
+	State   State     `json:"state"`
+	// Revoked is set when the hold must be undone, to the outcome that it will then have.
+	Revoked Outcome `json:"revoked,omitempty"`
+	// Abandoned means that a person has told us to stop waiting for the undo, or for the refill.
+	Abandoned bool `json:"abandoned,omitempty"`
+
+	// EvensZones marks a hold on a node that is no target, and goes only to even out the zones.
+	EvensZones bool `json:"evensZones,omitempty"`
+
+	// Slot is the hold's place among all drains; zero until it is Cordoned.
+	Slot int `json:"slot,omitempty"`
+	// Queued is since when it has lacked nothing but a slot.
+	Queued time.Time `json:"queued,omitzero"`
+	// Tied and Loose say whether, when it got its slot, its node had pods that are bound to the zone and
+	// pods that are not. Between a pod's end and its successor, nothing in the cluster shows that.
+	Tied  bool `json:"tied,omitempty"`
+	Loose bool `json:"loose,omitempty"`
+	// Taints are the node's lasting taints when it got its slot, which its refill may have too. Nil means unknown.
+	Taints []string `json:"taints,omitzero"`
+	// Returns counts, by controller, the evictions of pods that had come back to the node. It is only ever replaced whole.
+	Returns map[types.UID]int `json:"returns,omitempty"`
+	// Outside lists the policy's selectors that did not match the node. Once the node is gone, the
+	// hold counts against every other budget.
+	Outside []string `json:"outside,omitempty"`
+
+	// Replacement is the replacement. Its Pool is set when one is due, and its ID once that is known.
+	Replacement     Machine `json:"spare,omitzero"`
+	ReplacementZone string  `json:"spareZone,omitempty"`
+	// ReplacementSince is when Spare.ID became known, which starts the time that it has to become usable.
+	ReplacementSince time.Time `json:"spareSince,omitzero"`
+	Clock            Clock     `json:"clock,omitzero"`
+	// ReplacementFailed is set once a refill has been counted as a failure.
+	ReplacementFailed bool `json:"spareFailed,omitempty"`
+	// Order is the launch that was asked for, until it is withdrawn.
+	Order *pool.Order `json:"order,omitempty"`
+	// Newest is the creation time, by the pool's clock, of its youngest settled member when the hold
+	// last looked. A member that the pool launches unasked counts as new only after it.
+	Newest time.Time `json:"newest,omitzero"`
+	// Known are later members that are not new either. The list is only ever replaced whole.
+	Known []string `json:"known,omitempty"`
+
+	// Calling is until when a launch or terminate call may be under way, or not yet visible. No second
+	// attempt starts before then, as attempts that Temporal has given up on may still run.
+	Calling time.Time `json:"calling,omitzero"`
+	// Resizing is the lock on a Blind pool's size. One hold a pool has it.
+	Resizing bool `json:"resizing,omitempty"`
+	// Terminated is the last member whose termination the pool has accepted from this hold.
+	Terminated string `json:"terminated,omitempty"`
+	// Decremented is when the hold last set out to lower its pool's size with a termination.
+	Decremented time.Time `json:"decremented,omitzero"`
+}
+
+// Surges reports whether the hold has, or is about to have, a replacement beside its node.
+func (h *Hold) Surges() bool { return h.Replacement.Pool != "" && h.Route != Refill }
+
+// HasSlot reports whether the hold counts as a disruption.
+func (h *Hold) HasSlot() bool { return h.Slot != 0 }
+
+// Inert reports whether the hold was given up before it did anything. A skipped node has such a hold,
+// perhaps beside another rollout's.
+func (h *Hold) Inert() bool { return h.Revoked != "" && !h.HasSlot() && !h.Surges() }
+
+// Draining reports whether the hold's pods are on their way off its node.
+func (h *Hold) Draining() bool { return h.State == Cordoned && h.Revoked == "" }
+
+// AwaitsMachine reports whether the pool owes the hold a member that has not been identified yet.
+func (h *Hold) AwaitsMachine() bool {
+	if h.Route == Refill {
+		return h.State == Committed && h.Replacement.Pool != "" && h.Replacement.ID == ""
+	}
+	return h.Order != nil && h.Replacement.ID == ""
+}
+
+// Revoke asks for the hold to be undone. A skip outranks a requeue; otherwise the first cause stays.
+func (h *Hold) Revoke(outcome Outcome) {
+	if h.Revoked == "" || h.Revoked == Requeued {
+		h.Revoked, h.Queued = outcome, time.Time{}
+	}
+}
+
+// Outcome is what releasing the hold now would count as.
+func (h *Hold) Outcome() Outcome {
+	if h.Revoked == "" || h.State == Committed && h.Revoked == Requeued {
+		return Done
+	}
+	return h.Revoked
+}
+
+// CountReturns records that these controllers' pods are evicted from the node once more.
+func (h *Hold) CountReturns(controllers []types.UID) {
+	counts := map[types.UID]int{}
+	maps.Copy(counts, h.Returns)
+	for _, uid := range controllers {
+		counts[uid]++
+	}
+	h.Returns = counts
+}

@@ -1,0 +1,51 @@
+package mark
+
+import corev1 "k8s.io/api/core/v1"
+
+const (
+	replacementKey = Prefix + "spare-for"
+	awaitingKey    = Prefix + "awaiting-spare"
+)
+
+// Replacement is the mark on a node that a rollout has launched and still answers for.
+type Replacement struct {
+	Rollout string `json:"rollout"`
+	// Node is the one that it replaces.
+	Node string `json:"node"`
+}
+
+// ReplacementOf returns the node's spare mark.
+func ReplacementOf(node *corev1.Node) (Replacement, bool) {
+	return read[Replacement](node, replacementKey)
+}
+
+// AsReplacement marks a replacement, which autoscalers would otherwise remove for being idle.
+func AsReplacement(node *corev1.Node, replacement Replacement) {
+	write(node, replacementKey, replacement)
+	reshield(node)
+}
+
+// Adopt makes a rollout's spare an ordinary node.
+func Adopt(node *corev1.Node, rollout string) {
+	if s, ok := ReplacementOf(node); ok && s.Rollout == rollout {
+		delete(node.Annotations, replacementKey)
+		reshield(node)
+	}
+}
+
+// AwaitReplacement shields a target of Karpenter's while its replacement starts. The empty replacement has
+// room for its pods, so consolidation would drain it past our budget. Uncordon and Untarget both
+// reverse it, and it does nothing after Untarget, so a late attempt leaves nothing behind.
+func AwaitReplacement(node *corev1.Node, rollout string) {
+	if karpenters(node) && node.Annotations[TargetKey(rollout)] == rollout {
+		node.Annotations[awaitingKey] = rollout
+		reshield(node)
+	}
+}
+
+func stopAwaiting(node *corev1.Node, targetKey string) {
+	if rollout, ok := node.Annotations[awaitingKey]; ok && TargetKey(rollout) == targetKey {
+		delete(node.Annotations, awaitingKey)
+		reshield(node)
+	}
+}

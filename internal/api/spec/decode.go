@@ -1,0 +1,76 @@
+package spec
+
+import (
+	"cmp"
+	"reflect"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/tidegate/tidegate/internal/api/input"
+	"github.com/tidegate/tidegate/internal/api/text"
+)
+
+// Decode reads a spec strictly, validates it and applies every default. Kind is the workflow that
+// received it, which the spec may leave out but not contradict; "" means a file, which must say.
+func Decode(data []byte, kind Kind) (Spec, error) {
+	s := Spec{Kind: kind}
+	doc, err := input.Decode(data, &s)
+	switch {
+	case err != nil:
+		return Spec{}, err
+	case !slices.Contains(s.Kind.Choices(), s.Kind):
+		return Spec{}, doc.Errorf("kind", "is required; %s", input.Hint("", s.Kind.Choices()))
+	case kind != "" && s.Kind != kind:
+		return Spec{}, doc.Errorf("kind", "is %s, but the workflow is %s", s.Kind, kind)
+	}
+	if err := s.validate(doc); err != nil {
+		return Spec{}, err
+	}
+	s.applyDefaults()
+	return s, nil
+}
+
+// applyDefaults can take zero for "not given", as validate refuses a zero wherever the default differs.
+func (s *Spec) applyDefaults() {
+	s.PauseAfter = cmp.Or(s.PauseAfter, Duration(5*time.Minute))
+	s.Budget.applyDefaults(s.Kind)
+	if s.Canary != nil {
+		s.Canary.Nodes = cmp.Or(s.Canary.Nodes, 1)
+	}
+	readyTimeout := min(max(2*s.PauseAfter, Duration(2*time.Minute)), Duration(longest))
+	switch s.Kind {
+	case ReplaceNodes:
+		s.Strategy = cmp.Or(s.Strategy, ReplaceThenTerminate)
+		s.Select = cmp.Or(s.Select, SelectDrifted)
+		s.MaxFailures = cmp.Or(s.MaxFailures, 2)
+		s.ReadyTimeout = cmp.Or(s.ReadyTimeout, readyTimeout)
+	case EvacuateZone:
+		s.Mode = cmp.Or(s.Mode, ModeDrain)
+		s.ReadyTimeout = cmp.Or(s.ReadyTimeout, readyTimeout)
+	}
+}
+
+// Scope reads a field's tags: the kinds that take it, nil meaning all, and whether they require it.
+func Scope(field input.Field) (kinds []string, needed bool) {
+	if tag := field.Tag.Get("kinds"); tag != "" {
+		kinds = strings.Split(tag, ",")
+	}
+	return kinds, field.Tag.Get("needed") == "true"
+}
+
+// checkScope refuses a field of T that belongs to another kind, and then one that this kind lacks.
+func checkScope[T any](doc input.Doc, prefix, kind string) error {
+	var missing error
+	for _, field := range input.Fields(reflect.TypeFor[T]()) {
+		kinds, needed := Scope(field)
+		path, belongs := prefix+field.Key, kinds == nil || slices.Contains(kinds, kind)
+		switch {
+		case !belongs && doc.Has(path):
+			return doc.Errorf(path, "is a field of %s, not of %s", text.List(kinds, len(kinds)), kind)
+		case belongs && needed && !doc.Has(path):
+			missing = cmp.Or(missing, doc.Errorf(path, "is required for %s", kind))
+		}
+	}
+	return missing
+}

@@ -1,0 +1,104 @@
+package observe
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/tidegate/tidegate/internal/api/policy"
+	"github.com/tidegate/tidegate/internal/api/text"
+	"github.com/tidegate/tidegate/internal/provider/prometheus"
+)
+
+// ErrPolicy is wrapped when there is a policy and it cannot be understood.
+var ErrPolicy = errors.New("cannot be read")
+
+type parsedPolicy struct {
+	source *corev1.ConfigMap
+	policy *policy.Policy
+	err    error
+}
+
+// Policy returns the cluster's policy as last seen. A cluster without one has the empty policy.
+func (w *World) Policy() (*policy.Policy, error) {
+	source := w.Cache.ConfigMap(policy.ConfigMapName)
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if source != w.policy.source || w.policy == (parsedPolicy{}) {
+		w.policy = parsedPolicy{source: source}
+		if w.policy.policy, w.policy.err = ParsePolicy(source); w.policy.err != nil {
+			w.policy.err = fmt.Errorf("the policy (ConfigMap %s/%s) %w: %w", w.Namespace, policy.ConfigMapName, ErrPolicy, w.policy.err)
+		}
+	}
+	return w.policy.policy, w.policy.err
+}
+
+// ParsePolicy reads the policy in a ConfigMap, which may be nil.
+func ParsePolicy(source *corev1.ConfigMap) (*policy.Policy, error) {
+	if source == nil {
+		return policy.Parse(nil)
+	}
+	if data, ok := source.Data[policy.ConfigMapKey]; ok {
+		return policy.Parse([]byte(data))
+	}
+	// kubectl stores a file that is not UTF-8 as binary data.
+	if data, ok := source.BinaryData[policy.ConfigMapKey]; ok {
+		return policy.Parse(data)
+	}
+	// Rules under a misspelt key would otherwise be ignored without a word.
+	if keys := slices.Concat(slices.Sorted(maps.Keys(source.Data)), slices.Sorted(maps.Keys(source.BinaryData))); len(keys) > 0 {
+		return nil, fmt.Errorf("it has the key %s, and must have %s", text.List(keys, 3), policy.ConfigMapKey)
+	}
+	return policy.Parse(nil)
+}
+
+type polledCheck struct {
+	polled[struct{}]
+	asks policy.Prometheus
+}
+
+// failing asks checks, and returns the words of those that do not pass.
+func (w *World) failing(ctx context.Context, checks []policy.Check, fresh bool) map[string]string {
+	failing := map[string]string{}
+	for _, c := range checks {
+		w.mu.Lock()
+		p := w.checks[c.Name]
+		if p == nil || p.asks != c.Prometheus {
+			p = &polledCheck{asks: c.Prometheus}
+			p.renewed = w.polls.fire
+			p.read = func(ctx context.Context) (struct{}, error) { return struct{}{}, prometheus.Run(ctx, c) }
+			w.checks[c.Name] = p
+		}
+		w.mu.Unlock()
+
+		var err error
+		if fresh {
+			_, err = p.fresh(ctx)
+		} else {
+			_, err = p.get(ctx, w.Interval)
+		}
+		if err != nil {
+			failing[c.Name] = err.Error()
+		}
+	}
+	return failing
+}
+
+// Webhook says why the API server does not reach our webhook for a namespace's pods, or nil if it
+// does. The namespace may be "" for none in particular.
+func (w *World) Webhook(ctx context.Context, namespace string) error {
+	w.mu.Lock()
+	p := w.probes[namespace]
+	if p == nil {
+		p = &polled[struct{}]{renewed: w.polls.fire}
+		p.read = func(ctx context.Context) (struct{}, error) { return struct{}{}, w.Probe(ctx, w.Kube, namespace) }
+		w.probes[namespace] = p
+	}
+	w.mu.Unlock()
+	_, err := p.get(ctx, w.Interval)
+	return err
+}

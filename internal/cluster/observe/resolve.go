@@ -1,0 +1,152 @@
+package observe
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/tidegate/tidegate/internal/api/input"
+	"github.com/tidegate/tidegate/internal/api/ledger"
+	"github.com/tidegate/tidegate/internal/api/pool"
+	"github.com/tidegate/tidegate/internal/api/spec"
+	"github.com/tidegate/tidegate/internal/cluster/ledgerstore"
+	"github.com/tidegate/tidegate/internal/decide/nodes"
+	"github.com/tidegate/tidegate/internal/decide/snapshot"
+)
+
+// zoneIDLabel is where AWS's cloud controller puts a node's zone ID.
+const zoneIDLabel = "topology.k8s.aws/zone-id"
+
+// SpecError is a fault in a spec, which no retry will mend.
+type SpecError struct{ error }
+
+// Unwrap returns the fault.
+func (e SpecError) Unwrap() error { return e.error }
+
+// BadSpec marks an error as a SpecError. It passes nil through.
+func BadSpec(err error) error {
+	if err == nil {
+		return nil
+	}
+	return SpecError{err}
+}
+
+// Resolve checks that what a spec names exists, and reads its pools afresh. An evacuation names none.
+func (w *World) Resolve(ctx context.Context, s spec.Spec) (nodes.Job, error) {
+	job := nodes.Job{Spec: s, Pools: s.Pools}
+	// A policy that cannot be read is no fault of the spec, and stops the rollout later.
+	if p, err := w.Policy(); err == nil {
+		if _, err := p.ChecksFor(s.Checks, nil); err != nil {
+			return job, BadSpec(fmt.Errorf("checks: %w", err))
+		}
+	}
+	if s.Kind == spec.EvacuateZone {
+		job.Zone = w.zoneName(ctx, s.Zone)
+	}
+	for _, ref := range job.Pools {
+		_, err := w.polledPool(ref).fresh(ctx)
+		if errors.Is(err, pool.ErrNotFound) {
+			hint := ""
+			if known, _ := w.AllPools(ctx); len(known) > 0 {
+				hint = "; " + input.Hint(string(ref), known)
+			}
+			return job, BadSpec(fmt.Errorf("pools: %s does not exist%s", ref, hint))
+		}
+		if err != nil {
+			return job, err
+		}
+	}
+	return job, nil
+}
+
+// AllPools returns the pools that own any of the cluster's nodes. With an error, it still returns the
+// pools of the kinds that could be listed.
+func (w *World) AllPools(ctx context.Context) ([]pool.Ref, error) {
+	var nodes []*corev1.Node
+	w.Cache.Read(func(c *snapshot.Cluster) { nodes = c.Nodes() })
+	kinds := slices.Sorted(maps.Keys(w.Providers))
+	found, errs := make([][]pool.Ref, len(kinds)), make([]error, len(kinds))
+	var group sync.WaitGroup
+	for i, kind := range kinds {
+		group.Go(func() {
+			var names []string
+			names, errs[i] = w.Providers[kind].List(ctx, nodes)
+			for _, name := range names {
+				found[i] = append(found[i], pool.Ref(kind+"/"+name))
+			}
+		})
+	}
+	group.Wait()
+	return slices.Sorted(slices.Values(slices.Concat(found...))), errors.Join(errs...)
+}
+
+// zoneName turns a zone ID into a name. What it does not know it returns as it is, for the planner
+// to refuse with the list of zones.
+func (w *World) zoneName(ctx context.Context, given string) string {
+	name := ""
+	w.Cache.Read(func(c *snapshot.Cluster) {
+		for _, label := range []string{zoneIDLabel, corev1.LabelTopologyZone} {
+			for node := range c.NodesLabelled(label, given) {
+				name = snapshot.Zone(node)
+			}
+		}
+	})
+	if name != "" {
+		return name
+	}
+	ctx, cancel := context.WithTimeout(ctx, planPatience)
+	defer cancel()
+	if names, err := w.Zones.Names(ctx); err == nil && names[given] != "" {
+		return names[given]
+	}
+	return given
+}
+
+// LedgerOrEmpty reads the ledger for a command that only looks. Before the first rollout there is none.
+func (w *World) LedgerOrEmpty(ctx context.Context) (*ledger.Ledger, error) {
+	l, err := w.LedgerStore.Read(ctx)
+	if errors.Is(err, ledgerstore.ErrMissing) {
+		return ledger.New(), nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	// Such a command's cache need not wait to catch up with a busy ledger.
+	l = l.Clone()
+	l.NodeVersion = ""
+	return l, nil
+}
+
+// Plan previews a node rollout. It changes nothing.
+func (w *World) Plan(ctx context.Context, s spec.Spec) (*nodes.Plan, error) {
+	job, err := w.Resolve(ctx, s)
+	if err != nil {
+		return nil, err
+	}
+	l, err := w.LedgerOrEmpty(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if s.Kind == spec.EvacuateZone {
+		return w.planEvacuation(ctx, job, l)
+	}
+	sight, err := w.Look(ctx, l, Scope{Spec: s, Pools: job.Pools, Checks: true})
+	if err != nil {
+		return nil, err
+	}
+	return sight.build(l, job)
+}
+
+func (s *Sight) build(l *ledger.Ledger, job nodes.Job) (*nodes.Plan, error) {
+	var built *nodes.Plan
+	var fault error
+	if err := s.Decide(l, func(f *nodes.Facts) { built, fault = f.Build(job) }); err != nil {
+		return nil, err
+	}
+	return built, BadSpec(fault)
+}

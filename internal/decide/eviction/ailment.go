@@ -1,0 +1,84 @@
+package eviction
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/tidegate/tidegate/internal/api/workload"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/tidegate/tidegate/internal/api/status"
+	"github.com/tidegate/tidegate/internal/api/text"
+	"github.com/tidegate/tidegate/internal/decide/snapshot"
+)
+
+// Unhealthy describes a wait for a workload's pods. What it holds up completes the sentence.
+func (r Rules) Unhealthy(node string, w workload.Owner, heldUp string) status.Blocker {
+	pods := r.Cluster.PodsOwnedBy(w.UID)
+	ready, available := count(slices.Values(pods), Serves), count(slices.Values(pods), r.Available)
+	state := fmt.Sprintf("%d of %s ready", ready, text.Count(Replicas(r.Cluster, w), "pod"))
+	if available < ready {
+		state += fmt.Sprintf(", %d of them for less than its minReadySeconds", ready-available)
+	}
+	if r.AboutToRemove(w) > 0 {
+		state += " and is updating or scaling down"
+	}
+	b := status.Blocker{Reason: status.PodsNotReady, Node: node, Objects: []string{w.Object()}, Wait: true, Consent: excuse(w.UID)}
+	b.Message = fmt.Sprintf("%s has %s, so %s", w, state, heldUp)
+	nameAiling(&b, pods)
+	if slices.ContainsFunc(pods, Unschedulable) {
+		b.Reason = status.PodsUnschedulable
+	}
+	b.Remedies = []status.Remedy{
+		status.Fix("make its pods ready"), status.Approve("stop waiting for this workload, even if that takes its last ready pod"), status.Skip(node),
+	}
+	return b
+}
+
+// Unschedulable reports whether the scheduler has tried the pod and found no node.
+func Unschedulable(pod *corev1.Pod) bool {
+	return pod.DeletionTimestamp == nil && schedulerVerdict(pod) != nil
+}
+
+func schedulerVerdict(pod *corev1.Pod) *corev1.PodCondition {
+	for i, c := range pod.Status.Conditions {
+		if c.Type == corev1.PodScheduled && c.Status == corev1.ConditionFalse && pod.Spec.NodeName == "" {
+			return &pod.Status.Conditions[i]
+		}
+	}
+	return nil
+}
+
+// nameAiling adds the root cause to a blocker: those of the pods that do not serve, and why.
+func nameAiling(b *status.Blocker, pods []*corev1.Pod) bool {
+	var causes []string
+	for _, pod := range pods {
+		if Serves(pod) || snapshot.Finished(pod) {
+			continue
+		}
+		if causes = append(causes, Name(pod)+" "+Ailment(pod)); len(causes) <= 3 && !slices.Contains(b.Objects, PodObject(pod)) {
+			b.Objects = append(b.Objects, PodObject(pod))
+		}
+	}
+	if len(causes) > 0 {
+		b.Message += ": " + text.List(causes, 3)
+	}
+	return len(causes) > 0
+}
+
+// Ailment says why a pod does not serve, to follow its name.
+func Ailment(pod *corev1.Pod) string {
+	if pod.DeletionTimestamp != nil {
+		return "is terminating"
+	}
+	if c := schedulerVerdict(pod); c != nil {
+		return "is unschedulable (" + text.Clip(c.Message, 160) + ")"
+	}
+	for _, c := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+		if c.State.Waiting != nil && c.State.Waiting.Reason != "" {
+			return "is not ready (" + c.State.Waiting.Reason + ")"
+		}
+	}
+	return "is not ready"
+}

@@ -1,0 +1,180 @@
+// Package eviction decides which of a node's pods must move, which may, and when.
+package eviction
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/tidegate/tidegate/internal/api/ledger"
+	"github.com/tidegate/tidegate/internal/api/mark"
+	"github.com/tidegate/tidegate/internal/api/policy"
+	"github.com/tidegate/tidegate/internal/api/status"
+	"github.com/tidegate/tidegate/internal/decide/placement"
+	"github.com/tidegate/tidegate/internal/decide/snapshot"
+)
+
+const safeToEvict = "cluster-autoscaler.kubernetes.io/safe-to-evict"
+
+// Rules judge pods for one rollout.
+type Rules struct {
+	Cluster *snapshot.Cluster
+	Policy  *policy.Policy
+	Rollout *ledger.Rollout
+	Now     time.Time
+}
+
+// Name returns NAMESPACE/NAME.
+func Name(obj metav1.Object) string { return obj.GetNamespace() + "/" + obj.GetName() }
+
+// PodObject names a pod in a blocker's objects.
+func PodObject(pod *corev1.Pod) string { return "pod/" + Name(pod) }
+
+// MustMove reports whether a pod has to be gone before its node may be terminated.
+func MustMove(_ *corev1.Node, pod *corev1.Pod) bool { return !stays(pod) }
+
+// stays reports whether a pod belongs to its node, or has ended.
+func stays(pod *corev1.Pod) bool {
+	_, mirror := pod.Annotations[corev1.MirrorPodAnnotationKey]
+	return mirror || snapshot.DaemonPod(pod) || snapshot.Finished(pod)
+}
+
+// ToleratesDrain reports whether the taint of a draining node would not keep a pod's successor away.
+func ToleratesDrain(pod *corev1.Pod) bool { return placement.Tolerates(pod, mark.DrainTaint()) }
+
+// Successor reports whether a controller has made a pod on the node since the drain began.
+func Successor(node *corev1.Node, pod *corev1.Pod) bool {
+	if stays(pod) || metav1.GetControllerOfNoCopy(pod) == nil {
+		return false
+	}
+	h, held := mark.Held(node)
+	return held && pod.CreationTimestamp.After(h.Since.Add(-time.Second))
+}
+
+// EndsWithNode reports whether a pod has come back to a draining node, and a person has let it end there.
+func (r Rules) EndsWithNode(node *corev1.Node, pod *corev1.Pod) bool {
+	return r.LeftBehind(node.Name, pod) && Successor(node, pod)
+}
+
+// Tied says why an evacuation leaves a pod in its zone, or "" if the pod can go without loss.
+func (r Rules) Tied(pod *corev1.Pod) string {
+	c, zone := r.Cluster, r.Rollout.Fence.Zone
+	if local := placement.LocalVolumes(c, pod); len(local) > 0 {
+		return "its volume " + local[0].Name + " is local to its node"
+	}
+	if zones := placement.BoundZones(c, pod); len(zones) == 1 && zones[0] == zone {
+		if len(c.Volumes(pod)) > 0 {
+			return "its volume is in " + zone
+		}
+		return "its node affinity allows only " + zone
+	}
+	if metav1.GetControllerOfNoCopy(pod) == nil {
+		return "nothing would recreate it"
+	}
+	if r.Unrepeatable(pod) {
+		return "it is meant to finish, and nothing would run it again"
+	}
+	if volumes := OwnStorage(pod); len(volumes) > 0 {
+		return "its only storage is " + volumes[0]
+	}
+	if Pinned(c, pod) {
+		return "its template names its node"
+	}
+	return ""
+}
+
+// Moving keeps the pods that must leave a node under this rollout. An evacuation leaves those that
+// are tied to the zone where they are.
+func (r Rules) Moving(node *corev1.Node, pods []*corev1.Pod) []*corev1.Pod {
+	return slices.DeleteFunc(slices.Clone(pods), func(pod *corev1.Pod) bool {
+		return stays(pod) || r.EndsWithNode(node, pod) || r.evacuates(node) && r.Tied(pod) != ""
+	})
+}
+
+func (r Rules) evacuates(node *corev1.Node) bool {
+	return r.Rollout.Fence.Zone != "" && r.Rollout.Fence.Zone == snapshot.Zone(node)
+}
+
+// Forced reports whether a person has told the rollout to delete the pod.
+func (r Rules) Forced(pod *corev1.Pod) bool { return slices.Contains(r.Rollout.Forced, pod.UID) }
+
+// Obstacle returns what will keep a pod on its node for as long as nobody acts, or nil.
+func (r Rules) Obstacle(node string, pod *corev1.Pod) *status.Blocker {
+	if pod.DeletionTimestamp != nil {
+		return nil
+	}
+	b := r.Loss(node, pod)
+	if b != nil || r.Forced(pod) {
+		return b
+	}
+	if b = cmp.Or(r.doNotDisrupt(pod), r.pinned(pod), r.unreadSize(pod), r.pdbObstacle(pod)); b != nil {
+		r.addWaysOut(b, node, pod)
+		return b
+	}
+	if r.Unrepeatable(pod) {
+		return r.WorkInProgress(node, pod)
+	}
+	return nil
+}
+
+// unreadSize blocks a pod whose owner has a size that the worker may not read.
+func (r Rules) unreadSize(pod *corev1.Pod) *status.Blocker {
+	owner := r.Cluster.TopOwner(pod)
+	if owner == nil || r.Cluster.ScaleRefusal(owner.UID) == "" {
+		return nil
+	}
+	return &status.Blocker{
+		Reason: status.Misconfigured, Objects: []string{PodObject(pod)},
+		Message:  fmt.Sprintf("the size of the owner of %s cannot be read: %s", Name(pod), r.Cluster.ScaleRefusal(owner.UID)),
+		Remedies: []status.Remedy{status.Fix("give the worker that permission")},
+	}
+}
+
+// addWaysOut completes a blocker that a pod on a node is the subject of.
+func (r Rules) addWaysOut(b *status.Blocker, node string, pod *corev1.Pod) {
+	b.Node = node
+	b.Remedies = append(b.Remedies, status.Skip(node))
+	if r.Policy.AllowForce {
+		b.Remedies = append(b.Remedies, status.Remedy{
+			Text: "delete the pod regardless", Signal: status.SignalForce,
+			Input: &status.Payload{Pod: Name(pod), Reason: "WHY"},
+		})
+	}
+}
+
+func (r Rules) doNotDisrupt(pod *corev1.Pod) *status.Blocker {
+	key, value, until := mark.DoNotDisrupt, pod.Annotations[mark.DoNotDisrupt], ""
+	grace, err := time.ParseDuration(value)
+	switch {
+	case value == "true":
+	case err == nil && grace > 0 && pod.Status.StartTime == nil:
+	case err == nil && grace > 0 && r.Now.Before(pod.Status.StartTime.Add(grace)):
+		until = ", which lasts until " + pod.Status.StartTime.Add(grace).UTC().Format(time.RFC3339)
+	case pod.Annotations[safeToEvict] == "false":
+		key, value = safeToEvict, "false"
+	default:
+		return nil
+	}
+	return &status.Blocker{
+		Reason: status.DoNotDisrupt, Objects: []string{PodObject(pod)},
+		Message:  fmt.Sprintf("%s is annotated %s=%s%s", Name(pod), key, value, until),
+		Remedies: []status.Remedy{status.Fix("let the pod finish, or remove the annotation")},
+	}
+}
+
+// NodeObstacle returns what protects the node itself, or nil.
+func (r Rules) NodeObstacle(node *corev1.Node) *status.Blocker {
+	consent := "unprotect:" + node.Name
+	if !mark.Protected(node) || r.Rollout.Approved(consent) {
+		return nil
+	}
+	return &status.Blocker{
+		Reason: status.DoNotDisrupt, Node: node.Name, Objects: []string{"node/" + node.Name}, Consent: consent,
+		Message:  "the node is annotated " + mark.DoNotDisrupt + "=true",
+		Remedies: []status.Remedy{status.Fix("remove the annotation"), status.Skip(node.Name), status.Approve("drain it regardless")},
+	}
+}

@@ -1,0 +1,69 @@
+package eviction
+
+import (
+	"slices"
+
+	"github.com/tidegate/tidegate/internal/api/workload"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/tidegate/tidegate/internal/api/status"
+)
+
+// Settling waits until workloads have back the pods that one drain took from them.
+//
+// It cannot just wait for full health: while other nodes drain, the next eviction follows each
+// recovery at once. So when a workload has all its pods again, it notes those that are not ready,
+// and waits for these alone. Losing that memory only makes it wait for a later set.
+type Settling struct {
+	workloads []workload.Owner
+	awaited   map[types.UID][]types.UID
+}
+
+// NewSettling starts to wait for workloads whose pods have all left the node.
+func NewSettling(workloads []workload.Owner) *Settling {
+	return &Settling{workloads: slices.Clone(workloads), awaited: map[types.UID][]types.UID{}}
+}
+
+// Check returns a blocker for each workload that has not settled. With unplaced set, a person has
+// accepted that pods stay Pending.
+func (s *Settling) Check(r Rules, node string, unplaced bool) []status.Blocker {
+	s.workloads = slices.DeleteFunc(s.workloads, func(w workload.Owner) bool { return s.settled(r, w, unplaced) })
+	var blockers []status.Blocker
+	for _, w := range s.workloads {
+		blockers = append(blockers, r.Unhealthy(node, w, "the work on this node is not done"))
+	}
+	return blockers
+}
+
+func (s *Settling) settled(r Rules, w workload.Owner, unplaced bool) bool {
+	pods := slices.DeleteFunc(slices.Collect(r.Cluster.Owned(w.UID)), func(p *corev1.Pod) bool { return !live(p) })
+	expected := r.Expected(w)
+	if count(slices.Values(pods), r.Available) >= expected || unplaced && slices.ContainsFunc(pods, Unschedulable) {
+		return true
+	}
+	ready := map[types.UID]bool{}
+	var unready []types.UID
+	for _, pod := range pods {
+		ready[pod.UID] = r.Available(pod)
+		if !ready[pod.UID] {
+			unready = append(unready, pod.UID)
+		}
+	}
+	awaited, noted := s.awaited[w.UID]
+	vanished := slices.ContainsFunc(awaited, func(uid types.UID) bool {
+		_, exists := ready[uid]
+		return !exists
+	})
+	if !noted || vanished {
+		delete(s.awaited, w.UID)
+		if len(pods) >= Replicas(r.Cluster, w) {
+			s.awaited[w.UID] = unready
+		}
+		return false
+	}
+	awaited = slices.DeleteFunc(awaited, func(uid types.UID) bool { return ready[uid] })
+	s.awaited[w.UID] = awaited
+	return len(awaited) <= r.Deficit(w)
+}

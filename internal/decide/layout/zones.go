@@ -1,0 +1,67 @@
+package layout
+
+import (
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	scheduling "k8s.io/component-helpers/scheduling/corev1"
+	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
+	"k8s.io/klog/v2"
+
+	"github.com/tidegate/tidegate/internal/api/mark"
+	"github.com/tidegate/tidegate/internal/decide/snapshot"
+)
+
+// passingTaints start the keys of taints that tell a node's state and not its purpose.
+var passingTaints = []string{
+	"node.kubernetes.io/", "node.cloudprovider.kubernetes.io/", "karpenter.sh/", "ToBeDeletedByClusterAutoscaler",
+	"eks-arc-zonal-shift/", mark.Prefix,
+}
+
+// Zones returns the zones of the nodes that a pod's selector, affinity and tolerations allow, sorted. Cordons, fences
+// and unready nodes are disregarded: they pass, and a volume stays where it was made.
+func Zones(cluster *snapshot.Cluster, pod *corev1.Pod) []string {
+	selected := selects(pod)
+	return zonesWith(cluster, func(node *corev1.Node) bool { return selected(node) && tolerates(pod, node) })
+}
+
+// domains returns the zones that the scheduler counts for a constraint.
+func domains(cluster *snapshot.Cluster, pod *corev1.Pod, constraint corev1.TopologySpreadConstraint) []string {
+	selected := selects(pod)
+	anyLabels := constraint.NodeAffinityPolicy != nil && *constraint.NodeAffinityPolicy == corev1.NodeInclusionPolicyIgnore
+	anyTaints := constraint.NodeTaintsPolicy == nil || *constraint.NodeTaintsPolicy == corev1.NodeInclusionPolicyIgnore
+	return zonesWith(cluster, func(node *corev1.Node) bool {
+		return (anyLabels || selected(node)) && (anyTaints || tolerates(pod, node))
+	})
+}
+
+func zonesWith(cluster *snapshot.Cluster, wanted func(*corev1.Node) bool) []string {
+	var zones []string
+	for i := range cluster.NodeCount() {
+		node := cluster.NodeAt(i)
+		if zone := snapshot.Zone(node); zone != "" && !slices.Contains(zones, zone) && wanted(node) {
+			zones = append(zones, zone)
+		}
+	}
+	slices.Sort(zones)
+	return zones
+}
+
+func selects(pod *corev1.Pod) func(*corev1.Node) bool {
+	affinity := nodeaffinity.GetRequiredNodeAffinity(pod)
+	return func(node *corev1.Node) bool {
+		matches, _ := affinity.Match(node)
+		return matches
+	}
+}
+
+func tolerates(pod *corev1.Pod, node *corev1.Node) bool {
+	_, repelled := scheduling.FindMatchingUntoleratedTaint(klog.Logger{}, node.Spec.Taints, pod.Spec.Tolerations, lasting, true)
+	return !repelled
+}
+
+func lasting(taint *corev1.Taint) bool {
+	return taint.Effect != corev1.TaintEffectPreferNoSchedule &&
+		!slices.ContainsFunc(passingTaints, func(prefix string) bool { return strings.HasPrefix(taint.Key, prefix) })
+}

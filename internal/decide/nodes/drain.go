@@ -1,0 +1,243 @@
+package nodes
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/tidegate/tidegate/internal/api/workload"
+
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/tidegate/tidegate/internal/api/ledger"
+	"github.com/tidegate/tidegate/internal/api/status"
+	"github.com/tidegate/tidegate/internal/decide/eviction"
+	"github.com/tidegate/tidegate/internal/decide/placement"
+	"github.com/tidegate/tidegate/internal/decide/snapshot"
+)
+
+// Drain is one node's drain, with what its caller knows ahead of the cache.
+type Drain struct {
+	Rollout *ledger.Rollout
+	Hold    *ledger.Hold
+	// Node is the hold's node or, when the hold is being undone, its spare.
+	Node *corev1.Node
+	// Workloads are those that served from the node when it was cordoned.
+	Workloads []workload.Owner
+	// Evicted are the pods whose eviction has been accepted.
+	Evicted map[types.UID]bool
+	// Refused are the pods that must not be tried again yet, with the webhook's words if one denied it.
+	Refused map[types.UID]string
+	// Asked are the pods whose PDB has refused them lately.
+	Asked map[types.UID]bool
+}
+
+// Batch is what a drain does now.
+type Batch struct {
+	Evict []*corev1.Pod
+	// Delete are the pods that a person has forced.
+	Delete []*corev1.Pod
+	// Seal are the nodes to close first, so that no successor of a pod that tolerates taints lands on them.
+	Seal     []string
+	Blockers []status.Blocker
+	// Left counts the pods that the drain still waits to see gone.
+	Left int
+	// Stranded means that pods remain which have nowhere to go, and that nothing under way will change that.
+	Stranded bool
+	// again are those of Evict that have come back to the node.
+	again []*corev1.Pod
+}
+
+// batcher works out one Batch.
+type batcher struct {
+	*trial
+	Drain
+	Batch
+
+	// going are the pods evicted earlier or in this batch.
+	going map[types.UID]bool
+	drawn map[*policyv1.PodDisruptionBudget]int
+	// pending is the number of Pending pods that will find room, or -1 until they have been placed.
+	pending  int
+	stranded []stranded
+	// yield is the wait of pods that must let zone-bound ones go first, once it has been worked out.
+	yield      *status.Blocker
+	yieldKnown bool
+	// services and ahead remember the answers of serviceOf and drainsAhead.
+	services map[serviceKey]service
+	ahead    map[string]*ledger.Hold
+}
+
+func (f *Facts) newBatcher(d Drain) *batcher {
+	b := &batcher{
+		trial: f.newTrial(d.Rollout), Drain: d, pending: -1,
+		going: map[types.UID]bool{}, drawn: map[*policyv1.PodDisruptionBudget]int{}, services: map[serviceKey]service{},
+	}
+	maps.Copy(b.going, d.Evicted)
+	return b
+}
+
+// NextEvictions decides which of a draining node's pods may go now, and says why the others may not.
+func (f *Facts) NextEvictions(d Drain) Batch {
+	b := f.newBatcher(d)
+	b.shut(d.Node.Name)
+	if protected := b.rules.NodeObstacle(d.Node); protected != nil {
+		return Batch{Blockers: []status.Blocker{*protected}, Left: 1}
+	}
+
+	var waiting []*corev1.Pod
+	leaving := b.leaving(d.Node)
+	for _, pod := range leaving {
+		if pod.DeletionTimestamp == nil && !d.Evicted[pod.UID] {
+			waiting = append(waiting, pod)
+		} else {
+			b.linger(pod)
+		}
+	}
+	lingering := len(b.Blockers)
+	b.Left += len(waiting)
+	if data := b.rules.IdleData(d.Node); data != nil {
+		b.Blockers, b.Left = append(b.Blockers, *data), b.Left+1
+	}
+
+	// A pod that tolerates every taint usually serves the others, so it goes last.
+	if ordinary := slices.DeleteFunc(slices.Clone(waiting), eviction.ToleratesDrain); len(ordinary) > 0 && d.Hold.Route != ledger.Refill {
+		waiting = ordinary
+	}
+	for _, pod := range waiting {
+		b.consider(pod)
+	}
+	if len(b.stranded) > 0 {
+		b.strand(len(b.Blockers) > lingering, lingering > 0)
+	}
+	b.again, b.Seal = filter(b.Evict, b.cameBack), b.toSeal(leaving)
+	for _, pod := range b.unsteered(leaving) {
+		if _, refused := d.Refused[pod.UID]; !refused && !d.Evicted[pod.UID] {
+			b.Evict = append(b.Evict, pod)
+		}
+	}
+	return b.Batch
+}
+
+func (b *batcher) linger(pod *corev1.Pod) {
+	unreachable := !snapshot.NodeReady(b.Node)
+	if unreachable && b.Hold.Route == ledger.Evacuate && b.Hold.Revoked == "" {
+		return // An evacuation ends no machine, so an accepted eviction is all that it needs.
+	}
+	if b.rules.Forced(pod) && b.rules.Overdue(b.Node, pod) {
+		b.Delete = append(b.Delete, pod)
+	}
+	b.Left++
+	b.Blockers = append(b.Blockers, b.rules.Lingering(b.Node, pod))
+}
+
+func (b *batcher) consider(pod *corev1.Pod) {
+	if obstacle := cmp.Or(b.rules.Obstacle(b.Node.Name, pod), b.leansOnShifted(b.Node.Name, pod)); obstacle != nil {
+		b.Blockers = append(b.Blockers, *obstacle)
+		return
+	}
+	if b.rules.Forced(pod) {
+		b.Delete = append(b.Delete, pod)
+		return
+	}
+	wait := cmp.Or(b.keepsReturning(pod), b.outOfRetries(pod), b.noRoom(pod))
+	if wait == nil {
+		wait = b.turn(pod)
+	}
+	if wait == nil && !b.bound(pod) {
+		wait = b.boundFirst()
+	}
+	if wait != nil {
+		b.Blockers = append(b.Blockers, *wait)
+		return
+	}
+	if b.pending < 0 {
+		if b.pending = b.placePending(); provisions(b.Pools[b.Hold.Machine.Pool]) && b.Hold.Route != ledger.Remove && b.Hold.Route != ledger.Evacuate {
+			b.add(b.Node, snapshot.Zone(b.Node))
+		}
+	}
+	if b.needsPlace(pod) {
+		if verdict := b.move(pod, placement.Preference{}); verdict.Outcome == placement.Nowhere {
+			b.stranded = append(b.stranded, stranded{pod, verdict})
+			return
+		}
+	}
+	b.take(pod)
+}
+
+// noRoom returns the wait of a pod whose eviction would be refused. The cache is only a hint here.
+func (b *batcher) noRoom(pod *corev1.Pod) *status.Blocker {
+	pdb := b.rules.PDB(pod)
+	words, refused := b.Refused[pod.UID]
+	var wait status.Blocker
+	switch {
+	case refused && (words != "" || pdb == nil):
+		wait = b.rules.Denied(b.Node.Name, pod, cmp.Or(words, "the pod or its PDB has just changed"))
+	// A handover pod is tried now and then regardless, since the refusal is what tells its operator to act.
+	case refused, pdb != nil && b.room(pdb) <= b.drawn[pdb] && (b.Asked[pod.UID] || !b.rules.Handover(pod)):
+		wait = b.rules.NoRoom(b.Node.Name, pod, pdb)
+	default:
+		return nil
+	}
+	return &wait
+}
+
+// room is what a PDB allows, less the health that it owes to pods in an impaired zone.
+func (b *batcher) room(pdb *policyv1.PodDisruptionBudget) int {
+	if len(b.Impaired) == 0 {
+		return eviction.Room(pdb)
+	}
+	shifted, _ := b.shifted(b.Cluster.PodsUnder(pdb))
+	return eviction.Room(pdb) - shifted
+}
+
+func (b *batcher) take(pod *corev1.Pod) {
+	b.going[pod.UID] = true
+	b.drawn[b.rules.PDB(pod)]++
+	b.Evict = append(b.Evict, pod)
+}
+
+// strand deals with the pods that have nowhere to go now. They are evicted only for a refill or by
+// consent, last and together, so that they are not left Pending beside a node that cannot finish.
+func (b *batcher) strand(othersWait, othersLeave bool) {
+	node := b.Node
+	pods, left := podsOf(b.stranded), b.stranded
+	accepted := AcceptsPending(b.Rollout, node.Name)
+	if m := b.machineOf(node); b.Hold.Route == ledger.Refill && b.Hold.Revoked == "" && m.state != nil {
+		left = b.refill(node, refillZone(m), pods)
+	}
+	if len(left) > 0 && !accepted {
+		blocker := b.nowhere(node.Name, left)
+		blocker.Wait = othersWait || othersLeave || len(b.Evict) > 0 || b.pending > 0 || b.othersInFlight()
+		b.Blockers, b.Stranded = append(b.Blockers, blocker), !blocker.Wait
+		return
+	}
+	if othersWait || len(b.Evict) > 0 {
+		return
+	}
+	for _, pod := range pods {
+		wait := b.noRoom(pod)
+		if w, ok := b.takesTurns(pod); wait == nil && ok && eviction.Ordered(b.Cluster, w) {
+			wait = b.turn(pod) // Each had its turn alone, which says nothing of both together.
+		}
+		if wait != nil {
+			if b.Blockers = append(b.Blockers, *wait); !accepted {
+				b.Evict = nil
+				return
+			}
+			continue
+		}
+		b.take(pod)
+	}
+}
+
+func (b *batcher) othersInFlight() bool {
+	for _, h := range b.reliableHolds {
+		if h != b.Hold && h.Revoked == "" && h.Queued.IsZero() && h.State != ledger.Reserved {
+			return true
+		}
+	}
+	return false
+}

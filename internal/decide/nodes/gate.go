@@ -1,0 +1,93 @@
+package nodes
+
+import (
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/tidegate/tidegate/internal/api/ledger"
+	"github.com/tidegate/tidegate/internal/api/pool"
+	"github.com/tidegate/tidegate/internal/api/status"
+	"github.com/tidegate/tidegate/internal/decide/budget"
+	"github.com/tidegate/tidegate/internal/decide/snapshot"
+)
+
+// Verdict is the answer to a hold that asks for a slot. With no blockers, it may have one.
+type Verdict struct {
+	Blockers []status.Blocker
+	// Queued means that nothing but the budget stands in the way.
+	Queued bool
+}
+
+// Gate decides whether a hold may cordon its node.
+func (f *Facts) Gate(r *ledger.Rollout, h *ledger.Hold) Verdict {
+	if b := f.Halt(r); b != nil {
+		b.Wait = true // The rollout shows it at once.
+		return Verdict{Blockers: []status.Blocker{*b}}
+	}
+	node := f.Held(h)
+	if node == nil || f.machineOf(node).state == nil && h.Route != ledger.Evacuate {
+		return Verdict{Blockers: []status.Blocker{{Reason: status.TerminationStalled, Node: h.Node, Message: "the node is leaving the cluster", Wait: true}}}
+	}
+	if a := f.newTrial(r).assess(node, h); len(a.blockers) > 0 {
+		return Verdict{Blockers: a.blockers}
+	}
+	if d := budget.NewBoard(f.Facts).Cordon(r, h); d != nil {
+		return Verdict{Blockers: []status.Blocker{d.Blocker()}, Queued: true}
+	}
+	if b := f.contention(r, h, node); b != nil {
+		return Verdict{Blockers: []status.Blocker{*b}}
+	}
+	return Verdict{}
+}
+
+// contention returns a wait if the node's pods fit, but not beside those that are already moving.
+func (f *Facts) contention(r *ledger.Rollout, h *ledger.Hold, node *corev1.Node) *status.Blocker {
+	t := f.newTrial(r)
+	t.shut(node.Name)
+	others := t.playOthers(h, false)
+	a := t.assess(node, h)
+	if b := t.crowded(a, h); b != nil || others == 0 || len(a.blockers) == 0 {
+		return b
+	}
+	return awaitOthers(node.Name, "the room that its pods need may go to pods that are already moving")
+}
+
+// Grant gives a hold the slot that Gate has allowed it.
+func (f *Facts) Grant(r *ledger.Rollout, h *ledger.Hold) {
+	t := f.newTrial(r)
+	for _, pod := range filter(t.leaving(f.Held(h)), t.needsPlace) {
+		h.Tied, h.Loose = h.Tied || t.bound(pod), h.Loose || !t.bound(pod)
+	}
+	h.Taints = lastingTaints(f.Held(h))
+	f.Ledger.GrantSlot(h)
+}
+
+func awaitOthers(node, why string) *status.Blocker {
+	return &status.Blocker{
+		Reason: status.PodsUnschedulable, Node: node, Message: "the node waits because " + why, Wait: true,
+		Remedies: []status.Remedy{status.Fix("free the other nodes in flight, or add capacity"), status.Skip(node)},
+	}
+}
+
+// Overdrawn reports whether a hold that has launched nothing yet may no longer do so.
+func (f *Facts) Overdrawn(r *ledger.Rollout, h *ledger.Hold) bool {
+	return r.StruckOut() || budget.NewBoard(f.Facts).Overdrawn(r, h)
+}
+
+// Need returns what a hold's replacement must have room for.
+func (f *Facts) Need(r *ledger.Rollout, h *ledger.Hold) pool.Need {
+	node := f.Held(h)
+	if state := f.Pools[h.Replacement.Pool]; !f.idle(h) || !state.OnDemand {
+		return pool.Need{}
+	}
+	t := f.newTrial(r)
+	t.playOthers(h, true)
+	need := pool.Need{DaemonPods: filter(f.Cluster.PodsOn(node.Name), snapshot.DaemonPod)}
+	pods := t.leaving(node)
+	if needRoom := t.assess(node, nil).needRoom; len(needRoom) > 0 {
+		pods = needRoom
+	}
+	for _, pod := range filter(pods, t.needsPlace) {
+		need.Pods = append(need.Pods, t.successor(pod))
+	}
+	return need
+}

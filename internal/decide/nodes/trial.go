@@ -1,0 +1,268 @@
+package nodes
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	scheduling "k8s.io/component-helpers/scheduling/corev1"
+
+	"github.com/tidegate/tidegate/internal/api/ledger"
+	"github.com/tidegate/tidegate/internal/api/mark"
+	"github.com/tidegate/tidegate/internal/api/pool"
+	"github.com/tidegate/tidegate/internal/api/status"
+	"github.com/tidegate/tidegate/internal/decide/eviction"
+	"github.com/tidegate/tidegate/internal/decide/layout"
+	"github.com/tidegate/tidegate/internal/decide/placement"
+	"github.com/tidegate/tidegate/internal/decide/snapshot"
+	"github.com/tidegate/tidegate/internal/decide/steer"
+)
+
+// maxPending bounds the work that a backlog of Pending pods can add to each decision.
+const maxPending = 200
+
+// trial plays a rollout's moves on a simulated cluster.
+type trial struct {
+	*Facts
+	rollout *ledger.Rollout
+	rules   eviction.Rules
+	sim     *placement.Sim
+
+	// added counts the nodes that the trial has made up, by zone.
+	added   map[string]int
+	virtual int
+	// resized is by how much the nodes played so far have changed each pool.
+	resized map[pool.Ref]int
+	// retries is what those nodes have cost each Job.
+	retries eviction.RetryBudget
+}
+
+func (f *Facts) newTrial(r *ledger.Rollout) *trial {
+	t := &trial{Facts: f, rollout: r, rules: f.Rules(r), sim: placement.New(f.Cluster), added: map[string]int{}, resized: map[pool.Ref]int{}, retries: eviction.RetryBudget{}}
+	for zone := range f.Impaired {
+		for node := range f.Cluster.NodesLabelled(corev1.LabelTopologyZone, zone) {
+			t.sim.Close(node.Name)
+		}
+	}
+	return t
+}
+
+// stranded is a pod with nowhere to go.
+type stranded struct {
+	pod     *corev1.Pod
+	verdict placement.Verdict
+}
+
+func podsOf(list []stranded) []*corev1.Pod {
+	pods := make([]*corev1.Pod, len(list))
+	for i, s := range list {
+		pods[i] = s.pod
+	}
+	return pods
+}
+
+// leaving returns the pods that must leave a node, those that are hardest to place first.
+func (t *trial) leaving(node *corev1.Node) []*corev1.Pod {
+	type rank struct {
+		free int
+		size snapshot.Resources
+	}
+	pods := t.rules.Moving(node, t.sim.PodsOn(node.Name))
+	ranks := make(map[types.UID]rank, len(pods))
+	for _, pod := range pods {
+		r := rank{size: t.sim.Requests(pod)}
+		if !t.bound(pod) {
+			r.free = 1
+		}
+		ranks[pod.UID] = r
+	}
+	slices.SortStableFunc(pods, func(a, b *corev1.Pod) int {
+		x, y := ranks[a.UID], ranks[b.UID]
+		return cmp.Or(cmp.Compare(x.free, y.free), cmp.Compare(y.size.MilliCPU, x.size.MilliCPU), cmp.Compare(y.size.Memory, x.size.Memory))
+	})
+	return pods
+}
+
+func (t *trial) bound(pod *corev1.Pod) bool {
+	return len(placement.BoundZones(t.Cluster, steer.Undo(pod))) == 1
+}
+
+// needsPlace reports whether anything will ask the scheduler for a node in this pod's stead.
+func (t *trial) needsPlace(pod *corev1.Pod) bool {
+	if len(pod.OwnerReferences) == 0 || len(placement.LocalVolumes(t.Cluster, pod)) > 0 || t.rules.Unrepeatable(pod) {
+		return false
+	}
+	// A StatefulSet makes a successor only once the pod has gone. Others have made theirs already.
+	w, _ := eviction.WorkloadOf(t.Cluster, pod)
+	return pod.DeletionTimestamp == nil || w.Kind == "StatefulSet"
+}
+
+// successor returns the pod as it will come back, after the webhook has seen it.
+func (t *trial) successor(pod *corev1.Pod) *corev1.Pod {
+	var fenced []string
+	respread := false
+	for _, r := range t.Ledger.Rollouts {
+		if r.Fencing() {
+			fenced, respread = append(fenced, r.Fence.Zone), respread || r.Spec.Respread && t.WebhookErr == nil
+		}
+	}
+	if pod = steer.Undo(pod); !respread || !slices.ContainsFunc(pod.Spec.TopologySpreadConstraints, steer.HardZoneSpread) {
+		return pod
+	}
+	open := filter(layout.Zones(t.Cluster, pod), func(zone string) bool { return !slices.Contains(fenced, zone) })
+	return steer.Away(pod, fenced, len(open))
+}
+
+// move places one pod's successor. A pod with nowhere to go stays where it is.
+func (t *trial) move(pod *corev1.Pod, prefer placement.Preference) placement.Verdict {
+	before := t.sim.Checkpoint()
+	t.sim.Remove(pod)
+	verdict := t.sim.Place(t.successor(pod), prefer)
+	for _, victim := range verdict.Victims {
+		if harm := t.rehouse(victim); harm != "" {
+			verdict.Outcome, verdict.Node, verdict.Victims = placement.Nowhere, "", nil
+			verdict.Message += fmt.Sprintf("; it would preempt %s, which %s", eviction.Name(victim), harm)
+			break
+		}
+	}
+	if verdict.Outcome == placement.Nowhere {
+		t.sim.Rollback(before)
+	}
+	return verdict
+}
+
+// rehouse places a pod that one of ours preempts. It returns the harm that the pod comes to, or "" if there is none.
+// A pod of negative priority is there to be preempted, so it may stay Pending.
+func (t *trial) rehouse(victim *corev1.Pod) (harm string) {
+	if t.rules.Loss("", victim) != nil || t.rules.Unrepeatable(victim) {
+		return "would lose its data or its work"
+	}
+	if scheduling.PodPriority(victim) < 0 || !t.needsPlace(victim) {
+		return ""
+	}
+	if t.move(victim, placement.Preference{}).Outcome == placement.Nowhere {
+		return "has no other place"
+	}
+	return ""
+}
+
+// moveAll moves what it can and returns the rest. One move may open the way for a pod that spread
+// held back, so it goes round until nothing changes.
+func (t *trial) moveAll(pods []*corev1.Pod, prefer placement.Preference, unknown func(*corev1.Pod, placement.Verdict)) []stranded {
+	for {
+		var left []stranded
+		for _, pod := range pods {
+			if !t.needsPlace(pod) {
+				continue
+			}
+			switch verdict := t.move(pod, prefer); {
+			case verdict.Outcome == placement.Nowhere:
+				left = append(left, stranded{pod, verdict})
+			case verdict.Outcome == placement.Unknown && unknown != nil:
+				unknown(pod, verdict)
+			}
+		}
+		if len(left) == len(pods) || !slices.ContainsFunc(left, func(s stranded) bool { return s.verdict.Cause != placement.CauseResources }) {
+			return left
+		}
+		pods = podsOf(left)
+	}
+}
+
+// add makes up a node like the template, and returns its name.
+func (t *trial) add(template *corev1.Node, zone string) string {
+	t.virtual++
+	return t.sim.AddLike(template, fmt.Sprintf("(new node %d)", t.virtual), zone).Name
+}
+
+// shut closes a node the way that a drain does.
+func (t *trial) shut(node string) {
+	t.sim.Close(node)
+	t.sim.Taint(node, mark.DrainTaint())
+	t.sim.Seal(node)
+}
+
+// placePending gives room to the pods that the scheduler will serve before ours.
+func (t *trial) placePending() (placed int) {
+	pending := t.Cluster.Unscheduled()
+	for _, pod := range pending[:min(len(pending), maxPending)] {
+		if pod.DeletionTimestamp == nil && !snapshot.DaemonPod(pod) && t.sim.NodeOf(pod) == "" && t.sim.Place(pod, placement.Preference{}).Outcome == placement.Fits {
+			placed++
+		}
+	}
+	return placed
+}
+
+// playOthers moves the pods of other holds, which have a claim on the room that is free now. It
+// takes those that drain, and with upcoming set also those that are about to.
+func (t *trial) playOthers(self *ledger.Hold, upcoming bool) (played int) {
+	var others []*ledger.Hold
+	for _, h := range t.reliableHolds {
+		if h != self && t.Held(h) != nil && (h.Draining() || upcoming && h.Revoked == "" && !h.HasSlot()) {
+			others = append(others, h)
+			t.shut(h.Node)
+		}
+	}
+	for _, h := range others {
+		node, unborn := t.Held(h), ""
+		var prefer placement.Preference
+		if replacement := t.Node(h.Replacement); replacement != nil && snapshot.NodeReady(replacement) {
+			prefer.First = []string{replacement.Name}
+		} else if h.Surges() {
+			unborn = t.add(node, h.ReplacementZone)
+			prefer.First = []string{unborn}
+		}
+		pods := t.leaving(node)
+		if h.Route == ledger.Evacuate {
+			pods = append(pods, t.displaced(pods)...)
+		}
+		t.moveAll(pods, prefer, nil)
+		// A replacement that is sized for its own pods may have no room for any others.
+		if state := t.Pools[h.Replacement.Pool]; unborn != "" && state != nil && state.OnDemand {
+			t.sim.Close(unborn)
+		}
+	}
+	return len(others) + t.placePending()
+}
+
+// unplaced names the consent to evict a node's pods although they have nowhere to go.
+func unplaced(node string) string { return "unplaced:" + node }
+
+// AcceptsPending reports whether a person has accepted that a node's pods may stay Pending.
+func AcceptsPending(r *ledger.Rollout, node string) bool {
+	return r.Approved(unplaced(node)) || r.Approved(unplaced(""))
+}
+
+// nowhere words the plight of a node's stranded pods.
+func (t *trial) nowhere(node string, left []stranded) status.Blocker {
+	first := left[0]
+	b := status.Blocker{Reason: status.PodsUnschedulable, Node: node, Consent: unplaced(node)}
+	for _, s := range left[:min(len(left), 5)] {
+		b.Objects = append(b.Objects, eviction.PodObject(s.pod))
+	}
+	b.Message = eviction.Name(first.pod)
+	if len(left) > 1 {
+		b.Message += fmt.Sprintf(" and %d more", len(left)-1)
+	}
+	b.Message += " would have nowhere to go: " + first.verdict.Message
+	if first.verdict.Field != "" {
+		b.Message += " (" + first.verdict.Field + ")"
+	}
+	fix := status.Fix("make room, or loosen what the pod asks for")
+	switch {
+	case first.verdict.SpreadOnly && evacuating(t.rollout) && !t.rollout.Spec.Respread:
+		fix = status.Abort("end this evacuation, and start one with respread: true")
+	case first.verdict.SpreadOnly && t.bound(first.pod):
+		b.Reason = status.ZoneSkew
+		fix = status.Fix("even out its StatefulSet's zones with ScaleStatefulSets and rebalance: true")
+	}
+	b.Remedies = []status.Remedy{fix, status.Skip(node), status.Approve("evict the node's pods although they may stay Pending")}
+	return b
+}
+
+// zones returns the cluster's zones, sorted.
+func (f *Facts) zones() []string {
+	return slices.Sorted(f.Cluster.NodeLabelValues(corev1.LabelTopologyZone))
+}

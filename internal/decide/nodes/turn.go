@@ -1,0 +1,190 @@
+package nodes
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/tidegate/tidegate/internal/api/workload"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/tidegate/tidegate/internal/api/ledger"
+	"github.com/tidegate/tidegate/internal/api/pool"
+	"github.com/tidegate/tidegate/internal/api/status"
+	"github.com/tidegate/tidegate/internal/decide/eviction"
+	"github.com/tidegate/tidegate/internal/decide/snapshot"
+)
+
+// takesTurns reports whether a pod's workload always needs more care than a PDB gives it: one that has no
+// PDB, or an OrderedReady StatefulSet, in which two members that go together can wait for each other.
+func (t *trial) takesTurns(pod *corev1.Pod) (workload.Owner, bool) {
+	w, ok := eviction.WorkloadOf(t.Cluster, pod)
+	return w, ok && snapshot.PodReady(pod) && (len(t.Cluster.PDBsFor(pod)) == 0 || eviction.Ordered(t.Cluster, w))
+}
+
+// allowance is how many pods of such a workload may be away at once. A quarter is what a
+// Deployment's own rolling update allows by default.
+func (t *trial) allowance(w workload.Owner) int {
+	if eviction.Ordered(t.Cluster, w) {
+		return 1
+	}
+	return max(1, t.rules.Expected(w)/4)
+}
+
+// service is how many available pods a workload must keep through an eviction.
+type service struct {
+	workload workload.Owner
+	// keep is 0 if the workload needs no care from us: it has one pod, a person has excused it, or its PDB is enough.
+	keep int
+	// aboutToRemove is how many pods its own controller may take meanwhile.
+	aboutToRemove int
+}
+
+// serviceOf works out once a batch what a ready pod's workload must keep.
+func (b *batcher) serviceOf(pod *corev1.Pod) service {
+	w, ok := eviction.WorkloadOf(b.Cluster, pod)
+	if !ok || !snapshot.PodReady(pod) {
+		return service{}
+	}
+	pdb := b.rules.PDB(pod)
+	key := serviceKey{w.UID, pdb}
+	if known, found := b.services[key]; found {
+		return known
+	}
+	// What was noted at the cordon has the count from before the drain.
+	if i := slices.IndexFunc(b.Workloads, func(noted workload.Owner) bool { return noted.UID == w.UID }); i >= 0 {
+		w = b.Workloads[i]
+	}
+	s := service{workload: w, aboutToRemove: b.rules.AboutToRemove(w)}
+	switch {
+	case b.rules.Excused(w) || b.rules.Lone(w):
+	case pdb == nil || eviction.Ordered(b.Cluster, w):
+		s.keep = max(1, b.rules.Expected(w)-b.allowance(w))
+	// A PDB knows nothing of minReadySeconds, or of what the workload's controller is about to do.
+	case b.rules.MinReady(pod) > 0 || s.aboutToRemove > 0 || !b.keepsOnePod(pdb, w):
+		s.keep = max(1, eviction.Replicas(b.Cluster, w)-max(1, b.rules.Capacity(pdb)))
+	}
+	b.services[key] = s
+	return s
+}
+
+type serviceKey struct {
+	workload types.UID
+	pdb      *policyv1.PodDisruptionBudget
+}
+
+// keepsOnePod reports whether a PDB would refuse the eviction of a workload's last ready pod. One that allows every
+// pod to go would not, and nor would one that other workloads' pods can satisfy.
+func (t *trial) keepsOnePod(pdb *policyv1.PodDisruptionBudget, w workload.Owner) bool {
+	others := int(pdb.Status.CurrentHealthy)
+	for pod := range t.Cluster.Owned(w.UID) {
+		if eviction.Serves(pod) {
+			others--
+		}
+	}
+	return int(pdb.Status.DesiredHealthy) > max(0, others)
+}
+
+// turn returns the wait of a pod whose workload cannot spare it now.
+func (b *batcher) turn(pod *corev1.Pod) *status.Blocker {
+	s := b.serviceOf(pod)
+	if s.keep == 0 {
+		return nil
+	}
+	w := s.workload
+	staying, below := -s.aboutToRemove, 0
+	for sibling := range b.Cluster.Owned(w.UID) {
+		if sibling.UID == pod.UID || b.going[sibling.UID] || !b.rules.Available(sibling) {
+			continue
+		}
+		if ordinal(sibling) < ordinal(pod) {
+			below++
+		}
+		if !b.goesFirst(sibling) {
+			staying++
+		}
+	}
+	// An ordered set recreates a member only once all below it are ready, whatever we are used to.
+	gap := eviction.Ordered(b.Cluster, w) && below < ordinal(pod)-firstOrdinal(b.Cluster.StatefulSet(w.Namespace, w.Name))
+	if staying >= s.keep && !gap {
+		return nil
+	}
+	return new(b.rules.Unhealthy(b.Node.Name, w, eviction.Name(pod)+" waits for its turn"))
+}
+
+// outOfRetries returns the wait of a Job's pod if the pods that go before it use up the Job's retries.
+func (b *batcher) outOfRetries(pod *corev1.Pod) *status.Blocker {
+	job := b.Cluster.JobOf(pod)
+	if job == nil {
+		return nil
+	}
+	spent := eviction.RetryBudget{}
+	for sibling := range b.Cluster.Controlled(job.UID) {
+		if b.going[sibling.UID] || b.goesFirst(sibling) {
+			spent.Spend(b.Cluster, sibling)
+		}
+	}
+	return b.rules.OutOfRetries(b.Node.Name, pod, spent)
+}
+
+// goesFirst reports whether a pod on another node may go without regard to this drain.
+func (b *batcher) goesFirst(pod *corev1.Pod) bool {
+	node := b.Cluster.Node(pod.Spec.NodeName)
+	if node == nil {
+		return true // Its node has gone, and it only looks ready.
+	}
+	if node.Spec.Unschedulable && b.machineOf(node).Phase == pool.Terminating {
+		return true
+	}
+	h := b.drainsAhead()[node.Name]
+	if h == nil {
+		return false
+	}
+	terminates := h.Route != ledger.Evacuate || h.Revoked != ""
+	return b.aboutToGo(pod) || terminates && b.rules.EndsWithNode(node, pod)
+}
+
+// drainsAhead returns, by node, the holds whose drains come before this one. Drains on different workers agree on the
+// order without talking: it is that of their slots, and then that of the undone holds, which drain their replacements.
+func (b *batcher) drainsAhead() map[string]*ledger.Hold {
+	if b.ahead != nil {
+		return b.ahead
+	}
+	b.ahead = map[string]*ledger.Hold{}
+	undoing, passedSelf := b.Hold.Revoked != "", false
+	for r, h := range b.reliableHolds {
+		switch {
+		case h == b.Hold:
+			passedSelf = true
+		case h.State == ledger.Committed, h.Draining() && r.Moving() && (undoing || h.Slot < b.Hold.Slot):
+			b.ahead[h.Node] = h
+		case undoing && !passedSelf && h.Revoked != "" && !h.Abandoned:
+			if replacement := b.Facts.Node(h.Replacement); replacement != nil {
+				b.ahead[replacement.Name] = h
+			}
+		}
+	}
+	return b.ahead
+}
+
+// aboutToGo reports whether the drain of the pod's node will evict it.
+func (t *trial) aboutToGo(pod *corev1.Pod) bool {
+	node := t.Cluster.Node(pod.Spec.NodeName)
+	return node != nil && len(t.rules.Moving(node, []*corev1.Pod{pod})) == 1 && t.rules.Obstacle(node.Name, pod) == nil
+}
+
+func ordinal(pod *corev1.Pod) int {
+	n, _ := strconv.Atoi(pod.Name[strings.LastIndexByte(pod.Name, '-')+1:])
+	return n
+}
+
+func firstOrdinal(set *appsv1.StatefulSet) int {
+	if ordinals := set.Spec.Ordinals; ordinals != nil {
+		return int(ordinals.Start)
+	}
+	return 0
+}

@@ -1,0 +1,139 @@
+package doctor
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/tools/pager"
+
+	"github.com/tidegate/tidegate/internal/api/pool"
+	"github.com/tidegate/tidegate/internal/api/text"
+)
+
+// awsKind is the one kind of pool that is read from AWS.
+const awsKind = "asg"
+
+// survey is the cluster's nodes, and as many of their pools as could be read.
+type survey struct {
+	nodes []*corev1.Node
+	pools []*pool.State
+	// errs are by the kind of pool.
+	errs map[string][]error
+}
+
+func (e *exam) readSurvey(ctx context.Context) (*survey, error) {
+	k, err := e.cluster()
+	if err != nil {
+		return nil, err
+	}
+	s := &survey{errs: map[string][]error{}}
+	err = pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+		return k.Kube.CoreV1().Nodes().List(ctx, options)
+	}).EachListItem(ctx, metav1.ListOptions{}, func(object runtime.Object) error {
+		s.nodes = append(s.nodes, object.(*corev1.Node))
+		return nil
+	})
+	if err != nil {
+		return nil, fmt.Errorf("list nodes: %w", err)
+	}
+	for _, kind := range slices.Sorted(maps.Keys(k.Providers)) {
+		s.readPools(ctx, kind, k.Providers[kind])
+	}
+	return s, nil
+}
+
+func (s *survey) readPools(ctx context.Context, kind string, provider pool.Provider) {
+	names, err := provider.List(ctx, s.nodes)
+	if err != nil {
+		s.errs[kind] = []error{err}
+		return
+	}
+	states, errs := make([]*pool.State, len(names)), make([]error, len(names))
+	var group errgroup.Group
+	group.SetLimit(4)
+	for i, name := range names {
+		group.Go(func() error {
+			states[i], errs[i] = provider.Describe(ctx, name)
+			return nil
+		})
+	}
+	_ = group.Wait() // Each pool has an error of its own.
+	for i, err := range errs {
+		if err != nil {
+			s.errs[kind] = append(s.errs[kind], err)
+		} else {
+			s.pools = append(s.pools, states[i])
+		}
+	}
+}
+
+func (s *survey) refs(kind string) []pool.Ref {
+	var refs []pool.Ref
+	for _, state := range s.pools {
+		if kind == "" || state.Ref.Kind() == kind {
+			refs = append(refs, state.Ref)
+		}
+	}
+	return refs
+}
+
+// checkAWS only reads, and asks AWS nothing for a cluster that has no group and no ARN.
+func (e *exam) checkAWS(ctx context.Context, k cluster) findings {
+	var found findings
+	shifts := "zonal shifts are not polled, as TIDEGATE_CLUSTER_ARN is unset"
+	if k.Shifts {
+		shifts = "zonal shifts can be read"
+		if _, err := k.Zones.Impaired(ctx); err != nil {
+			found = failed("correct or unset TIDEGATE_CLUSTER_ARN, or give the credentials the rights in deploy/iam-policy.json", "%v", err)
+		}
+	}
+	s, err := e.survey()
+	if err != nil {
+		return append(found, unread(err)...)
+	}
+	// Groups mostly fail for one cause.
+	if errs := s.errs[awsKind]; len(errs) > 0 {
+		more := ""
+		if len(errs) > 1 {
+			more = fmt.Sprintf("; %s in all cannot be read", text.Count(len(errs), "group"))
+		}
+		found = append(found, failed("set AWS_REGION, and use credentials that have the rights in deploy/iam-policy.json", "%v%s", errs[0], more)...)
+	}
+	if groups := s.refs(awsKind); len(groups) > 0 {
+		return found.or("these credentials can read %s, and their right to change a group was not tried; %s", text.List(groups, 5), shifts)
+	}
+	return found.or("no node is in an Auto Scaling group, so no pool needs credentials; %s", shifts)
+}
+
+func (e *exam) checkControllers(context.Context, cluster) findings {
+	s, err := e.survey()
+	if err != nil {
+		return unread(err)
+	}
+	var found findings
+	for _, state := range s.pools {
+		for _, rival := range state.Rivals {
+			found = append(found, warned(rival.Remedy, "rollouts of %s would pause: %s", state.Ref, rival.Message)...)
+		}
+		for _, warning := range state.Warnings {
+			found = append(found, warned("change that in the pool, or accept it; it stops no rollout", "%s: %s", state.Ref, warning)...)
+		}
+	}
+	for _, kind := range slices.Sorted(maps.Keys(s.errs)) {
+		if kind == awsKind {
+			found = append(found, skipped("Auto Scaling groups need AWS")...)
+		} else {
+			found = append(found, unread(s.errs[kind][0])...)
+		}
+	}
+	if len(found)+len(s.pools) == 0 {
+		return ok("no node belongs to a pool that tidegate can change")
+	}
+	return found.or("nothing else replaces the nodes of %s", text.List(s.refs(""), 5))
+}

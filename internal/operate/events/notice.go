@@ -1,0 +1,107 @@
+package events
+
+import (
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/tidegate/tidegate/internal/api/call"
+	"github.com/tidegate/tidegate/internal/api/ledger"
+	"github.com/tidegate/tidegate/internal/api/mark"
+	"github.com/tidegate/tidegate/internal/api/status"
+	"github.com/tidegate/tidegate/internal/api/text"
+	"github.com/tidegate/tidegate/internal/decide/snapshot"
+	"github.com/tidegate/tidegate/internal/operate/render"
+)
+
+// The reasons of Events, beside those of pauses. They are kept for good.
+const (
+	held      = "Held"
+	launched  = "Replacement"
+	unblocked = "Unblocked"
+	released  = "Released"
+)
+
+// subject is one node in the eyes of one rollout.
+type subject struct{ node, rollout string }
+
+// notice is what there is to say of a subject.
+type notice struct {
+	// kind is the Event's type, Normal or Warning.
+	kind, reason, message string
+}
+
+// state is what the notices are made from.
+type state struct {
+	ledger *ledger.Ledger
+	// rollouts have their pauses, and pausedNodes are the workflows of holds that have one.
+	rollouts, pausedNodes []status.Status
+}
+
+// notices has one for each node that a rollout holds, has launched or is paused on. The targets that
+// only await their turn get none, so the number does not grow with the cluster.
+func (s state) notices(c *snapshot.Cluster) map[subject]notice {
+	all := map[subject]notice{}
+	for i := range c.NodeCount() {
+		node := c.NodeAt(i)
+		if replacement, ok := mark.ReplacementOf(node); ok {
+			all[subject{node.Name, replacement.Rollout}] = normal(launched, "Rollout %s launched this node to take the pods of %s", replacement.Rollout, replacement.Node)
+		}
+	}
+	for _, st := range s.rollouts {
+		for _, p := range slices.Backward(st.Pauses) {
+			if p.Node != "" {
+				all[subject{p.Node, st.ID}] = warning(st.ID, p)
+			}
+		}
+	}
+	paused := map[string][]status.Pause{}
+	for _, st := range s.pausedNodes {
+		paused[st.ID] = st.Pauses
+	}
+	for r, h := range s.ledger.Holds {
+		on := subject{h.Node, r.ID}
+		// The rollout's status has the newer wording, but room for only so many pauses.
+		if all[on].kind == corev1.EventTypeWarning {
+			continue
+		}
+		if pauses := paused[call.NodeID(r.ID, call.TaskOf(h))]; len(pauses) > 0 {
+			all[on] = warning(r.ID, pauses[0])
+		} else {
+			all[on] = normal(held, "Rollout %s holds this node, and %s", r.ID, doing(h))
+		}
+	}
+	return all
+}
+
+func doing(h *ledger.Hold) string {
+	switch {
+	case h.State == ledger.Committed:
+		return "is terminating it"
+	case h.Revoked != "":
+		return "is putting it back in service"
+	case h.State == ledger.Cordoned:
+		return "is draining it"
+	case h.Surges() && h.Queued.IsZero():
+		return "waits for its replacement"
+	}
+	return "waits for a slot in the budget"
+}
+
+// closing follows a notice that no longer holds, which would otherwise be the last word for an hour.
+func closing(on subject, l *ledger.Ledger, node *corev1.Node) notice {
+	if l.Rollout(on.rollout) != nil && node.Labels[mark.TargetKey(on.rollout)] != "" {
+		return normal(unblocked, "Rollout %s neither holds this node nor is paused on it, and will come back to it", on.rollout)
+	}
+	return normal(released, "Rollout %s has let go of this node", on.rollout)
+}
+
+func normal(reason, format string, args ...any) notice {
+	return notice{corev1.EventTypeNormal, reason, text.Terminal(fmt.Sprintf(format, args...))}
+}
+
+func warning(rollout string, p status.Pause) notice {
+	return notice{corev1.EventTypeWarning, string(p.Reason), text.Terminal(fmt.Sprintf("Rollout %s is paused on this node: %s. For the remedies, run: %s",
+		rollout, text.Clip(p.Message, 400), render.Command("status", []string{rollout})))}
+}

@@ -1,0 +1,110 @@
+package render
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/tidegate/tidegate/internal/api/status"
+	"github.com/tidegate/tidegate/internal/api/text"
+)
+
+// Command returns a tidegate command, safe to paste, with flags that are already quoted.
+func Command(name string, operands []string, flags ...string) string {
+	words := make([]string, len(operands))
+	for i, operand := range operands {
+		words[i] = text.Shell(operand)
+	}
+	if slices.ContainsFunc(operands, func(o string) bool { return strings.HasPrefix(o, "-") }) {
+		return strings.Join(slices.Concat([]string{"tidegate", name}, flags, []string{"--"}, words), " ")
+	}
+	return strings.Join(slices.Concat([]string{"tidegate", name}, words, flags), " ")
+}
+
+// signalCommand returns the command that sends a remedy's signal.
+func signalCommand(id string, r status.Remedy) string {
+	in := cmp.Or(r.Input, &status.Payload{})
+	operands, flags := []string{id}, budgetFlags(cmp.Or(in.Budget, &status.BudgetChange{}))
+	switch r.Signal {
+	case status.SignalApprove:
+		operands = append(operands, cmp.Or(in.Pause, "PAUSE"))
+	case status.SignalSkip:
+		operands = append(operands, in.Node)
+	case status.SignalForce:
+		operands, flags = append(operands, in.Pod), append(flags, "--reason", text.Shell(cmp.Or(in.Reason, "WHY")))
+	}
+	return Command(text.Shell(string(r.Signal)), operands, flags...)
+}
+
+func budgetFlags(b *status.BudgetChange) []string {
+	var flags []string
+	if b.MaxDisrupted != nil {
+		flags = append(flags, "--max-disrupted", text.Shell(b.MaxDisrupted.String()))
+	}
+	if b.MaxSurge != nil {
+		flags = append(flags, "--max-surge", text.Shell(b.MaxSurge.String()))
+	}
+	if b.MaxZones != nil {
+		flags = append(flags, "--max-zones", fmt.Sprint(*b.MaxZones))
+	}
+	if b.MaxUnavailable != nil {
+		flags = append(flags, "--max-unavailable", fmt.Sprint(*b.MaxUnavailable))
+	}
+	if b.RaiseSurge != nil {
+		flags = append(flags, fmt.Sprintf("--raise-surge=%t", *b.RaiseSurge))
+	}
+	return flags
+}
+
+// pauses shows a few pauses of each reason, each under the heading that title gives it.
+func (p *Page) pauses(id string, pauses []status.Pause, d detail, title func(status.Pause) string) {
+	var reasons []status.Reason
+	groups := map[status.Reason][]status.Pause{}
+	for _, pause := range pauses {
+		if groups[pause.Reason] == nil {
+			reasons = append(reasons, pause.Reason)
+		}
+		groups[pause.Reason] = append(groups[pause.Reason], pause)
+	}
+
+	var others []string
+	for i, reason := range reasons {
+		group := groups[reason]
+		if i >= d.reasons {
+			others = append(others, fmt.Sprintf("%d %s", len(group), reason))
+			continue
+		}
+		for _, pause := range first(group, d.examples) {
+			p.add(2, notice, "%s", title(pause))
+			p.add(4, plain, "%s", text.Clip(pause.Message, d.message))
+			p.remedies(id, pause.Remedies)
+		}
+		if rest := len(group) - d.examples; rest > 0 {
+			p.add(2, notice, "and %d more %s", rest, reason)
+		}
+	}
+	if len(others) > 0 {
+		p.add(2, notice, "and more: %s", strings.Join(others, ", "))
+	}
+}
+
+// remedies are never clipped, as one may hold a patch to apply.
+func (p *Page) remedies(id string, remedies []status.Remedy) {
+	for _, r := range remedies {
+		if r.Signal == "" {
+			p.add(4, plain, "- %s", r.Text)
+			continue
+		}
+		p.add(4, plain, "- %s:", r.Text)
+		p.command(8, signalCommand(id, r))
+	}
+}
+
+// subject names a pause's reason and its node, if it has one.
+func subject(pause status.Pause) string {
+	if pause.Node == "" {
+		return string(pause.Reason)
+	}
+	return string(pause.Reason) + " on " + pause.Node
+}

@@ -1,0 +1,147 @@
+package render
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/tidegate/tidegate/internal/api/spec"
+	"github.com/tidegate/tidegate/internal/api/status"
+	"github.com/tidegate/tidegate/internal/api/text"
+	"github.com/tidegate/tidegate/internal/decide/nodes"
+)
+
+// A plan fits 40 lines of 120 columns, with a question under it.
+const planRows, planColumns = 38, 120
+
+// Summary says in one line what a spec asks for.
+func Summary(s spec.Spec) string {
+	pools := text.List(s.Pools, 3)
+	switch {
+	case s.Kind == spec.ReplaceNodes:
+		which := "the drifted nodes"
+		if s.Select == spec.SelectAll {
+			which = "all nodes"
+		}
+		if s.NodeSelector != "" || len(s.Nodes) > 0 || s.OlderThan > 0 {
+			which = "selected nodes"
+		}
+		return fmt.Sprintf("Replace %s of %s (%s)", which, pools, s.Strategy)
+	case s.Kind == spec.ScaleDownNodes && s.To != nil:
+		return fmt.Sprintf("Scale %s down to %s", pools, text.Count(*s.To, "node"))
+	case s.Kind == spec.ScaleDownNodes:
+		return fmt.Sprintf("Remove %s from %s", text.Count(len(s.Nodes), "node"), pools)
+	case s.Kind == spec.EvacuateZone && s.Mode == spec.ModeFence:
+		return "Fence " + s.Zone
+	case s.Kind == spec.EvacuateZone:
+		return "Evacuate " + s.Zone
+	}
+	sets := make([]string, len(s.Sets))
+	for i, set := range s.Sets {
+		sets[i] = fmt.Sprintf("%s to %d", set.Name, set.Replicas)
+	}
+	return fmt.Sprintf("Scale %s in the namespace %s", text.List(sets, 3), s.Namespace)
+}
+
+// Plan shows a node rollout's plan. Its remedies are for the rollout with this ID.
+func Plan(id string, pl *nodes.Plan) Page {
+	return Screen{Width: planColumns}.fit(planRows, func(d detail) Page {
+		var p Page
+		p.add(0, strong, "%s", Summary(pl.Spec))
+		p.figures(pl)
+		p.order(pl.Nodes, d)
+		p.blockers(id, pl.Blockers, d)
+
+		var rest Page
+		rest.remarks("Downtime", pl.Downtime, 0, d)
+		rest.remarks("Jobs that restart", pl.Restarts, 0, d)
+		rest.remarks("Warnings", pl.Warnings, 0, d)
+		rest.remarks("Could not be evaluated", pl.Unknown, 0, d)
+		rest.staying(pl.Staying, 0, d)
+		p.section(rest)
+		return p
+	})
+}
+
+// section adds lines after a gap, if there are any.
+func (p *Page) section(lines Page) {
+	if len(lines) > 0 {
+		p.gap()
+		*p = append(*p, lines...)
+	}
+}
+
+func (p *Page) figures(pl *nodes.Plan) {
+	switch {
+	case len(pl.Nodes) > 0:
+		p.add(2, plain, "%s, at most %d disrupted at once; %d to launch, peak surge %d; %s to move",
+			text.Count(len(pl.Nodes), "node"), pl.MaxDisrupted, pl.Launches, pl.PeakSurge, text.Count(pl.PodsMoved, "pod"))
+	case pl.Spec.Kind == spec.EvacuateZone:
+		p.add(2, plain, "No node is drained.")
+	case len(pl.Blockers) == 0:
+		p.add(2, plain, "No node is selected, so there is nothing to do.")
+	}
+	zones := make([]string, len(pl.Zones))
+	for i, z := range pl.Zones {
+		zones[i] = fmt.Sprintf("%s %d -> %d", cmp.Or(z.Name, "(no zone)"), z.Before, z.After)
+	}
+	if len(zones) > 0 {
+		p.add(2, plain, "Nodes in service: %s", text.List(zones, 8))
+	}
+}
+
+func (p *Page) order(nodes []nodes.Node, d detail) {
+	if len(nodes) == 0 {
+		return
+	}
+	var rows [][]string
+	for _, n := range first(nodes, d.nodes) {
+		var notes []string
+		if n.Blocked {
+			notes = append(notes, "blocked")
+		}
+		if slices.ContainsFunc(n.LaunchIn, func(zone string) bool { return zone != n.Zone }) {
+			notes = append(notes, "launches in "+text.List(n.LaunchIn, 3))
+		}
+		if n.Drift != "" {
+			notes = append(notes, n.Drift)
+		}
+		rows = append(rows, []string{n.Name, n.Zone, text.Count(n.Pods, "pod"), strings.Join(notes, "; ")})
+	}
+	p.gap()
+	p.add(0, strong, "Order")
+	p.table(2, rows)
+	p.more(2, len(nodes)-len(rows))
+}
+
+func (p *Page) blockers(id string, blockers []status.Pause, d detail) {
+	p.gap()
+	if len(blockers) == 0 {
+		p.add(0, good, "No blockers")
+		return
+	}
+	p.add(0, bad, "Blockers (%d): the rollout would pause at these. Commands are for after it has started.", len(blockers))
+	p.pauses(id, blockers, d, subject)
+}
+
+// remarks lists some of the remarks, beside which there are unlisted others.
+func (p *Page) remarks(title string, remarks []nodes.Remark, unlisted int, d detail) {
+	if len(remarks) == 0 {
+		return
+	}
+	p.add(0, strong, "%s (%d)", title, len(remarks)+unlisted)
+	shown := first(remarks, d.remarks)
+	for _, r := range shown {
+		p.add(2, plain, "%s", text.Clip(r.Object+": "+r.Message, d.message))
+	}
+	p.more(2, len(remarks)+unlisted-len(shown))
+}
+
+func (p *Page) staying(pods []status.Staying, unlisted int, d detail) {
+	remarks := make([]nodes.Remark, len(pods))
+	for i, pod := range pods {
+		remarks[i] = nodes.Remark{Object: pod.Pod, Message: pod.Reason}
+	}
+	p.remarks("Pods that stay in the zone", remarks, unlisted, d)
+}

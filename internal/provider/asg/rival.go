@@ -1,0 +1,77 @@
+package asg
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
+	"github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
+	"github.com/aws/aws-sdk-go-v2/service/eks"
+	ekstypes "github.com/aws/aws-sdk-go-v2/service/eks/types"
+
+	"github.com/tidegate/tidegate/internal/api/pool"
+	"github.com/tidegate/tidegate/internal/provider/awscall"
+)
+
+// endedRefreshes lists the ends rather than the middles, so that a status that AWS adds counts as running.
+var endedRefreshes = []types.InstanceRefreshStatus{
+	types.InstanceRefreshStatusSuccessful, types.InstanceRefreshStatusFailed, types.InstanceRefreshStatusCancelled,
+	types.InstanceRefreshStatusRollbackSuccessful, types.InstanceRefreshStatusRollbackFailed,
+}
+
+func (c *clients) rivals(ctx context.Context, g group) ([]pool.Rival, error) {
+	var rivals []pool.Rival
+	if status := aws.ToString(g.Status); status != "" {
+		rivals = append(rivals, pool.Rival{Message: "the group is being deleted (" + status + ")", Remedy: "wait for it to go, or abort"})
+	}
+	if g.Operator != nil && aws.ToString(g.Operator.Principal) != "" {
+		rivals = append(rivals, pool.Rival{
+			Message: "the group is managed by " + *g.Operator.Principal + ", and AWS lets nobody else change it",
+			Remedy:  "abort, and make the change through that service",
+		})
+	}
+	for _, process := range []string{"Launch", "Terminate"} {
+		if g.suspended(process) {
+			rivals = append(rivals, pool.Rival{
+				Message: fmt.Sprintf("the group's %s process is suspended", process),
+				Remedy:  "find out who suspended it, then resume it: " + g.command("resume-processes", "--scaling-processes", process),
+			})
+		}
+	}
+
+	// A group runs one refresh at a time, and the newest is listed first.
+	out, err := c.scaling.DescribeInstanceRefreshes(ctx, &autoscaling.DescribeInstanceRefreshesInput{AutoScalingGroupName: &g.name, MaxRecords: aws.Int32(1)})
+	if err != nil {
+		return nil, err
+	}
+	for _, refresh := range out.InstanceRefreshes {
+		if !slices.Contains(endedRefreshes, refresh.Status) {
+			rivals = append(rivals, pool.Rival{
+				Message: fmt.Sprintf("instance refresh %s is %s", aws.ToString(refresh.InstanceRefreshId), refresh.Status),
+				Remedy:  "wait for it to end, or cancel it: " + g.command("cancel-instance-refresh"),
+			})
+		}
+	}
+
+	cluster, _ := g.tag("eks:cluster-name")
+	nodegroup, _ := g.tag("eks:nodegroup-name")
+	if cluster == "" || nodegroup == "" {
+		return rivals, nil
+	}
+	managed, err := c.eks.DescribeNodegroup(ctx, &eks.DescribeNodegroupInput{ClusterName: &cluster, NodegroupName: &nodegroup})
+	if awscall.Code(err) == "ResourceNotFoundException" {
+		return rivals, nil // The tags were copied, or outlived the node group.
+	}
+	if err != nil {
+		return nil, err
+	}
+	if n := managed.Nodegroup; n != nil && (n.Status == ekstypes.NodegroupStatusUpdating || n.Status == ekstypes.NodegroupStatusDeleting) {
+		rivals = append(rivals, pool.Rival{
+			Message: fmt.Sprintf("EKS managed node group %s is %s", nodegroup, n.Status),
+			Remedy:  "wait for EKS to finish",
+		})
+	}
+	return rivals, nil
+}
