@@ -15,77 +15,89 @@ linters:
         - name: exported
           arguments: [disableStutteringCheck]
         - name: package-comments
-    # Imports point one way: starter, worker -> workflows -> activities -> packages with I/O -> pure packages.
+    # Imports point one way; docs/architecture.md has the layers. The longest match wins, so of our own packages a
+    # folder can import only those that it allows.
     depguard:
       rules:
-        below-commands:
-          files: ["${base-path}/workflows/**", "${base-path}/activities/**", "!$test"]
-          deny:
-            - {pkg: github.com/tidegate/tidegate/starter, desc: only main imports the commands}
-            - {pkg: github.com/tidegate/tidegate/worker, desc: only main imports the worker}
-        below-workflows:
-          files: ["${base-path}/activities/**", "!$test"]
-          deny:
-            - {pkg: github.com/tidegate/tidegate/workflows, desc: workflows call activities and never the reverse}
-        internal:
-          files: ["${base-path}/internal/**", "!$test"]
-          deny:
-            - {pkg: github.com/tidegate/tidegate/starter, desc: internal packages are the lowest layers}
-            - {pkg: github.com/tidegate/tidegate/worker, desc: internal packages are the lowest layers}
-            - {pkg: github.com/tidegate/tidegate/workflows, desc: internal packages are the lowest layers}
-            - {pkg: github.com/tidegate/tidegate/activities, desc: internal packages are the lowest layers}
-        pure:
-          files:
-            - ${base-path}/internal/spec/**
-            - ${base-path}/internal/policy/**
-            - ${base-path}/internal/input/**
-            - ${base-path}/internal/status/**
-            - ${base-path}/internal/snapshot/**
-            - ${base-path}/internal/budget/**
-            - ${base-path}/internal/evict/**
-            - ${base-path}/internal/placement/**
-            - ${base-path}/internal/plan/**
-            - ${base-path}/internal/mark/**
-            - ${base-path}/internal/hold/**
-            - ${base-path}/internal/layout/**
-            - ${base-path}/internal/steer/**
-            - ${base-path}/internal/resize/**
-            - ${base-path}/internal/data/*.go
-            - ${base-path}/internal/text/**
-            - ${base-path}/internal/pool/*.go
-            - "!$test"
-          # The longest match wins, so of our own packages only these can be imported.
+        api:
+          files: ["${base-path}/internal/api/**", "!$test"]
           list-mode: lax
           allow:
-            - github.com/tidegate/tidegate/internal/spec
-            - github.com/tidegate/tidegate/internal/policy
-            - github.com/tidegate/tidegate/internal/input
-            - github.com/tidegate/tidegate/internal/status
-            - github.com/tidegate/tidegate/internal/snapshot
-            - github.com/tidegate/tidegate/internal/budget
-            - github.com/tidegate/tidegate/internal/evict
-            - github.com/tidegate/tidegate/internal/placement
-            - github.com/tidegate/tidegate/internal/plan
-            - github.com/tidegate/tidegate/internal/mark
-            - github.com/tidegate/tidegate/internal/hold
-            - github.com/tidegate/tidegate/internal/layout
-            - github.com/tidegate/tidegate/internal/steer
-            - github.com/tidegate/tidegate/internal/text
-            - github.com/tidegate/tidegate/internal/pool$
-            - github.com/tidegate/tidegate/internal/data$
+            - github.com/tidegate/tidegate/internal/api
           deny:
-            - {pkg: github.com/tidegate/tidegate, desc: a pure package does no I/O}
-            - {pkg: k8s.io/client-go, desc: a pure package does no I/O}
-            - {pkg: go.temporal.io, desc: a pure package does no I/O}
-            - {pkg: github.com/aws, desc: a pure package does no I/O}
-        product:
-          files: ["!${base-path}/lab/**", "!${base-path}/internal/lab/**", "!${base-path}/test/**", "!$test"]
-          deny:
-            - {pkg: github.com/tidegate/tidegate/internal/lab, desc: the lab is never linked into tidegate}
-        referee:
-          files: ["${base-path}/internal/lab/referee/**"]
+            - {pkg: github.com/tidegate/tidegate, desc: api is the lowest layer}
+            - {pkg: k8s.io/client-go, desc: api does no I/O}
+            - {pkg: go.temporal.io/sdk/client, desc: api does no I/O}
+            - {pkg: github.com/aws, desc: api does no I/O}
+            - {pkg: net/http, desc: api does no I/O}
+        decide:
+          files: ["${base-path}/internal/decide/**", "!$test"]
           list-mode: lax
-          allow: [github.com/tidegate/tidegate/internal/lab]
+          allow:
+            - github.com/tidegate/tidegate/internal/api
+            - github.com/tidegate/tidegate/internal/decide
+          deny:
+            - {pkg: github.com/tidegate/tidegate, desc: decide imports only api}
+            - {pkg: k8s.io/client-go, desc: decide does no I/O}
+            - {pkg: go.temporal.io, desc: decide does no I/O}
+            - {pkg: github.com/aws, desc: decide does no I/O}
+            - {pkg: net/http, desc: decide does no I/O}
+        provider:
+          files: ["${base-path}/internal/provider/**", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/tidegate/tidegate/internal/api
+            - github.com/tidegate/tidegate/internal/provider
+          deny:
+            - {pkg: github.com/tidegate/tidegate, desc: provider imports only api}
+            - {pkg: go.temporal.io, desc: provider knows nothing of Temporal}
+        cluster:
+          files: ["${base-path}/internal/cluster/**", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/tidegate/tidegate/internal/api
+            - github.com/tidegate/tidegate/internal/decide
+            - github.com/tidegate/tidegate/internal/provider
+            - github.com/tidegate/tidegate/internal/cluster
+          deny:
+            - {pkg: github.com/tidegate/tidegate, desc: cluster imports only the layers below it}
+            - {pkg: go.temporal.io, desc: cluster knows nothing of Temporal}
+        operate:
+          files: ["${base-path}/internal/operate/**", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/tidegate/tidegate/internal
+          deny:
+            - {pkg: github.com/tidegate/tidegate, desc: operate imports only the layers below it}
+        activities:
+          files: ["${base-path}/activities/**", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/tidegate/tidegate/internal/api
+            - github.com/tidegate/tidegate/internal/decide
+            - github.com/tidegate/tidegate/internal/provider
+            - github.com/tidegate/tidegate/internal/cluster
+            - github.com/tidegate/tidegate/activities
+          deny:
+            - {pkg: github.com/tidegate/tidegate, desc: activities import only cluster and the layers below it}
+        workflows:
+          files: ["${base-path}/workflows/**", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/tidegate/tidegate/internal/api
+          deny:
+            - {pkg: github.com/tidegate/tidegate, desc: workflows import only api}
+            - {pkg: k8s.io/client-go, desc: a workflow does no I/O}
+            - {pkg: github.com/aws, desc: a workflow does no I/O}
+            - {pkg: go.temporal.io/sdk/client, desc: a workflow does no I/O}
+        product:
+          files: ["!${base-path}/lab/**", "!${base-path}/test/**", "!$test"]
+          deny:
+            - {pkg: github.com/tidegate/tidegate/lab, desc: the lab is never linked into tidegate}
+        referee:
+          files: ["${base-path}/lab/referee/**"]
+          list-mode: lax
+          allow: [github.com/tidegate/tidegate/lab]
           deny:
             - {pkg: github.com/tidegate/tidegate, desc: the referee shares no code with what it judges}
 

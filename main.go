@@ -15,7 +15,6 @@ import (
 
 	"github.com/tidegate/tidegate/internal/api/pool"
 	"github.com/tidegate/tidegate/internal/cluster/observe"
-	"github.com/tidegate/tidegate/internal/heap"
 	"github.com/tidegate/tidegate/internal/operate/connect"
 	"github.com/tidegate/tidegate/internal/provider/asg"
 	"github.com/tidegate/tidegate/internal/provider/karpenter"
@@ -25,7 +24,6 @@ import (
 )
 
 func main() {
-	heap.Restrain()
 	os.Exit(starter.Main(wire, worker.Run))
 }
 

@@ -63,12 +63,15 @@ func (p planned) String() string {
 	return fmt.Sprintf("%.2f s, %.2f s with the listing, %.0f MiB; a pod was %.1f KiB on the wire", p.seconds, p.wholeSeconds, p.peakMiB, p.podKiB)
 }
 
-func planning(list int) *series[planned] {
-	return &series[planned]{name: fmt.Sprint(list, " nodes"), run: func(t *trial) (result planned) {
-		c := newLargeCluster(t, list)
+// chartLimit is what the chart sets for its default memory limit of 1 GiB.
+const chartLimit = "GOMEMLIMIT=921MiB"
+
+func planning(nodeCount int, env ...string) *series[planned] {
+	return &series[planned]{name: fmt.Sprint(nodeCount, " nodes ", env), run: func(t *trial) (result planned) {
+		c := newLargeCluster(t, nodeCount)
 		var stdout, stderr bytes.Buffer
 		command := exec.CommandContext(t.Context(), c.program, "plan", "replace", "--pool", "asg/web", "-o", "json")
-		command.Env, command.Stdout, command.Stderr = c.env, &stdout, &stderr
+		command.Env, command.Stdout, command.Stderr = slices.Concat(c.env, env), &stdout, &stderr
 		t.begin()
 		began := time.Now()
 		require.NoError(t, command.Start())
@@ -83,15 +86,15 @@ func planning(list int) *series[planned] {
 		result.podKiB = float64(c.objects.pods[len(c.objects.pods)-1].Size()) / 1024
 		var p nodes.Plan
 		require.NoError(t, json.Unmarshal(stdout.Bytes(), &p))
-		require.Equal(t, list, p.Launches)
-		require.GreaterOrEqual(t, p.PodsMoved, list*appPodsANode)
+		require.Equal(t, nodeCount, p.Launches)
+		require.GreaterOrEqual(t, p.PodsMoved, nodeCount*appPodsANode)
 		return result
 	}}
 }
 
 func BenchmarkPlan(b *testing.B) {
-	small, large := planning(500), planning(5000)
-	measure(b, 1, small, large)
+	small, large, limited := planning(500), planning(5000), planning(5000, chartLimit)
+	measure(b, 1, small, large, limited)
 	took, whole := func(p planned) float64 { return p.seconds }, func(p planned) float64 { return p.wholeSeconds }
 	peak := func(p planned) float64 { return p.peakMiB }
 	report("Plan, 500 nodes: time", small.median(took), "s", noTarget)
@@ -100,6 +103,7 @@ func BenchmarkPlan(b *testing.B) {
 	report("Plan, 5000 nodes: time", large.median(took), "s", atMost(10))
 	report("Plan, 5000 nodes: time with the listing", large.median(whole), "s", noTarget)
 	report("Plan, 5000 nodes: peak memory", large.median(peak), "MiB", atMost(1024))
+	report("Plan, 5000 nodes: peak memory with GOMEMLIMIT", limited.median(peak), "MiB", atMost(1024))
 	report("Plan: time grows by", large.median(took)/small.median(took), "x", atMost(12))
 	report("Plan: time with the listing grows by", large.median(whole)/small.median(whole), "x", noTarget)
 	report("Plan: memory grows by", large.median(peak)/small.median(peak), "x", atMost(12))
@@ -131,7 +135,7 @@ func caching(name string, env ...string) *series[mebibytes] {
 }
 
 func BenchmarkCaches(b *testing.B) {
-	all := []*series[mebibytes]{caching("with the chart's GOMEMLIMIT", "GOMEMLIMIT=921MiB"), caching("with no GOMEMLIMIT")}
+	all := []*series[mebibytes]{caching("with the chart's GOMEMLIMIT", chartLimit), caching("with no GOMEMLIMIT")}
 	measure(b, 1, all...)
 	for _, s := range all {
 		report("Caches, 5000 nodes: peak memory "+s.name, s.median(func(m mebibytes) float64 { return float64(m) }), "MiB", atMost(1024))

@@ -13,7 +13,7 @@ import (
 	"github.com/tidegate/tidegate/internal/decide/snapshot"
 )
 
-// Unhealthy describes a wait for a workload's pods. What it holds up completes the sentence.
+// Unhealthy describes a wait for a workload's pods. heldUp says what cannot happen meanwhile, and follows "so".
 func (r Rules) Unhealthy(node string, w workload.Owner, heldUp string) status.Blocker {
 	pods := r.Cluster.PodsOwnedBy(w.UID)
 	ready, available := count(slices.Values(pods), Serves), count(slices.Values(pods), r.Available)
@@ -50,14 +50,15 @@ func schedulerVerdict(pod *corev1.Pod) *corev1.PodCondition {
 	return nil
 }
 
-// nameAiling adds the root cause to a blocker: those of the pods that do not serve, and why.
+// nameAiling adds to a blocker the pods that do not serve, and why. It reports whether there are any.
 func nameAiling(b *status.Blocker, pods []*corev1.Pod) bool {
 	var causes []string
 	for _, pod := range pods {
 		if Serves(pod) || snapshot.Finished(pod) {
 			continue
 		}
-		if causes = append(causes, Name(pod)+" "+Ailment(pod)); len(causes) <= 3 && !slices.Contains(b.Objects, PodObject(pod)) {
+		causes = append(causes, Name(pod)+" "+Ailment(pod))
+		if len(causes) <= 3 && !slices.Contains(b.Objects, PodObject(pod)) {
 			b.Objects = append(b.Objects, PodObject(pod))
 		}
 	}
@@ -67,7 +68,7 @@ func nameAiling(b *status.Blocker, pods []*corev1.Pod) bool {
 	return len(causes) > 0
 }
 
-// Ailment says why a pod does not serve, to follow its name.
+// Ailment says why a pod does not serve, as in "is terminating".
 func Ailment(pod *corev1.Pod) string {
 	if pod.DeletionTimestamp != nil {
 		return "is terminating"

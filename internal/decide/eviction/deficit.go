@@ -15,7 +15,7 @@ import (
 // maxRecorded bounds each list of workloads in the ledger. A deficit past it is waited for, which errs on the safe side.
 const maxRecorded = 500
 
-// Deficits returns how many ready pods each unhealthy workload lacks, for hold.Rollout.
+// Deficits returns how many ready pods each unhealthy workload lacks, for the ledger.
 func Deficits(c *snapshot.Cluster) map[types.UID]int {
 	deficits := map[types.UID]int{}
 	placed := func(pod *corev1.Pod) bool { return c.Node(pod.Spec.NodeName) != nil }
@@ -31,8 +31,8 @@ func Deficits(c *snapshot.Cluster) map[types.UID]int {
 	return deficits
 }
 
-// Replicated returns the owners that have several pods and no size to read, for hold.Rollout. Between one pod's end
-// and its successor, nothing in the cluster shows that the other is not meant to be alone.
+// Replicated returns the owners that have several pods and no size to read. The ledger remembers them, because while
+// one of two pods is being replaced, the other looks like a lone replica.
 func Replicated(c *snapshot.Cluster) []types.UID {
 	var owners []types.UID
 	for _, w := range CustomWorkloads(c) {
@@ -44,8 +44,8 @@ func Replicated(c *snapshot.Cluster) []types.UID {
 	return owners[:min(len(owners), maxRecorded)]
 }
 
-// Recovered returns deficits less what the workloads have made up for since. An excuse that outlived
-// its cause would let a drain take that many more pods at once.
+// Recovered lowers each deficit to what its workload lacks now. A deficit that was kept after the workload
+// had recovered would let a drain take that many more pods at once.
 func Recovered(c *snapshot.Cluster, deficits map[types.UID]int) map[types.UID]int {
 	left := map[types.UID]int{}
 	for uid, was := range deficits {

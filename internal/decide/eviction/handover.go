@@ -19,9 +19,12 @@ func (r Rules) Handover(pod *corev1.Pod) bool {
 		return true
 	}
 	return slices.ContainsFunc(r.peers(pod), func(peer *corev1.Pod) bool {
-		// A primary is not handed to a peer that is itself being drained, and that peer waits for no such primary.
+		// CloudNativePG does not switch over to an instance whose node is cordoned.
 		node := r.Cluster.Node(peer.Spec.NodeName)
-		return Serves(peer) && (!postgres(pod) || node == nil || !node.Spec.Unschedulable)
+		if postgres(pod) && node != nil && node.Spec.Unschedulable {
+			return false
+		}
+		return Serves(peer)
 	})
 }
 

@@ -40,7 +40,7 @@ func (r Rules) Loss(node string, pod *corev1.Pod) *status.Blocker {
 }
 
 // OwnStorage returns the volumes in which a member of a StatefulSet or a custom resource keeps its only copy of its data.
-// Replicas are interchangeable, so theirs are scratch space. So are those beside a claim, and those of a pod that
+// Volumes count as scratch space if the pod belongs to a ReplicaSet, also has a writable claim, is meant to finish, or
 // has not started.
 func OwnStorage(pod *corev1.Pod) []string {
 	owner := metav1.GetControllerOfNoCopy(pod)
@@ -108,13 +108,16 @@ func (r Rules) IdleData(node *corev1.Node) *status.Blocker {
 // once their pod has gone, or has a successor.
 func (r Rules) dataLoss(node string, claims []*corev1.PersistentVolumeClaim, user string) *status.Blocker {
 	prefix := "lose:" + node + ":"
+	var approved []string
+	for _, consent := range r.Rollout.Consents {
+		if list, ok := strings.CutPrefix(consent, prefix); ok {
+			approved = append(approved, strings.Split(list, ",")...)
+		}
+	}
 	b := &status.Blocker{Reason: status.ApprovalRequired, Node: node, Manual: true}
 	var names []string
 	for _, claim := range claims {
-		if !slices.ContainsFunc(r.Rollout.Consents, func(consent string) bool {
-			given, ok := strings.CutPrefix(consent, prefix)
-			return ok && slices.Contains(strings.Split(given, ","), Name(claim))
-		}) {
+		if !slices.Contains(approved, Name(claim)) {
 			names, b.Objects = append(names, Name(claim)), append(b.Objects, "persistentvolumeclaim/"+Name(claim))
 		}
 	}

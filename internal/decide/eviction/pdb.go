@@ -80,6 +80,11 @@ func (r Rules) wanted(pdb *policyv1.PodDisruptionBudget) int {
 	return total
 }
 
+// neverHasRoom reports whether a PDB would allow no eviction even if all its pods were healthy.
+func (r Rules) neverHasRoom(pdb *policyv1.PodDisruptionBudget) bool {
+	return pdb.Status.ExpectedPods > 0 && pdb.Status.DesiredHealthy >= pdb.Status.ExpectedPods && r.Capacity(pdb) <= 0
+}
+
 func (r Rules) pdbObstacle(pod *corev1.Pod) *status.Blocker {
 	handover, pdbs := r.Handover(pod), r.consulted(pod)
 	// Other operators remove the pod themselves, but a former primary still has to be evicted.
@@ -94,7 +99,7 @@ func (r Rules) pdbObstacle(pod *corev1.Pod) *status.Blocker {
 		return b
 	}
 	pdb := drawnOn(pod, pdbs)
-	if handover || pdb == nil || pdb.Status.ExpectedPods == 0 || pdb.Status.DesiredHealthy < pdb.Status.ExpectedPods || r.Capacity(pdb) > 0 {
+	if handover || pdb == nil || !r.neverHasRoom(pdb) {
 		return nil
 	}
 	b := &status.Blocker{Reason: status.PDBBlocked, Objects: []string{PodObject(pod), PDBObject(pdb)}}
@@ -177,9 +182,11 @@ func (r Rules) Lingering(node *corev1.Node, pod *corev1.Pod) status.Blocker {
 	return b
 }
 
-// Overdue reports whether deleting a terminating pod at once would help, and cut no grace period
-// short that its node could still honour.
+// Overdue reports whether a terminating pod may be deleted at once: its grace period is over, or its node is not Ready.
 func (r Rules) Overdue(node *corev1.Node, pod *corev1.Pod) bool {
 	grace := pod.DeletionGracePeriodSeconds
-	return pod.DeletionTimestamp != nil && (grace == nil || *grace > 0) && (!snapshot.NodeReady(node) || r.Now.After(pod.DeletionTimestamp.Time))
+	if pod.DeletionTimestamp == nil || grace != nil && *grace <= 0 {
+		return false // It is not terminating, or has been deleted at once already.
+	}
+	return !snapshot.NodeReady(node) || r.Now.After(pod.DeletionTimestamp.Time)
 }

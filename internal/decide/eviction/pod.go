@@ -111,7 +111,8 @@ func (r Rules) Obstacle(node string, pod *corev1.Pod) *status.Blocker {
 	if b != nil || r.Forced(pod) {
 		return b
 	}
-	if b = cmp.Or(r.doNotDisrupt(pod), r.pinned(pod), r.unreadSize(pod), r.pdbObstacle(pod)); b != nil {
+	b = cmp.Or(r.doNotDisrupt(pod), r.pinned(pod), r.unreadSize(pod), r.pdbObstacle(pod))
+	if b != nil {
 		r.addWaysOut(b, node, pod)
 		return b
 	}
@@ -134,7 +135,7 @@ func (r Rules) unreadSize(pod *corev1.Pod) *status.Blocker {
 	}
 }
 
-// addWaysOut completes a blocker that a pod on a node is the subject of.
+// addWaysOut adds the remedies that every blocked pod has: skip its node and, if the policy allows, force it.
 func (r Rules) addWaysOut(b *status.Blocker, node string, pod *corev1.Pod) {
 	b.Node = node
 	b.Remedies = append(b.Remedies, status.Skip(node))

@@ -26,10 +26,10 @@ func NewSettling(workloads []workload.Owner) *Settling {
 	return &Settling{workloads: slices.Clone(workloads), awaited: map[types.UID][]types.UID{}}
 }
 
-// Check returns a blocker for each workload that has not settled. With unplaced set, a person has
+// Check returns a blocker for each workload that has not settled. pendingApproved says that a person has
 // accepted that pods stay Pending.
-func (s *Settling) Check(r Rules, node string, unplaced bool) []status.Blocker {
-	s.workloads = slices.DeleteFunc(s.workloads, func(w workload.Owner) bool { return s.settled(r, w, unplaced) })
+func (s *Settling) Check(r Rules, node string, pendingApproved bool) []status.Blocker {
+	s.workloads = slices.DeleteFunc(s.workloads, func(w workload.Owner) bool { return s.settled(r, w, pendingApproved) })
 	var blockers []status.Blocker
 	for _, w := range s.workloads {
 		blockers = append(blockers, r.Unhealthy(node, w, "the work on this node is not done"))
@@ -37,10 +37,10 @@ func (s *Settling) Check(r Rules, node string, unplaced bool) []status.Blocker {
 	return blockers
 }
 
-func (s *Settling) settled(r Rules, w workload.Owner, unplaced bool) bool {
+func (s *Settling) settled(r Rules, w workload.Owner, pendingApproved bool) bool {
 	pods := slices.DeleteFunc(slices.Collect(r.Cluster.Owned(w.UID)), func(p *corev1.Pod) bool { return !live(p) })
 	expected := r.Expected(w)
-	if count(slices.Values(pods), r.Available) >= expected || unplaced && slices.ContainsFunc(pods, Unschedulable) {
+	if count(slices.Values(pods), r.Available) >= expected || pendingApproved && slices.ContainsFunc(pods, Unschedulable) {
 		return true
 	}
 	ready := map[types.UID]bool{}

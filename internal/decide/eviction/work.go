@@ -15,7 +15,7 @@ import (
 	"github.com/tidegate/tidegate/internal/decide/snapshot"
 )
 
-// defaultBackoffLimit is the API's.
+// defaultBackoffLimit is that of a Job that sets none.
 const defaultBackoffLimit = 6
 
 // runsToCompletion reports whether a pod is meant to finish.
@@ -31,8 +31,8 @@ func ofJob(pod *corev1.Pod) bool {
 // JobObject names a Job in a blocker's objects.
 func JobObject(job *batchv1.Job) string { return "job/" + Name(job) }
 
-// Unrepeatable reports whether a pod is meant to finish, and nothing would run it again if it were evicted. Its operator
-// looks after a handover pod, such as a virtual machine's.
+// Unrepeatable reports whether a pod is meant to finish, and nothing would run it again if it were evicted. A pod
+// that its operator moves, such as a virtual machine's, does not count.
 func (r Rules) Unrepeatable(pod *corev1.Pod) bool {
 	return runsToCompletion(pod) && RetriesLeft(r.Cluster, pod) == 0 && !r.Handover(pod)
 }
