@@ -83,10 +83,10 @@ func (b *rebuild) rollout(id string) *ledger.Rollout {
 	return b.ledger.Rollout(id)
 }
 
-func (b *rebuild) holdOn(node *corev1.Node) *ledger.Hold {
+func (b *rebuild) holdOn(node *corev1.Node, id int) *ledger.Hold {
 	return &ledger.Hold{
-		Node: node.Name, UID: node.UID, Zone: snapshot.Zone(node), Machine: b.live[node.Spec.ProviderID],
-		Route: ledger.Replace, State: ledger.Launched, Revoked: ledger.Requeued,
+		ID: id, Node: node.Name, UID: node.UID, Zone: snapshot.Zone(node), Machine: b.live[node.Spec.ProviderID],
+		Route: ledger.Replace, State: ledger.Launched,
 	}
 }
 
@@ -95,9 +95,10 @@ func (b *rebuild) addHold(node *corev1.Node) {
 	if replacement, isReplacement := mark.ReplacementOf(node); !ok || isReplacement && replacement.Rollout == held.Rollout {
 		return
 	}
-	h, r := b.holdOn(node), b.rollout(held.Rollout)
-	h.ID, r.Holds = held.Hold, append(r.Holds, h)
+	h, r := b.holdOn(node, held.Hold), b.rollout(held.Rollout)
+	r.Holds = append(r.Holds, h)
 	b.ledger.GrantSlot(h)
+	h.Revoke(ledger.Requeued)
 }
 
 // addReplacement gives a spare to the hold on its node. If that node is done with, the spare stays.
@@ -113,11 +114,14 @@ func (b *rebuild) addReplacement(node *corev1.Node) {
 		if mark.FencedBy(old) == r.ID && old.Labels[mark.TargetKey(r.ID)] == "" {
 			return
 		}
-		h = b.holdOn(old)
-		r.Add(h)
-		if held, draining := mark.Held(node); draining {
-			h.ID = held.Hold
+		held, draining := mark.Held(node)
+		h = b.holdOn(old, held.Hold)
+		if draining {
+			r.Holds = append(r.Holds, h)
+		} else {
+			r.Add(h)
 		}
+		h.Revoke(ledger.Requeued)
 	}
-	h.Replacement, h.ReplacementZone = b.live[node.Spec.ProviderID], snapshot.Zone(node)
+	h.RecoverReplacement(b.live[node.Spec.ProviderID], snapshot.Zone(node))
 }

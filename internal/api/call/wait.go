@@ -16,6 +16,8 @@ type Memo struct {
 	// Shown and Worded are digests of what the step last reported, without and with its wording.
 	Shown  string `json:"shown,omitempty"`
 	Worded string `json:"worded,omitempty"`
+	// Unusable is since when a replacement that was usable has not been, while its hold waits for a slot.
+	Unusable time.Time `json:"unusable,omitzero"`
 	// Details is for a rollout's main loop.
 	Details Details `json:"details,omitzero"`
 }

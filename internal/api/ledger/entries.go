@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// entryLength is the length of one entry of a Entries: 48 bits of a hash, in base64.
+// entryLength is the length of one entry of Entries: 48 bits of a hash, in base64.
 const entryLength = 8
 
 // Entry stands for one machine or one Node in Entries.

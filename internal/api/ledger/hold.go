@@ -1,7 +1,6 @@
 package ledger
 
 import (
-	"maps"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -49,7 +48,23 @@ const (
 	Requeued Outcome = "Requeued"
 )
 
-// Hold is a rollout's claim on one node and on that node's replacement.
+// Hold is a rollout's claim on one node and on that node's replacement. It is a state machine:
+//
+//	Reserved ─BeginLaunch→ Launched ─GrantSlot→ Cordoned ─Commit→ Committed
+//
+// A hold that launches nothing skips Launched. In any state it may be revoked, and is then undone. Release ends it.
+//
+// Only this package assigns its fields. A transition does no I/O, is told the time, and changes nothing if the state
+// does not allow it. Together the transitions keep these invariants:
+//
+//  1. State goes back only when the pool refuses the very call that committed it.
+//  2. A revoked hold stays revoked. It gets no slot, launches nothing and does not commit.
+//  3. A Cordoned hold has a slot, which never changes. Only a hold that could be granted one is queued.
+//  4. An order is stored before its call, and is not changed while its machine is awaited.
+//  5. No termination begins under another call's lease, or for the machine that is recorded as terminated.
+//  6. A hold whose own machine is terminated is Committed.
+//  7. At most one hold has the lock on a pool's size. No other changes the size under that lock, or during a repair.
+//  8. An abandoned hold is revoked.
 type Hold struct {
 	ID      int       `json:"id"`
 	Node    string    `json:"node"`
@@ -82,20 +97,20 @@ type Hold struct {
 	// hold counts against every other budget.
 	Outside []string `json:"outside,omitempty"`
 
-	// Replacement is the replacement. Its Pool is set when one is due, and its ID once that is known.
+	// Replacement is the new machine. Its Pool is set when one is due, and its ID once that is known.
 	Replacement     Machine `json:"spare,omitzero"`
 	ReplacementZone string  `json:"spareZone,omitempty"`
-	// ReplacementSince is when Spare.ID became known, which starts the time that it has to become usable.
+	// ReplacementSince is when Replacement.ID became known, which starts the time that it has to become usable.
 	ReplacementSince time.Time `json:"spareSince,omitzero"`
 	Clock            Clock     `json:"clock,omitzero"`
 	// ReplacementFailed is set once a refill has been counted as a failure.
 	ReplacementFailed bool `json:"spareFailed,omitempty"`
 	// Order is the launch that was asked for, until it is withdrawn.
 	Order *pool.Order `json:"order,omitempty"`
-	// Newest is the creation time, by the pool's clock, of its youngest settled member when the hold
-	// last looked. A member that the pool launches unasked counts as new only after it.
+	// Newest is the creation time, by the pool's clock, of its youngest settled machine when the hold
+	// last looked. A machine that the pool launches unasked counts as new only after it.
 	Newest time.Time `json:"newest,omitzero"`
-	// Known are later members that are not new either. The list is only ever replaced whole.
+	// Known are later machines that are not new either. The list is only ever replaced whole.
 	Known []string `json:"known,omitempty"`
 
 	// Calling is until when a launch or terminate call may be under way, or not yet visible. No second
@@ -103,7 +118,7 @@ type Hold struct {
 	Calling time.Time `json:"calling,omitzero"`
 	// Resizing is the lock on a Blind pool's size. One hold a pool has it.
 	Resizing bool `json:"resizing,omitempty"`
-	// Terminated is the last member whose termination the pool has accepted from this hold.
+	// Terminated is the last machine whose termination the pool has accepted from this hold.
 	Terminated string `json:"terminated,omitempty"`
 	// Decremented is when the hold last set out to lower its pool's size with a termination.
 	Decremented time.Time `json:"decremented,omitzero"`
@@ -122,7 +137,7 @@ func (h *Hold) Inert() bool { return h.Revoked != "" && !h.HasSlot() && !h.Surge
 // Draining reports whether the hold's pods are on their way off its node.
 func (h *Hold) Draining() bool { return h.State == Cordoned && h.Revoked == "" }
 
-// AwaitsMachine reports whether the pool owes the hold a member that has not been identified yet.
+// AwaitsMachine reports whether the pool owes the hold a machine that has not been identified yet.
 func (h *Hold) AwaitsMachine() bool {
 	if h.Route == Refill {
 		return h.State == Committed && h.Replacement.Pool != "" && h.Replacement.ID == ""
@@ -130,12 +145,16 @@ func (h *Hold) AwaitsMachine() bool {
 	return h.Order != nil && h.Replacement.ID == ""
 }
 
-// Revoke asks for the hold to be undone. A skip outranks a requeue; otherwise the first cause stays.
-func (h *Hold) Revoke(outcome Outcome) {
-	if h.Revoked == "" || h.Revoked == Requeued {
-		h.Revoked, h.Queued = outcome, time.Time{}
-	}
+// InCall reports whether a launch or a termination may be under way, or not yet visible in the pool.
+func (h *Hold) InCall(now time.Time) bool { return now.Before(h.Calling) }
+
+// SettingSize reports whether a launch may yet set the pool's size. A token makes a late launch harmless, but
+// a size that lands after its repeat overwrites whatever has happened since.
+func (h *Hold) SettingSize(now time.Time) bool {
+	return h.Order != nil && h.Order.Blind && h.InCall(now)
 }
+
+func (h *Hold) inPool(ref pool.Ref) bool { return h.Machine.Pool == ref || h.Replacement.Pool == ref }
 
 // Outcome is what releasing the hold now would count as.
 func (h *Hold) Outcome() Outcome {
@@ -143,14 +162,4 @@ func (h *Hold) Outcome() Outcome {
 		return Done
 	}
 	return h.Revoked
-}
-
-// CountReturns records that these controllers' pods are evicted from the node once more.
-func (h *Hold) CountReturns(controllers []types.UID) {
-	counts := map[types.UID]int{}
-	maps.Copy(counts, h.Returns)
-	for _, uid := range controllers {
-		counts[uid]++
-	}
-	h.Returns = counts
 }

@@ -32,7 +32,7 @@ type Ledger struct {
 
 	// Slots counts the slots ever granted, which puts the drains in flight in one order.
 	Slots int `json:"slots,omitempty"`
-	// NodeVersion is the resource version of a node write that the book relies on. A worker whose
+	// NodeVersion is the resource version of a node write that the ledger relies on. A worker whose
 	// cache is behind it must not decide anything.
 	NodeVersion string `json:"nodeVersion,omitempty"`
 	// PoolChanges counts our changes to each pool, so that every worker knows to read it again.
@@ -136,12 +136,6 @@ func (l *Ledger) Fenced(zone string) *Rollout {
 		}
 	}
 	return nil
-}
-
-// GrantSlot lets a hold disrupt its node.
-func (l *Ledger) GrantSlot(h *Hold) {
-	l.Slots++
-	h.State, h.Slot, h.Queued = Cordoned, l.Slots, time.Time{}
 }
 
 // RequireNodeVersion raises NodeVersion to a node's resource version.

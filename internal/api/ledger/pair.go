@@ -8,7 +8,7 @@ import (
 	"github.com/tidegate/tidegate/internal/api/pool"
 )
 
-// claimed returns the IDs of a pool's members that the ledger already accounts for.
+// claimed returns the IDs of a pool's machines that the ledger already accounts for.
 func (l *Ledger) claimed(ref pool.Ref) map[string]bool {
 	claimed := map[string]bool{}
 	claim := func(m Machine) {
@@ -28,9 +28,9 @@ func (l *Ledger) claimed(ref pool.Ref) map[string]bool {
 	return claimed
 }
 
-// Pair gives each hold that awaits a member of this pool one new member that nobody has claimed.
-// Holds and members are matched oldest to oldest, so that an early hold never takes the only
-// member that is new enough for a later one.
+// Pair gives each hold that awaits a machine of this pool one new machine that nobody has claimed.
+// Holds and machines are matched oldest to oldest, so that an early hold never takes the only
+// machine that is new enough for a later one.
 func (l *Ledger) Pair(state *pool.State) map[*Hold]pool.Machine {
 	var waiting []*Hold
 	for _, h := range l.Holds {
@@ -57,12 +57,12 @@ func (l *Ledger) Pair(state *pool.State) map[*Hold]pool.Machine {
 	return pairs
 }
 
-// Newcomers returns the unclaimed, live members launched since the hold last looked, oldest first.
+// Newcomers returns the unclaimed, live machines launched since the hold last looked, oldest first.
 func (l *Ledger) Newcomers(state *pool.State, h *Hold) []pool.Machine {
 	return slices.DeleteFunc(l.unclaimed(state, h.Newest), func(m pool.Machine) bool { return !h.isNew(m) })
 }
 
-// Undated returns the unclaimed, live members that may be new to the hold, but whose age the pool cannot tell.
+// Undated returns the unclaimed, live machines that may be new to the hold, but whose age the pool cannot tell.
 func (l *Ledger) Undated(state *pool.State, h *Hold) []pool.Machine {
 	claimed := l.claimed(state.Ref)
 	return slices.DeleteFunc(slices.Clone(state.Machines), func(m pool.Machine) bool {
@@ -88,14 +88,14 @@ func (l *Ledger) unclaimed(state *pool.State, after time.Time) []pool.Machine {
 	return machines
 }
 
-// Settle tells the other holds that a spare is about to lose its claim, so that none of them takes
-// it for the new member that it is owed.
+// Settle tells the other holds that a replacement is about to lose its claim, so that none of them takes
+// it for the new machine that it is owed.
 func (l *Ledger) Settle(replacement Machine, created time.Time) {
 	for _, h := range l.Holds {
 		switch {
-		case h.Replacement == replacement || h.Machine.Pool != replacement.Pool && h.Replacement.Pool != replacement.Pool:
+		case h.Replacement == replacement || !h.inPool(replacement.Pool):
 		case h.AwaitsMachine() || created.IsZero():
-			// Its own member may be older than this one.
+			// Its own machine may be older than this one.
 			h.Known = slices.Concat(h.Known, []string{replacement.ID})
 		default:
 			h.Saw(created)
@@ -103,7 +103,7 @@ func (l *Ledger) Settle(replacement Machine, created time.Time) {
 	}
 }
 
-// Saw raises Newest.
+// Saw records that a machine created at this time, or before it, is not new to the hold.
 func (h *Hold) Saw(created time.Time) {
 	if created.After(h.Newest) {
 		h.Newest = created

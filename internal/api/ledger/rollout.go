@@ -111,7 +111,7 @@ type Fence struct {
 	Zone string `json:"zone,omitempty"`
 	// Raised is when the zone was closed. It is zero while that awaits approval.
 	Raised time.Time `json:"raised,omitzero"`
-	// Added are the members launched in other zones, which a restore removes.
+	// Added are the machines launched in other zones, which a restore removes.
 	Added []Machine `json:"added,omitempty"`
 	// PoolsUnlisted is set until the cloud has said which pools the cluster has. The fence does not wait for that.
 	PoolsUnlisted bool `json:"poolsUnlisted,omitempty"`
@@ -189,15 +189,14 @@ func (r *Rollout) Abort() {
 	if r.Stage == Closing {
 		return
 	}
-	r.Stage, r.Paused = Aborting, nil
-	for _, h := range r.Holds {
-		h.Revoke(Requeued)
-	}
+	r.revokeAll(Aborting)
 }
 
 // Restore lifts an evacuation's fence and revokes what it still had in flight.
-func (r *Rollout) Restore() {
-	r.Stage, r.Paused = Restoring, nil
+func (r *Rollout) Restore() { r.revokeAll(Restoring) }
+
+func (r *Rollout) revokeAll(next Stage) {
+	r.Stage, r.Paused = next, nil
 	for _, h := range r.Holds {
 		h.Revoke(Requeued)
 	}

@@ -69,7 +69,7 @@ func (l *Ledger) Surge(state *pool.State, now time.Time) int {
 	surge := 0
 	for _, h := range l.Holds {
 		switch {
-		case h.Machine.Pool != state.Ref && h.Replacement.Pool != state.Ref:
+		case !h.inPool(state.Ref):
 		case now.Sub(h.Decremented) < decrementRace:
 			surge++
 		case !h.Surges() || h.Replacement.Pool != state.Ref:
@@ -92,7 +92,7 @@ func (l *Ledger) Surge(state *pool.State, now time.Time) int {
 // calling reports whether a launch or a termination of ours may be under way in a pool.
 func (l *Ledger) calling(ref pool.Ref, now time.Time) bool {
 	for _, h := range l.Holds {
-		if (h.Machine.Pool == ref || h.Replacement.Pool == ref) && now.Before(h.Calling) {
+		if h.inPool(ref) && h.InCall(now) {
 			return true
 		}
 	}

@@ -120,7 +120,7 @@ func (ad *admitter) evenOut() {
 	ad.board = budget.NewBoard(ad.Facts.Facts)
 	for _, state := range pools {
 		if a := ad.misplaced(state); a != nil {
-			ad.reserve(a).EvensZones = true
+			ad.reserve(a).EvenZones()
 			ad.Pending, r.Unevenness = 0, unevenness
 			return
 		}

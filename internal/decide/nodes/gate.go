@@ -54,10 +54,9 @@ func (f *Facts) contention(r *ledger.Rollout, h *ledger.Hold, node *corev1.Node)
 // Grant gives a hold the slot that Gate has allowed it.
 func (f *Facts) Grant(r *ledger.Rollout, h *ledger.Hold) {
 	t := f.newTrial(r)
-	for _, pod := range filter(t.leaving(f.Held(h)), t.needsPlace) {
-		h.Tied, h.Loose = h.Tied || t.bound(pod), h.Loose || !t.bound(pod)
-	}
-	h.Taints = lastingTaints(f.Held(h))
+	pods := filter(t.leaving(f.Held(h)), t.needsPlace)
+	bound := len(filter(pods, t.bound))
+	h.NoteNode(bound > 0, bound < len(pods), lastingTaints(f.Held(h)))
 	f.Ledger.GrantSlot(h)
 }
 

@@ -146,14 +146,8 @@ func nodelessBlocker(m ledger.Machine) status.Blocker {
 // followNodes keeps each hold with its machine when that has registered again, as a new Node.
 func (ad *admitter) followNodes() {
 	for _, h := range ad.rollout.Holds {
-		node := ad.Node(h.Machine)
-		if node == nil || node.UID == h.UID || h.Revoked != "" || h.State == ledger.Committed || h.Route == ledger.Evacuate {
-			continue
-		}
-		if node.Name == h.Node {
-			h.UID = node.UID
-		} else {
-			h.Revoke(ledger.Requeued)
+		if node := ad.Node(h.Machine); node != nil {
+			h.FollowNode(node.Name, node.UID)
 		}
 	}
 }

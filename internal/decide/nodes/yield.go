@@ -111,11 +111,7 @@ func (ad *admitter) handOver(from *ledger.Hold, a *assessment) bool {
 	if from.Replacement.ID == "" || !zoneFits || otherZone || len(ad.newTrial(r).assess(a.node, from).blockers) > 0 {
 		return false
 	}
-	to := ad.reserve(a)
-	to.State, to.Replacement, to.ReplacementZone, to.ReplacementSince = ledger.Launched, from.Replacement, from.ReplacementZone, from.ReplacementSince
-	to.Clock = from.Clock
-	from.Replacement, from.Order = ledger.Machine{}, nil
-	from.Revoke(ledger.Requeued)
+	from.HandOver(ad.reserve(a))
 	ad.board = budget.NewBoard(ad.Facts.Facts)
 	return true
 }

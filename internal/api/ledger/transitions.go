@@ -1,0 +1,154 @@
+package ledger
+
+import (
+	"maps"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/tidegate/tidegate/internal/api/pool"
+)
+
+// PlanReplacement says where a new hold's replacement is to come from.
+func (h *Hold) PlanReplacement(ref pool.Ref, zone string) {
+	if h.State == Reserved {
+		h.Replacement.Pool, h.ReplacementZone = ref, zone
+	}
+}
+
+// EvenZones marks a new hold whose node is no target.
+func (h *Hold) EvenZones() { h.EvensZones = h.State == Reserved }
+
+// FollowNode keeps the hold with its machine, which has registered as a new Node. Under another name it is requeued.
+func (h *Hold) FollowNode(name string, uid types.UID) {
+	if uid == h.UID || h.Revoked != "" || h.State == Committed || h.Route == Evacuate {
+		return
+	}
+	if name == h.Node {
+		h.UID = uid
+	} else {
+		h.Revoke(Requeued)
+	}
+}
+
+// JoinQueue puts the hold in line for a slot, or keeps its place there.
+func (h *Hold) JoinQueue(now time.Time) {
+	if h.Queued.IsZero() && h.wantsSlot() {
+		h.Queued = now
+	}
+}
+
+// LeaveQueue gives up the hold's place in line.
+func (h *Hold) LeaveQueue() { h.Queued = time.Time{} }
+
+func (h *Hold) wantsSlot() bool { return h.Revoked == "" && !h.HasSlot() && h.State != Committed }
+
+// GrantSlot lets a hold disrupt its node.
+func (l *Ledger) GrantSlot(h *Hold) bool {
+	if !h.wantsSlot() {
+		return false
+	}
+	l.Slots++
+	h.State, h.Slot, h.Queued = Cordoned, l.Slots, time.Time{}
+	return true
+}
+
+// NoteNode records what the node is like as its drain begins.
+func (h *Hold) NoteNode(tied, loose bool, taints []string) {
+	h.Tied, h.Loose, h.Taints = tied, loose, taints
+}
+
+// CountReturns records that these controllers' pods are evicted from the node once more.
+func (h *Hold) CountReturns(controllers []types.UID) {
+	counts := map[types.UID]int{}
+	maps.Copy(counts, h.Returns)
+	for _, uid := range controllers {
+		counts[uid]++
+	}
+	h.Returns = counts
+}
+
+// Revoke asks for the hold to be undone. A skip outranks a requeue; otherwise the first cause stays.
+func (h *Hold) Revoke(outcome Outcome) {
+	if h.Revoked == "" || h.Revoked == Requeued {
+		h.Revoked, h.Queued = outcome, time.Time{}
+	}
+}
+
+// Skip revokes the hold at a person's word. A termination cannot be taken back, so it is only no longer waited for.
+func (h *Hold) Skip() {
+	h.Abandoned = h.Abandoned || h.State == Committed
+	h.Revoke(Skipped)
+}
+
+// SkipReplacement stops the wait for a replacement to be removed. It refuses if the replacement is meant to stay.
+func (h *Hold) SkipReplacement() bool {
+	if h.Revoked == "" && !h.ReplacementFailed {
+		return false
+	}
+	h.Abandoned = true
+	h.Revoke(Skipped)
+	return true
+}
+
+// HandOver gives the replacement to a new hold, and requeues this one.
+func (h *Hold) HandOver(to *Hold) {
+	if h.Replacement.ID == "" || !h.wantsSlot() || to.State != Reserved {
+		return
+	}
+	to.State, to.Clock = Launched, h.Clock
+	to.Replacement, to.ReplacementZone, to.ReplacementSince = h.Replacement, h.ReplacementZone, h.ReplacementSince
+	h.Replacement, h.Order = Machine{}, nil
+	h.Revoke(Requeued)
+}
+
+// RecoverReplacement gives a revoked hold of a rebuilt ledger the replacement that a node's mark names.
+func (h *Hold) RecoverReplacement(m Machine, zone string) {
+	if h.Revoked != "" {
+		h.Replacement, h.ReplacementZone = m, zone
+	}
+}
+
+// FailReplacement counts a replacement that never became usable, and requeues its hold.
+func (r *Rollout) FailReplacement(h *Hold, why string) {
+	if h.Revoked == "" {
+		r.Fail(why)
+		h.Revoke(Requeued)
+	}
+}
+
+// FailRefill counts a refill that never became usable. Its hold stays, to terminate it and await the next.
+func (r *Rollout) FailRefill(h *Hold, why string) {
+	if !h.ReplacementFailed {
+		r.Fail(why)
+		h.ReplacementFailed = true
+	}
+}
+
+// LoseMachine settles a hold whose own machine something else has ended, so that the pool ends at the right size.
+// refilled says whether the pool brings another in its place.
+func (r *Rollout) LoseMachine(h *Hold, refilled bool) {
+	switch {
+	case h.State == Committed || h.Revoked != "":
+	case h.Route == Remove && refilled && r.Spec.To != nil:
+		h.Revoke(Requeued) // The pool is no smaller, so another node is chosen.
+	case h.Route == Remove && refilled:
+		h.Revoke(Skipped)
+	case h.Route == Replace && (refilled || h.Replacement.ID == ""):
+		h.Revoke(Done) // Our replacement would be one too many.
+	default:
+		h.State, h.Terminated, h.Queued = Committed, h.Machine.ID, time.Time{}
+	}
+}
+
+// ReleaseAs releases a hold whose marks were removed while it was as seen. Work that was finished by then counts as
+// done, whatever has revoked it since. Any other change of outcome is refused, as it needs other marks.
+func (r *Rollout) ReleaseAs(h, seen *Hold, now time.Time) bool {
+	if seen.Revoked == "" {
+		h.Revoked = ""
+	} else if h.Outcome() != seen.Outcome() {
+		return false
+	}
+	r.Release(h, now)
+	return true
+}
