@@ -7,14 +7,13 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/tidegate/tidegate/activities/node"
-	"github.com/tidegate/tidegate/activities/rollout"
-	"github.com/tidegate/tidegate/activities/wait"
-
 	"go.temporal.io/sdk/activity"
 	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/worker"
 
+	"github.com/tidegate/tidegate/activities/node"
+	"github.com/tidegate/tidegate/activities/rollout"
+	"github.com/tidegate/tidegate/activities/wait"
 	"github.com/tidegate/tidegate/internal/api/call"
 	"github.com/tidegate/tidegate/internal/api/spec"
 	"github.com/tidegate/tidegate/internal/cluster/observe"

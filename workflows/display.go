@@ -95,7 +95,8 @@ func headline(p status.Pause) string {
 func details(s status.Status, node bool) string {
 	var b strings.Builder
 	fmt.Fprintf(&b, "**%s**", s.Phase)
-	if p := s.Progress; node {
+	p := s.Progress
+	if node {
 		fmt.Fprintf(&b, ", for the rollout %s", text.Code(s.ID))
 	} else if s.Phase != status.Planning {
 		fmt.Fprintf(&b, ": %d of %d done, %d in flight, %d skipped, %d failed", p.Done, p.Total, p.Active, p.Skipped, p.Failed)
@@ -141,7 +142,8 @@ var (
 // that a command in a remedy can be pasted.
 func prose(s string) string {
 	var b strings.Builder
-	for s = text.Terminal(s); s != ""; {
+	s = text.Terminal(s)
+	for s != "" {
 		clause, end := s, ""
 		if at := clauseEnd.FindStringIndex(s); at != nil { //workflowcheck:ignore Matching is deterministic.
 			clause, end = s[:at[0]], s[at[0]:at[1]]

@@ -58,7 +58,10 @@ type inbox struct {
 func (b *inbox) serve(ctx workflow.Context, ready func() bool, handle func(workflow.Context, call.RawSignal)) {
 	b.channel = workflow.GetSignalChannel(ctx, inboxChannel)
 	workflow.Go(ctx, func(ctx workflow.Context) {
-		for workflow.Await(ctx, func() bool { return b.channel.Len() > 0 && ready() }) == nil {
+		for {
+			if err := workflow.Await(ctx, func() bool { return b.channel.Len() > 0 && ready() }); err != nil {
+				return
+			}
 			var letter converter.RawValue
 			b.busy = b.channel.ReceiveAsync(&letter)
 			name, data := letter.Payload().GetMetadata()[nameKey], letter.Payload().GetData()

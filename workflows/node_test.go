@@ -3,9 +3,9 @@ package workflows
 import (
 	"context"
 	"errors"
+	"maps"
+	"slices"
 	"testing"
-
-	"github.com/tidegate/tidegate/internal/api/workload"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/mock"
@@ -17,13 +17,15 @@ import (
 
 	"github.com/tidegate/tidegate/internal/api/call"
 	"github.com/tidegate/tidegate/internal/api/ledger"
+	"github.com/tidegate/tidegate/internal/api/spec"
 	"github.com/tidegate/tidegate/internal/api/status"
+	"github.com/tidegate/tidegate/internal/api/workload"
 )
 
 // runNode runs a node's workflow on steps that answer as the test says, and returns those it took.
 func runNode(in call.NodeInput, carried *nodeState, answer func(*testsuite.TestWorkflowEnvironment, string, call.NodeRequest) call.NodeResult) (taken []string, err error) {
 	env := newEnvironment()
-	env.RegisterWorkflowWithOptions(nodeWorkflow, workflow.RegisterOptions{Name: call.NodeWorkflow})
+	env.RegisterWorkflowWithOptions(Node, workflow.RegisterOptions{Name: call.NodeWorkflow})
 	for _, s := range []stage{launch, usable, cordon, drain, settle, detach, terminate, refill, release, undo} {
 		env.RegisterActivityWithOptions(func(_ context.Context, in call.Input[call.NodeRequest]) (call.NodeResult, error) {
 			taken = append(taken, s.activity.Name)
@@ -72,4 +74,26 @@ func TestANodeUnderAFlappingPDBContinuesAsNewWhereItWas(t *testing.T) {
 	})
 	require.NoError(t, err)
 	assert.Equal(t, []string{"Drain", "Detach", "Terminate", "AwaitRefill", "Settle", "Release"}, taken)
+}
+
+func TestANodeOnAnUnknownRouteTakesNoStep(t *testing.T) {
+	for _, unknown := range []ledger.Route{"", "Reboot"} {
+		in := call.NodeInput{Task: call.Task{Node: "n1", Route: unknown}}
+		taken, err := runNode(in, nil, func(*testsuite.TestWorkflowEnvironment, string, call.NodeRequest) call.NodeResult { return finished })
+		require.ErrorContains(t, err, "which this release does not know")
+		assert.Empty(t, taken)
+	}
+}
+
+func TestTheStagesOfARouteMatchItsProperties(t *testing.T) {
+	require.NotEmpty(t, routes)
+	for name, r := range routes {
+		assert.NotEqual(t, name.KeepsNode(), name.Terminates(), name)
+		assert.Equal(t, name.Terminates(), slices.Contains(r.stages, terminate), name)
+		assert.Equal(t, name.AwaitsRefill(), slices.Contains(r.stages, refill), name)
+	}
+}
+
+func TestEveryKindHasItsWorkflow(t *testing.T) {
+	assert.ElementsMatch(t, spec.Kinds(), slices.Collect(maps.Keys(rolloutWorkflows)))
 }

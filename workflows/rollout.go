@@ -42,7 +42,7 @@ type rolloutState struct {
 	Warnings []string `json:"warnings,omitempty"`
 }
 
-// rollout is what the workflows of all four kinds share: opening and closing, signals and status.
+// rollout is what the workflows of all kinds share: opening and closing, signals and status.
 type rollout struct {
 	rolloutState
 	// ctx outlives a Cancel, which only asks for an abort; outer is the one that Cancel ends.
@@ -51,8 +51,8 @@ type rollout struct {
 	display    display
 	// early has the reports that came before their holds were known, as they do after a reset.
 	early map[int]report
-	// brief rules out continue-as-new.
-	brief bool
+	// singleRun rules out continue-as-new.
+	singleRun bool
 	// interrupt cancels the activity that the main loop is waiting for.
 	interrupt workflow.CancelFunc
 
@@ -72,8 +72,8 @@ func newRollout(ctx workflow.Context, carried *rolloutState) *rollout {
 	return r
 }
 
-// run takes a rollout from its input to its result. work is the part that depends on its kind.
-func (r *rollout) run(raw converter.RawValue, work func() error) (status.Status, error) {
+// run takes a rollout from its input to its result. The main step is the part that depends on its kind.
+func (r *rollout) run(raw converter.RawValue, step mainStep) (status.Status, error) {
 	if err := workflow.SetQueryHandler(r.ctx, status.Query, func() (status.Status, error) { return r.status(), nil }); err != nil {
 		return status.Status{}, err
 	}
@@ -87,7 +87,7 @@ func (r *rollout) run(raw converter.RawValue, work func() error) (status.Status,
 	if err == nil && r.Opened && !r.Drained {
 		// A pause that was sent with the start must be in the ledger before anything is admitted.
 		r.awaitQuiet()
-		err = work()
+		err = r.repeat(step)
 	}
 	if err == nil {
 		err = r.close()
@@ -124,8 +124,9 @@ func (r *rollout) open() error {
 		if err != nil {
 			return err
 		}
-		if r.Opened = result.Done; r.note(result) != nil {
-			return errContinue
+		r.Opened = result.Done
+		if err := r.note(result); err != nil {
+			return err
 		}
 	}
 	return nil
@@ -156,10 +157,11 @@ func (r *rollout) warn(warnings []string) {
 }
 
 func (r *rollout) finish(err error) (status.Status, error) {
-	kind := "RolloutFailed"
-	switch app, isApp := errors.AsType[*temporal.ApplicationError](err); {
+	errorType := "RolloutFailed"
+	app, isApp := errors.AsType[*temporal.ApplicationError](err)
+	switch {
 	case isApp:
-		r.end, r.failure, kind = status.Failed, app.Message(), app.Type()
+		r.end, r.failure, errorType = status.Failed, app.Message(), app.Type()
 	case err != nil:
 		r.end, r.failure = status.Failed, err.Error()
 	case r.Abort:
@@ -169,11 +171,12 @@ func (r *rollout) finish(err error) (status.Status, error) {
 	default:
 		r.end = status.Completed
 	}
-	r.Nodes, r.Pauses.Open, r.Pauses.More, r.Queue.Note = nil, nil, 0, ""
+	r.Nodes, r.Queue.Note = nil, ""
+	r.Pauses.Open, r.Pauses.More = nil, 0
 	r.awaitQuiet()
 	r.publish()
 	if err != nil {
-		return status.Status{}, temporal.NewNonRetryableApplicationError(r.failure, kind, nil, r.status())
+		return status.Status{}, temporal.NewNonRetryableApplicationError(r.failure, errorType, nil, r.status())
 	}
 	return r.status(), nil
 }
@@ -197,7 +200,7 @@ func (r *rollout) note(result call.Result) error {
 	return nil
 }
 
-func (r *rollout) mustContinue() bool { return !r.brief && historyIsLong(r.ctx) }
+func (r *rollout) mustContinue() bool { return !r.singleRun && historyIsLong(r.ctx) }
 
 func (r *rollout) memo() call.Memo {
 	memo := r.Memo

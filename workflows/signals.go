@@ -23,19 +23,25 @@ const (
 
 // listen starts to handle signals, reports and Cancel beside the main loop.
 func (r *rollout) listen() {
-	// Signals wait while the rollout opens, unless that is itself held up.
-	ready := func() bool {
-		return r.Opened || r.Abort || r.end != "" || len(r.Pauses.Open) > 0 || r.Spec != nil && r.mustContinue()
-	}
-	r.inbox.serve(r.ctx, ready, r.handle)
+	r.inbox.serve(r.ctx, r.takesSignals, r.handle)
 	workflow.Go(r.ctx, r.receiveReports)
 	workflow.Go(r.ctx, func(ctx workflow.Context) {
-		if workflow.Await(ctx, r.cancelPending) == nil {
-			r.record(status.SignalAbort, status.Payload{By: "Temporal's Cancel"}, r.abort())
+		if err := workflow.Await(ctx, r.cancelPending); err == nil {
+			r.abort()
+			r.record(status.SignalAbort, status.Payload{By: "Temporal's Cancel"}, "")
 		}
 	})
 }
 
+// takesSignals reports whether signals are handled now. They wait while the rollout opens, unless that is held up.
+func (r *rollout) takesSignals() bool {
+	if r.Opened || r.Abort || r.end != "" {
+		return true
+	}
+	return len(r.Pauses.Open) > 0 || r.Spec != nil && r.mustContinue()
+}
+
+// cancelPending reports whether Temporal's Cancel has arrived, and has yet to become an abort.
 func (r *rollout) cancelPending() bool {
 	return r.outer.Err() != nil && !r.Abort && !r.Drained && r.end == ""
 }
@@ -50,23 +56,22 @@ func (r *rollout) handle(ctx workflow.Context, raw call.RawSignal) {
 	case r.Drained || r.end != "":
 		cause = "the rollout is ending"
 	case raw.Name == status.SignalAbort:
-		cause = r.abort()
+		r.abort()
 	case !r.Opened:
 		cause = "the rollout has not started yet; only abort works until its pause is cleared"
 	default:
 		cause = r.command(ctx, raw.Name, signal.Payload)
 	}
 	r.record(raw.Name, signal.Payload, cause)
-	r.relieve()
+	r.interruptIfLong()
 }
 
 // abort cannot be rejected: the main loop keeps trying to write it to the ledger.
-func (r *rollout) abort() (cause string) {
+func (r *rollout) abort() {
 	if !r.Abort {
 		r.Abort = true
 		r.interrupt()
 	}
-	return ""
 }
 
 // command carries out a signal, and returns the cause if it is rejected.
@@ -83,7 +88,8 @@ func (r *rollout) command(ctx workflow.Context, name status.Signal, payload stat
 		if i < 0 {
 			return fmt.Sprintf("%q is not an open pause of this rollout", payload.Pause)
 		}
-		if cmd.Consent = open[i].Consent; cmd.Consent == "" {
+		cmd.Consent = open[i].Consent
+		if cmd.Consent == "" {
 			return fmt.Sprintf("the pause %s (%s) asks for no approval; see its remedies", payload.Pause, open[i].Reason)
 		}
 	case status.SignalForce:

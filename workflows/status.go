@@ -15,8 +15,7 @@ const maxListed = 50
 func (r *rollout) status() status.Status {
 	s := r.overview()
 	if r.Spec != nil {
-		listed := *r.Spec
-		s.Spec, _ = json.Marshal(listed) //workflowcheck:ignore A struct's JSON is deterministic.
+		s.Spec, _ = json.Marshal(r.Spec) //workflowcheck:ignore A struct's JSON is deterministic.
 	}
 	return s
 }
@@ -35,7 +34,8 @@ func (r *rollout) overview() status.Status {
 		s.Cluster = r.Spec.Cluster
 	}
 	for _, n := range r.Nodes {
-		if s.MorePauses += n.Report.More; len(s.Nodes) < maxListed {
+		s.MorePauses += n.Report.More
+		if len(s.Nodes) < maxListed {
 			s.Nodes = append(s.Nodes, status.Node{
 				Name: n.Task.Node, Zone: n.Task.Zone, Step: n.Report.Step, Since: n.Report.Since, WorkflowID: call.NodeID(r.Key.ID, n.Task),
 			})
@@ -55,7 +55,8 @@ func (r *rollout) allPauses() []pause {
 	for _, n := range r.Nodes {
 		for _, p := range n.Report.Pauses {
 			if !seen[p.Key] {
-				seen[p.Key], all = true, append(all, p)
+				seen[p.Key] = true
+				all = append(all, p)
 			}
 		}
 	}

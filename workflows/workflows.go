@@ -11,6 +11,7 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/tidegate/tidegate/internal/api/call"
+	"github.com/tidegate/tidegate/internal/api/ledger"
 	"github.com/tidegate/tidegate/internal/api/spec"
 	"github.com/tidegate/tidegate/internal/api/status"
 )
@@ -24,33 +25,24 @@ const (
 	attemptTimeout = 30 * 24 * time.Hour
 )
 
+// rolloutWorkflow is the workflow of one kind of rollout. The input is raw because the default converter
+// would ignore a misspelt field. People pass only the input; carried comes from continue-as-new.
+type rolloutWorkflow func(ctx workflow.Context, input converter.RawValue, carried *rolloutState) (status.Status, error)
+
+// The file of each kind enters its workflow and the routes of its nodes here.
+var (
+	rolloutWorkflows = map[spec.Kind]rolloutWorkflow{}
+	routes           = map[ledger.Route]route{}
+)
+
 // Register adds every workflow to a worker, which must also have the Interceptor.
 func Register(registry worker.WorkflowRegistry) {
-	for _, kind := range spec.Kind("").Choices() {
-		registry.RegisterWorkflowWithOptions(rolloutWorkflow, workflow.RegisterOptions{Name: string(kind)})
+	for _, kind := range spec.Kinds() {
+		registry.RegisterWorkflowWithOptions(rolloutWorkflows[kind], workflow.RegisterOptions{Name: string(kind)})
 	}
-	registry.RegisterWorkflowWithOptions(nodeWorkflow, workflow.RegisterOptions{Name: call.NodeWorkflow})
-	registry.RegisterWorkflowWithOptions(recoverRollout, workflow.RegisterOptions{Name: call.RecoverWorkflow})
-	registry.RegisterWorkflowWithOptions(claimTaskQueue, workflow.RegisterOptions{Name: call.ClaimWorkflow})
-}
-
-// rolloutWorkflow is all four kinds, which differ only in their main step and in the holds that it
-// gives them. The input is raw because the default converter would ignore a misspelt field. People
-// pass only that; carried comes from continue-as-new.
-func rolloutWorkflow(ctx workflow.Context, input converter.RawValue, carried *rolloutState) (status.Status, error) {
-	r := newRollout(ctx, carried)
-	return r.run(input, r.admitAll)
-}
-
-// recoverRollout is the end of a rollout, run on behalf of one that was terminated or timed out.
-func recoverRollout(ctx workflow.Context, in call.RecoverInput) (status.Status, error) {
-	r := newRollout(ctx, &rolloutState{Key: in.Rollout, Spec: &in.Spec, Started: workflow.Now(ctx), Opened: true, Abort: true})
-	r.brief = true
-	return r.run(converter.RawValue{}, r.admitAll)
-}
-
-func claimTaskQueue(ctx workflow.Context) error {
-	return workflow.Await(ctx, func() bool { return false })
+	registry.RegisterWorkflowWithOptions(Node, workflow.RegisterOptions{Name: call.NodeWorkflow})
+	registry.RegisterWorkflowWithOptions(Recover, workflow.RegisterOptions{Name: call.RecoverWorkflow})
+	registry.RegisterWorkflowWithOptions(ClaimTaskQueue, workflow.RegisterOptions{Name: call.ClaimWorkflow})
 }
 
 // execute runs an activity, and retries it until it gives a result or ctx ends.
@@ -63,7 +55,8 @@ func execute[In, Out any](ctx workflow.Context, cluster string, a call.Activity[
 		options.TaskQueue = call.WaitQueue(options.TaskQueue)
 	}
 	var out Out
-	err := workflow.ExecuteActivity(workflow.WithActivityOptions(ctx, options), a.Name, call.Input[In]{Cluster: cluster, Request: request}).Get(ctx, &out)
+	input := call.Input[In]{Cluster: cluster, Request: request}
+	err := workflow.ExecuteActivity(workflow.WithActivityOptions(ctx, options), a.Name, input).Get(ctx, &out)
 	return out, err
 }
 

@@ -31,7 +31,7 @@ var (
 	Control    = Activity[Command, Reply]{Name: "Control"}
 	Open       = Activity[Request, Result]{Name: "Open", Waits: true}
 	Admit      = Activity[AdmitRequest, Admitted]{Name: "Admit", Waits: true}
-	// Resize is to a rollout of StatefulSets what Admit is to one of nodes. It also does the work.
+	// Resize is the main loop of a rollout of StatefulSets. Unlike Admit, it also does the work.
 	Resize = Activity[AdmitRequest, Admitted]{Name: "Resize", Waits: true}
 	Close  = Activity[Request, Result]{Name: "Close"}
 )

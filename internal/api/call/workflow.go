@@ -11,7 +11,7 @@ import (
 	"github.com/tidegate/tidegate/internal/api/status"
 )
 
-// The workflow types beside the four kinds of rollout.
+// The workflow types that are not a kind of rollout.
 const (
 	// NodeWorkflow takes one node through its steps.
 	NodeWorkflow = "Node"

@@ -12,12 +12,12 @@ import (
 // Budget limits how much a rollout changes at once. Once decoded, every Amount of its kind is given.
 type Budget struct {
 	// MaxDisrupted is how many nodes may be out of service at once: a count or a percentage. The default is 10%.
-	MaxDisrupted Amount `json:"maxDisrupted,omitzero" kinds:"ReplaceNodes,ScaleDownNodes,EvacuateZone"`
+	MaxDisrupted Amount `json:"maxDisrupted,omitzero" kinds:"OnNodes"`
 	// MaxSurge is how many extra nodes or pods may exist at once. For nodes it is a count or a
 	// percentage, by default maxDisrupted. For StatefulSets it is a count, by default -1: negative means unlimited.
 	MaxSurge Amount `json:"maxSurge,omitzero"`
 	// MaxZones is how many zones may have nodes in flight at once. Without it, all may.
-	MaxZones int `json:"maxZones,omitempty" kinds:"ReplaceNodes,ScaleDownNodes,EvacuateZone"`
+	MaxZones int `json:"maxZones,omitempty" kinds:"OnNodes"`
 	// MaxUnavailable is how far the ready pods may fall below the target: a count, by default 1. Negative means unlimited.
 	MaxUnavailable Amount `json:"maxUnavailable,omitzero" kinds:"ScaleStatefulSets"`
 	// RaiseSurge lets a rollout that would otherwise be stuck use the smallest surge that finishes.
@@ -49,16 +49,16 @@ func (b Budget) validate(doc input.Doc, kind Kind) error {
 		return doc.Errorf("budget.maxDisrupted", "with %s no node could ever be disrupted; it must be at least 1 or 1%%", b.MaxDisrupted)
 	case b.MaxUnavailable.percent:
 		return doc.Errorf("budget.maxUnavailable", podCount)
-	case kind == ScaleStatefulSets && b.MaxSurge.percent:
+	case kind.OnSets() && b.MaxSurge.percent:
 		return doc.Errorf("budget.maxSurge", podCount)
-	case kind != ScaleStatefulSets && kind != "" && b.MaxSurge.Unlimited():
+	case kind.OnNodes() && b.MaxSurge.Unlimited():
 		return doc.Errorf("budget.maxSurge", "must not be negative; only StatefulSets can have an unlimited surge")
 	}
 	return atLeast(doc, "budget.maxZones", b.MaxZones, 1)
 }
 
 func (b *Budget) applyDefaults(kind Kind) {
-	if kind == ScaleStatefulSets {
+	if kind.OnSets() {
 		b.MaxUnavailable = cmp.Or(b.MaxUnavailable, Count(1))
 		b.MaxSurge = cmp.Or(b.MaxSurge, Count(-1))
 		return

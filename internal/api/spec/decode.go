@@ -19,8 +19,8 @@ func Decode(data []byte, kind Kind) (Spec, error) {
 	switch {
 	case err != nil:
 		return Spec{}, err
-	case !slices.Contains(s.Kind.Choices(), s.Kind):
-		return Spec{}, doc.Errorf("kind", "is required; %s", input.Hint("", s.Kind.Choices()))
+	case !s.Kind.Known():
+		return Spec{}, doc.Errorf("kind", "is required; %s", input.Hint("", Kinds()))
 	case kind != "" && s.Kind != kind:
 		return Spec{}, doc.Errorf("kind", "is %s, but the workflow is %s", s.Kind, kind)
 	}
@@ -31,29 +31,30 @@ func Decode(data []byte, kind Kind) (Spec, error) {
 	return s, nil
 }
 
-// applyDefaults can take zero for "not given", as validate refuses a zero wherever the default differs.
+// applyDefaults fills the fields that are zero. A zero means "not given", because validate refuses an
+// explicit one wherever the default differs.
 func (s *Spec) applyDefaults() {
 	s.PauseAfter = cmp.Or(s.PauseAfter, Duration(5*time.Minute))
 	s.Budget.applyDefaults(s.Kind)
 	if s.Canary != nil {
 		s.Canary.Nodes = cmp.Or(s.Canary.Nodes, 1)
 	}
-	readyTimeout := min(max(2*s.PauseAfter, Duration(2*time.Minute)), Duration(longest))
-	switch s.Kind {
-	case ReplaceNodes:
-		s.Strategy = cmp.Or(s.Strategy, ReplaceThenTerminate)
-		s.Select = cmp.Or(s.Select, SelectDrifted)
-		s.MaxFailures = cmp.Or(s.MaxFailures, 2)
-		s.ReadyTimeout = cmp.Or(s.ReadyTimeout, readyTimeout)
-	case EvacuateZone:
-		s.Mode = cmp.Or(s.Mode, ModeDrain)
-		s.ReadyTimeout = cmp.Or(s.ReadyTimeout, readyTimeout)
+	if applyOwn := s.Kind.definition().applyDefaults; applyOwn != nil {
+		applyOwn(s)
 	}
 }
 
 // Scope reads a field's tags: the kinds that take it, nil meaning all, and whether they require it.
 func Scope(field input.Field) (kinds []string, needed bool) {
-	if tag := field.Tag.Get("kinds"); tag != "" {
+	switch tag := field.Tag.Get("kinds"); tag {
+	case "":
+	case "OnNodes":
+		for _, kind := range Kinds() {
+			if kind.OnNodes() {
+				kinds = append(kinds, string(kind))
+			}
+		}
+	default:
 		kinds = strings.Split(tag, ",")
 	}
 	return kinds, field.Tag.Get("needed") == "true"
@@ -64,7 +65,8 @@ func checkScope[T any](doc input.Doc, prefix, kind string) error {
 	var missing error
 	for _, field := range input.Fields(reflect.TypeFor[T]()) {
 		kinds, needed := Scope(field)
-		path, belongs := prefix+field.Key, kinds == nil || slices.Contains(kinds, kind)
+		path := prefix + field.Key
+		belongs := kinds == nil || slices.Contains(kinds, kind)
 		switch {
 		case !belongs && doc.Has(path):
 			return doc.Errorf(path, "is a field of %s, not of %s", text.List(kinds, len(kinds)), kind)

@@ -56,10 +56,13 @@ func (d *Duration) UnmarshalText(data []byte) error {
 	if strings.Trim(typed, "0123456789. ") == "M" {
 		return fmt.Errorf("%s could be minutes or months; write m for minutes or d for days", input.Quote(typed))
 	}
-	days, rest := "0", strings.ToLower(afterUnit.ReplaceAllString(beforeUnit.ReplaceAllString(typed, "$1$2"), "$1$2"))
+	compact := beforeUnit.ReplaceAllString(typed, "$1$2")
+	compact = afterUnit.ReplaceAllString(compact, "$1$2")
+	days, rest := "0", strings.ToLower(compact)
 	if match := leadingDays.FindStringSubmatch(rest); match != nil {
 		days, rest = match[1], "0s"+match[2]
 	}
+	// The standard library knows no days, so they are read as hours and multiplied below.
 	hourPerDay, daysErr := time.ParseDuration(days + "h")
 	within, err := time.ParseDuration(rest)
 	switch {

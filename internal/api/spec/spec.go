@@ -11,11 +11,12 @@ import (
 	"github.com/tidegate/tidegate/internal/api/pool"
 )
 
-// Spec is the input of any of the four workflows. Once decoded it has every default applied, and
+// Spec is the input of a rollout of any kind. Once decoded it has every default applied, and
 // the fields of other kinds are zero.
 //
 // A field's comment is its description in the JSON Schema. Its kinds tag lists the kinds that take
-// it; without one, all do. The needed tag makes it required for those kinds.
+// it, where OnNodes stands for every kind that works on nodes. Without the tag, all kinds take it.
+// The needed tag makes it required for those kinds.
 type Spec struct {
 	// Kind is the workflow to run.
 	Kind Kind `json:"kind"`
@@ -61,7 +62,7 @@ type Spec struct {
 	// Budget limits how much is changed at once.
 	Budget Budget `json:"budget,omitzero"`
 	// Canary does a few nodes first, on their own.
-	Canary *Canary `json:"canary,omitempty" kinds:"ReplaceNodes,ScaleDownNodes,EvacuateZone"`
+	Canary *Canary `json:"canary,omitempty" kinds:"OnNodes"`
 	// PauseAfter is how long a wait lasts before it is reported as a pause. The default is 5m.
 	PauseAfter Duration `json:"pauseAfter,omitempty"`
 	// ReadyTimeout is how long a replacement may take to become usable. The default is twice pauseAfter, and at least 2m.
@@ -110,22 +111,6 @@ type Canary struct {
 	Soak Duration `json:"soak,omitempty"`
 	// Approval waits for a person's approve signal after the soak.
 	Approval bool `json:"approval,omitempty"`
-}
-
-// Kind is one of the four workflows, under its registered name.
-type Kind string
-
-// The kinds.
-const (
-	ReplaceNodes      Kind = "ReplaceNodes"
-	ScaleDownNodes    Kind = "ScaleDownNodes"
-	EvacuateZone      Kind = "EvacuateZone"
-	ScaleStatefulSets Kind = "ScaleStatefulSets"
-)
-
-// Choices lists every kind.
-func (Kind) Choices() []Kind {
-	return []Kind{ReplaceNodes, ScaleDownNodes, EvacuateZone, ScaleStatefulSets}
 }
 
 // Strategy is the order in which a node and its replacement go and come.

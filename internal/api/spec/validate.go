@@ -3,6 +3,7 @@ package spec
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 	"unicode"
 
@@ -39,7 +40,7 @@ func (s *Spec) validateNodes(doc input.Doc) error {
 	switch {
 	case doc.Has("pools") && len(s.Pools) == 0:
 		return doc.Errorf("pools", "must list at least one pool")
-	case s.Kind == ScaleDownNodes && s.To == nil && s.Nodes == nil:
+	case slices.Contains(s.Kind.OneOf(), "to") && s.To == nil && s.Nodes == nil:
 		return doc.Errorf("to", "is required for %s, unless nodes names those to remove", s.Kind)
 	case s.To != nil && s.Nodes != nil:
 		return doc.Errorf("to", "cannot be combined with nodes; give one of them")

@@ -35,13 +35,20 @@ type nodeEntry struct {
 	Report report    `json:"report"`
 }
 
-// admitAll is the loop of the node rollouts. The planner keeps a window of holds open in the
-// ledger, and each gets a child workflow.
-func (r *rollout) admitAll() error {
+// mainStep is the activity that a rollout repeats until it is done, with its summary for the UI.
+type mainStep struct {
+	activity call.Activity[call.AdmitRequest, call.Admitted]
+	summary  string
+}
+
+// admitNodes is the main step of every kind that works on nodes. It reserves holds in the ledger.
+var admitNodes = mainStep{call.Admit, "Admit nodes as the budget allows"}
+
+// repeat runs the main step until it is done, and starts a Node workflow for each hold that it reserves.
+func (r *rollout) repeat(step mainStep) error {
 	for {
 		request := call.AdmitRequest{Rollout: r.Key, LastHold: r.LastHold, Abort: r.Abort, Memo: r.memo()}
-		activity, summary := r.mainStep()
-		admitted, err := await(r, activity, summary, request)
+		admitted, err := await(r, step.activity, step.summary, request)
 		if temporal.IsCanceledError(err) {
 			if r.mustContinue() {
 				return errContinue
@@ -62,12 +69,13 @@ func (r *rollout) admitAll() error {
 	}
 }
 
-// follow brings the window into line with the ledger.
+// follow brings the nodes in flight into line with the ledger.
 func (r *rollout) follow(admitted call.Admitted) error {
 	queue := admitted.Queue
 	if queue == nil {
 		// Either the ledger cannot be read, or a cleanup has undone the rollout behind our back.
-		r.Queue.Halted, r.Abort = !admitted.Done, r.Abort || admitted.Done
+		r.Queue.Halted = !admitted.Done
+		r.Abort = r.Abort || admitted.Done
 		return nil
 	}
 	r.Abort = r.Abort || queue.Stage == ledger.Aborting || queue.Stage == ledger.Closing
@@ -77,10 +85,14 @@ func (r *rollout) follow(admitted call.Admitted) error {
 
 	var starts []workflow.Future
 	for _, task := range queue.New {
+		steps, err := stages(task)
+		if err != nil {
+			return err
+		}
 		r.LastHold = max(r.LastHold, task.Hold)
 		first, heard := r.early[task.Hold]
 		if !heard {
-			first = report{Step: firstStep(task), Since: workflow.Now(r.ctx).UTC()}
+			first = report{Step: steps[0].step, Since: workflow.Now(r.ctx).UTC()}
 		}
 		delete(r.early, task.Hold)
 		r.Nodes = append(r.Nodes, &nodeEntry{Task: task, Report: first})
@@ -102,24 +114,14 @@ func (r *rollout) startNode(task call.Task) workflow.Future {
 		// A child outlives the parent's continue-as-new, and undoes its own work if the parent is terminated.
 		ParentClosePolicy:     enums.PARENT_CLOSE_POLICY_ABANDON,
 		TypedSearchAttributes: in.Attributes(),
-		StaticSummary:         verb(task.Route) + " " + text.Markdown(task.Node),
+		StaticSummary:         routes[task.Route].verb + " " + text.Markdown(task.Node),
 	})
 	return workflow.ExecuteChildWorkflow(ctx, call.NodeWorkflow, in).GetChildWorkflowExecution()
 }
 
-func verb(route ledger.Route) string {
-	switch route {
-	case ledger.Remove:
-		return "Remove"
-	case ledger.Evacuate:
-		return "Evacuate"
-	default:
-		return "Replace"
-	}
-}
-
 func (r *rollout) receiveReports(ctx workflow.Context) {
-	for reports := workflow.GetSignalChannel(ctx, reportSignal); ; {
+	reports := workflow.GetSignalChannel(ctx, reportSignal)
+	for {
 		var in report
 		reports.Receive(ctx, &in)
 		if in.Run == r.Key.Run && in.Hold > r.LastHold && in.Serial > r.early[in.Hold].Serial {
@@ -131,12 +133,12 @@ func (r *rollout) receiveReports(ctx workflow.Context) {
 			}
 		}
 		r.publish()
-		r.relieve()
+		r.interruptIfLong()
 	}
 }
 
-// relieve wakes the main loop when signals alone have made the history long.
-func (r *rollout) relieve() {
+// interruptIfLong wakes the main loop when signals alone have made the history long.
+func (r *rollout) interruptIfLong() {
 	if r.mustContinue() {
 		r.interrupt()
 	}

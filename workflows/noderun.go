@@ -12,13 +12,26 @@ import (
 
 	"github.com/tidegate/tidegate/internal/api/call"
 	"github.com/tidegate/tidegate/internal/api/status"
+	"github.com/tidegate/tidegate/internal/api/workload"
 )
 
 // maxNodePauses keeps the state of a rollout small when all of its nodes are stuck.
 const maxNodePauses = 3
 
-// node is a node's workflow, less its way: what it shows, and what it tells its rollout.
-type node struct {
+// nodeState is all that a node's workflow carries across continue-as-new. Its JSON is kept for good.
+type nodeState struct {
+	// Finished names the activities that are done.
+	Finished []string `json:"finished,omitempty"`
+	// Revoked means that the node was aborted or skipped, or that its replacement failed.
+	Revoked   bool             `json:"revoked,omitempty"`
+	Workloads []workload.Owner `json:"workloads,omitempty"`
+	Memo      call.Memo        `json:"memo"`
+	Pauses    pauses           `json:"pauses"`
+	Report    report           `json:"report"`
+}
+
+// nodeRun holds the state and signal handling of one node's workflow.
+type nodeRun struct {
 	nodeState
 	in call.NodeInput
 	// ctx outlives a Cancel, which only asks for a skip.
@@ -32,15 +45,15 @@ type node struct {
 	end       status.Phase
 }
 
-func newNode(outer workflow.Context, in call.NodeInput, carried *nodeState) (*node, error) {
-	n := &node{in: in, display: display{node: true}}
+func newNodeRun(outer workflow.Context, in call.NodeInput, carried *nodeState, first status.Step) (*nodeRun, error) {
+	n := &nodeRun{in: in, display: display{node: true}}
 	n.ctx, _ = workflow.NewDisconnectedContext(outer)
 	if carried != nil {
 		n.nodeState = *carried
 		n.display.memo.pause = "unknown"
 	} else {
-		// The rollout and the start's own attributes say as much already.
-		n.Report = report{Run: in.Rollout.Run, Hold: in.Task.Hold, Step: firstStep(in.Task), Since: workflow.Now(outer).UTC()}
+		// The rollout assumes this first report, and has set these attributes, so neither is sent.
+		n.Report = report{Run: in.Rollout.Run, Hold: in.Task.Hold, Step: first, Since: workflow.Now(outer).UTC()}
 		n.display.attributes = attributes{phase: status.Running, cluster: in.Cluster}
 	}
 	n.inbox.serve(n.ctx, func() bool { return true }, func(_ workflow.Context, raw call.RawSignal) { n.forward(raw) })
@@ -55,28 +68,30 @@ func newNode(outer workflow.Context, in call.NodeInput, carried *nodeState) (*no
 	return n, workflow.SetQueryHandler(n.ctx, status.Query, func() (status.Status, error) { return n.status(), nil })
 }
 
-func (n *node) finished(s stage) bool { return slices.Contains(n.Finished, s.activity.Name) }
+func (n *nodeRun) finished(s stage) bool { return slices.Contains(n.Finished, s.activity.Name) }
 
-func (n *node) enter(s stage) {
+func (n *nodeRun) enter(s stage) {
 	if s.step != "" && s.step != n.Report.Step && !n.finished(s) {
 		n.Report.Step, n.Report.Since = s.step, workflow.Now(n.ctx).UTC()
 		n.publish()
 	}
 }
 
-func (n *node) note(result call.NodeResult) {
+func (n *nodeRun) note(result call.NodeResult) {
 	n.Memo = result.Memo
 	if result.Workloads != nil {
 		n.Workloads = result.Workloads
 	}
-	if shown := min(len(result.Blockers), maxNodePauses); shown > 0 || len(n.Pauses.Open) > 0 {
-		n.Pauses.show(result.Blockers[:shown], result.More+len(result.Blockers)-shown, fmt.Sprintf("n%dp", n.in.Task.Hold), workflow.Now(n.ctx))
+	shown := min(len(result.Blockers), maxNodePauses)
+	if shown > 0 || len(n.Pauses.Open) > 0 {
+		hidden := result.More + len(result.Blockers) - shown
+		n.Pauses.show(result.Blockers[:shown], hidden, fmt.Sprintf("n%dp", n.in.Task.Hold), workflow.Now(n.ctx))
 		n.publish()
 	}
 }
 
-func (n *node) publish() {
-	// The clock is in it so that a workflow which recovery starts afresh outranks the one before.
+func (n *nodeRun) publish() {
+	// The serial follows the clock, so that a workflow restarted by a recovery outranks the one before.
 	n.Report.Serial = max(n.Report.Serial+1, workflow.Now(n.ctx).UnixMilli())
 	n.Report.Pauses, n.Report.More = n.Pauses.Open, n.Pauses.More
 	tell(n, reportSignal, n.Report)
@@ -84,25 +99,29 @@ func (n *node) publish() {
 }
 
 // forward passes a person's signal to the rollout as it came.
-func (n *node) forward(raw call.RawSignal) {
+func (n *nodeRun) forward(raw call.RawSignal) {
 	tell(n, string(raw.Name), converter.NewRawValue(&commonpb.Payload{
 		Metadata: map[string][]byte{converter.MetadataEncoding: []byte(converter.MetadataEncodingJSON)}, Data: []byte(raw.Text),
 	}))
 }
 
 // tell signals the rollout or, once that has closed, the recovery that stands in for it.
-func tell[T report | converter.RawValue](n *node, name string, payload T) {
+func tell[T report | converter.RawValue](n *nodeRun, name string, payload T) {
 	sent := workflow.SignalExternalWorkflow(n.ctx, n.in.Rollout.ID, "", name, payload)
 	n.sending++
 	workflow.Go(n.ctx, func(ctx workflow.Context) {
-		if sent.Get(ctx, nil) != nil && workflow.SignalExternalWorkflow(ctx, call.RecoverID(n.in.Rollout.ID), "", name, payload).Get(ctx, nil) != nil {
+		err := sent.Get(ctx, nil)
+		if err != nil {
+			err = workflow.SignalExternalWorkflow(ctx, call.RecoverID(n.in.Rollout.ID), "", name, payload).Get(ctx, nil)
+		}
+		if err != nil {
 			workflow.GetLogger(ctx).Debug("the rollout is closed, and has no recovery yet", "signal", name)
 		}
 		n.sending--
 	})
 }
 
-func (n *node) status() status.Status {
+func (n *nodeRun) status() status.Status {
 	task := n.in.Task
 	s := status.Status{
 		ID: n.in.Rollout.ID, Kind: call.NodeWorkflow, Phase: status.Running, Cluster: n.in.Cluster, Started: workflow.GetInfo(n.ctx).WorkflowStartTime.UTC(),
@@ -125,7 +144,7 @@ func (n *node) status() status.Status {
 	return s
 }
 
-func (n *node) finish(err error) (status.Status, error) {
+func (n *nodeRun) finish(err error) (status.Status, error) {
 	// The context is disconnected, so the wait cannot fail.
 	_ = workflow.Await(n.ctx, func() bool { return n.inbox.idle() && n.sending == 0 && !n.cancelled() })
 	switch {

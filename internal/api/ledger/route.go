@@ -1,0 +1,38 @@
+package ledger
+
+// routeTraits are the properties in which routes differ. The methods of Route describe each.
+type routeTraits struct {
+	terminates, keepsNode                bool
+	replacesFirst, awaitsRefill, shrinks bool
+	underFence                           bool
+}
+
+// routes has a row for each route. An unknown route has none of the properties.
+var routes = map[Route]routeTraits{
+	Replace:  {terminates: true, replacesFirst: true},
+	Refill:   {terminates: true, awaitsRefill: true},
+	Remove:   {terminates: true, shrinks: true},
+	Evacuate: {keepsNode: true, underFence: true},
+}
+
+// Terminates reports whether the node's machine is terminated once it is empty.
+func (r Route) Terminates() bool { return routes[r].terminates }
+
+// KeepsNode reports whether the node stays in the cluster. Such a hold needs only the Node, and no pool.
+func (r Route) KeepsNode() bool { return routes[r].keepsNode }
+
+// ReplacesFirst reports whether the node's successor is launched before the drain.
+func (r Route) ReplacesFirst() bool { return routes[r].replacesFirst }
+
+// AwaitsRefill reports whether the pool keeps its size, and launches a successor after the termination.
+func (r Route) AwaitsRefill() bool { return routes[r].awaitsRefill }
+
+// ShrinksPool reports whether the pool ends one machine smaller.
+func (r Route) ShrinksPool() bool { return routes[r].shrinks }
+
+// UnderFence reports whether the node is in a zone that its rollout has fenced. The fence stands in for
+// a cordon, the zone may be unreachable, and what is launched for the node stays until the restore.
+func (r Route) UnderFence() bool { return routes[r].underFence }
+
+// HasFence reports whether the rollout has a zone to close, whether or not it is closed now.
+func (r *Rollout) HasFence() bool { return r.Fence.Zone != "" }

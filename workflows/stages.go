@@ -1,0 +1,52 @@
+package workflows
+
+import (
+	"fmt"
+	"slices"
+
+	"go.temporal.io/sdk/temporal"
+
+	"github.com/tidegate/tidegate/internal/api/call"
+	"github.com/tidegate/tidegate/internal/api/status"
+)
+
+// stage is one step of a node's route: its activity, what the status calls it, and what the UI says.
+type stage struct {
+	activity call.NodeStep
+	step     status.Step
+	summary  string
+}
+
+var (
+	launch    = stage{call.Launch, status.Launching, "Launch the replacement"}
+	usable    = stage{call.AwaitUsable, status.Launching, "Wait until the replacement can take pods"}
+	cordon    = stage{call.Cordon, status.Cordoning, "Wait for a slot, then close the node to new pods"}
+	drain     = stage{call.Drain, status.Draining, "Evict the pods as their budgets allow"}
+	settle    = stage{call.Settle, status.Settling, "Wait until the workloads have their pods back"}
+	detach    = stage{call.Detach, status.Terminating, "Wait until the volumes are detached"}
+	terminate = stage{call.Terminate, status.Terminating, "Terminate the empty node"}
+	refill    = stage{call.AwaitRefill, status.Refilling, "Wait until the pool has a usable new node"}
+	release   = stage{call.Release, "", "Give the slot back"}
+	undo      = stage{call.Undo, status.Undoing, "Put the node back in service and remove its replacement"}
+)
+
+// route is what the workflows know about a ledger.Route.
+type route struct {
+	// verb begins the summary of a node's workflow in the UI.
+	verb   string
+	stages []stage
+}
+
+// stages returns the steps of a node, in order. An unknown route is an error, so that nothing is done to its node.
+func stages(task call.Task) ([]stage, error) {
+	known, found := routes[task.Route]
+	if !found {
+		message := fmt.Sprintf("the node %s has the route %q, which this release does not know", task.Node, task.Route)
+		return nil, temporal.NewNonRetryableApplicationError(message, "UnknownRoute", nil)
+	}
+	if task.Replacement {
+		return known.stages, nil
+	}
+	forReplacement := func(s stage) bool { return s == launch || s == usable || s == refill }
+	return slices.DeleteFunc(slices.Clone(known.stages), forReplacement), nil
+}
