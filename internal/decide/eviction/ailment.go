@@ -21,6 +21,9 @@ func (r Rules) Unhealthy(node string, w workload.Owner, heldUp string) status.Bl
 	if available < ready {
 		state += fmt.Sprintf(", %d of them for less than its minReadySeconds", ready-available)
 	}
+	if i := slices.IndexFunc(pods, r.onDeletedNode); i >= 0 {
+		state += fmt.Sprintf(", but the Node under %s, %s, has been deleted", pods[i].Name, pods[i].Spec.NodeName)
+	}
 	if r.AboutToRemove(w) > 0 {
 		state += " and is updating or scaling down"
 	}
@@ -34,6 +37,11 @@ func (r Rules) Unhealthy(node string, w workload.Owner, heldUp string) status.Bl
 		status.Fix("make its pods ready"), status.Approve("stop waiting for this workload, even if that takes its last ready pod"), status.Skip(node),
 	}
 	return b
+}
+
+// onDeletedNode reports whether a pod only looks ready, because no kubelet is left to say otherwise.
+func (r Rules) onDeletedNode(pod *corev1.Pod) bool {
+	return Serves(pod) && r.Cluster.Node(pod.Spec.NodeName) == nil
 }
 
 // Unschedulable reports whether the scheduler has tried the pod and found no node.

@@ -65,10 +65,7 @@ func (r Rules) AboutToRemove(w workload.Owner) int {
 		kept -= setUpdateMayTake(set)
 	default:
 		// A paused Deployment, or a blue-green rollout, keeps more than its size for as long as it likes.
-		inSets := 0
-		for set := range r.Cluster.ReplicaSetsOf(w.UID) {
-			inSets += int(ptr.Deref(set.Spec.Replicas, 1))
-		}
+		inSets := r.wantedByReplicaSets(w)
 		if inSets == 0 && custom(w) {
 			return 0 // Nothing says that its size counts these pods alone.
 		}
@@ -114,7 +111,20 @@ func scaled(amount *intstr.IntOrString, size int32) int {
 
 // Lone reports whether a workload is meant to have one pod, and has no second on its way. Moving it takes it down.
 func (r Rules) Lone(w workload.Owner) bool {
-	return Replicas(r.Cluster, w) <= 1 && count(r.Cluster.Owned(w.UID), live) <= 1 && !slices.Contains(r.Rollout.Replicated, w.UID)
+	// An update asks for a second pod even in the moment after that one's eviction, when only one exists.
+	if Replicas(r.Cluster, w) > 1 || r.wantedByReplicaSets(w) > 1 || slices.Contains(r.Rollout.Replicated, w.UID) {
+		return false
+	}
+	return count(r.Cluster.Owned(w.UID), live) <= 1
+}
+
+// wantedByReplicaSets adds up the sizes of a workload's ReplicaSets.
+func (r Rules) wantedByReplicaSets(w workload.Owner) int {
+	wanted := 0
+	for set := range r.Cluster.ReplicaSetsOf(w.UID) {
+		wanted += int(ptr.Deref(set.Spec.Replicas, 1))
+	}
+	return wanted
 }
 
 // LastAvailable reports whether a pod serves, and no other pod of its workload is available.

@@ -313,6 +313,7 @@ func (ad *admitter) judge(node *corev1.Node) *assessment {
 		return nil
 	}
 	t := ad.newTrial(r)
+	t.spendRetriesOfHolds(node)
 	others := 0
 	if m := ad.machineOf(node); evacuating(r) || m.state.OnDemand && routeOf(r) == ledger.Replace {
 		others = t.playOthers(nil, true) // Whether it needs a new node depends on the room that others will take.

@@ -184,6 +184,12 @@ func (b *builder) record(a *assessment) {
 	for i := range a.blockers {
 		b.block(&a.blockers[i])
 	}
+	// A blocked node's Jobs are named too, since they restart once it is unblocked.
+	for _, pod := range a.pods {
+		if job := b.Cluster.JobOf(pod); job != nil && !b.rules.Unrepeatable(pod) {
+			b.remark(&b.Restarts, eviction.JobObject(job), "the work of each pod that is evicted starts again")
+		}
+	}
 	if !n.Blocked {
 		for _, s := range a.sites {
 			n.LaunchIn = append(n.LaunchIn, s.zone)
@@ -232,11 +238,8 @@ func (b *builder) remarks(a *assessment) {
 	}
 }
 
-// remarkOnService says what moving a pod costs its Job or its workload.
+// remarkOnService says what moving a pod costs its workload.
 func (b *builder) remarkOnService(node string, pod *corev1.Pod) {
-	if job := b.Cluster.JobOf(pod); job != nil {
-		b.remark(&b.Restarts, eviction.JobObject(job), "the work of each pod that is evicted starts again")
-	}
 	w, ok := eviction.WorkloadOf(b.Cluster, pod)
 	if !ok || !b.rules.LastAvailable(w, pod) {
 		return

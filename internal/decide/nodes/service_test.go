@@ -9,6 +9,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
@@ -262,4 +263,40 @@ func TestAnEvacuationLeavesDataAndWorkWhereTheyAre(t *testing.T) {
 	assert.Empty(t, p.Blockers)
 	assert.Equal(t, 1, p.PodsMoved)
 	assert.Len(t, p.Staying, 2)
+}
+
+func TestALoneReplicaInMidUpdateStaysWhileItsEvictedSuccessorIsRecreated(t *testing.T) {
+	s := newScene(t, 3)
+	s.Deployment("old", []string{"n0"})
+	successor := s.Deployment("new", []string{"n0"}, st.Unready)[0]
+	s.Over("web", rollingUpdate(1, 0), "old", "new")
+	st.Edit(s.Builder, successor, func(pod *corev1.Pod) { pod.DeletionTimestamp = &metav1.Time{Time: s.now} })
+	assert.Empty(t, s.evictsFirst())
+}
+
+func TestNoNodeIsAdmittedForAJobWhoseRetriesTheNodesInFlightUseUp(t *testing.T) {
+	s := newScene(t, 3)
+	s.Job("job", []string{"n0", "n1", "n2"}, batchv1.JobSpec{BackoffLimit: new(int32(1))})
+	r := s.open("r", replaceSpec("budget: {maxDisrupted: 3}"))
+	admission := s.admit(r)
+	assert.Len(t, r.Holds, 1)
+	require.Len(t, admission.Blockers, 2)
+	assert.Equal(t, status.WorkInProgress, admission.Blockers[0].Reason)
+}
+
+func TestThePlanNamesTheJobsOfABlockedNode(t *testing.T) {
+	s := newScene(t, 3)
+	s.Job("job", []string{"n0"}, batchv1.JobSpec{})
+	s.StatefulSet("solr", []string{"n0"}, st.EmptyDir)
+	p := s.build(replaceSpec(""))
+	require.Len(t, p.Restarts, 1)
+	assert.Equal(t, "job/default/job", p.Restarts[0].Object)
+}
+
+func TestAWaitForATurnNamesTheDeletedNodeUnderASibling(t *testing.T) {
+	s := newScene(t, 3)
+	s.Deployment("web", []string{"n0", "gone"})
+	r := s.open("r", replaceSpec(""))
+	wait := requireOne(t, s.next(r, s.draining(r, "n0")).Blockers, status.PodsNotReady)
+	assert.Contains(t, wait.Message, "the Node under web-1, gone, has been deleted")
 }

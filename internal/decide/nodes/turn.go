@@ -131,6 +131,21 @@ func (b *batcher) outOfRetries(pod *corev1.Pod) *status.Blocker {
 	return b.rules.OutOfRetries(b.Node.Name, pod, spent)
 }
 
+// spendRetriesOfHolds counts what the nodes in flight will cost the Jobs that have a pod on this node.
+func (t *trial) spendRetriesOfHolds(node *corev1.Node) {
+	if !slices.ContainsFunc(t.Cluster.PodsOn(node.Name), func(pod *corev1.Pod) bool { return t.Cluster.JobOf(pod) != nil }) {
+		return
+	}
+	for _, h := range t.reliableHolds {
+		if h.Revoked != "" {
+			continue
+		}
+		for _, pod := range t.Cluster.PodsOn(h.Node) {
+			t.retries.Spend(t.Cluster, pod)
+		}
+	}
+}
+
 // goesFirst reports whether a pod on another node may go without regard to this drain.
 func (b *batcher) goesFirst(pod *corev1.Pod) bool {
 	node := b.Cluster.Node(pod.Spec.NodeName)
