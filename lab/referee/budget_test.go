@@ -141,3 +141,19 @@ func TestLeftoversAreWhatARolloutDidNotUndo(t *testing.T) {
 		"node " + a.nodes[2] + " has the taint tidegate.dev/b",
 	}, a.Leftovers())
 }
+
+func TestOnlyAFencedNodeMayHaveASecondReplacement(t *testing.T) {
+	a := newActor(t, labtest.Options{})
+	first, second, third := a.launch(lab.ZoneA), a.launch(lab.ZoneB), a.launch(lab.ZoneC)
+	a.WaitNodes(6)
+	a.edit(a.nodes[0], func(n *corev1.Node) {
+		n.Spec.Taints = append(n.Spec.Taints, corev1.Taint{Key: "tidegate.dev/fence", Effect: corev1.TaintEffectNoSchedule})
+	})
+	a.markSpare(first, `{"node":"`+a.nodes[0]+`"}`)
+	a.markSpare(second, `{"node":"`+a.nodes[0]+`"}`)
+	a.lawful()
+
+	a.markSpare(second, `{"node":"`+a.nodes[1]+`"}`)
+	a.markSpare(third, `{"node":"`+a.nodes[1]+`"}`)
+	a.broke(referee.ExtraReplacement)
+}

@@ -3,6 +3,7 @@ package referee
 import (
 	"bytes"
 	"cmp"
+	"encoding/json"
 	"maps"
 	"slices"
 	"time"
@@ -116,7 +117,13 @@ func (r *Referee) judgeCordon(n *node, wasInService bool) {
 }
 
 func (r *Referee) judgeSpare(name, old string) {
+	var mark struct{ Node string }
+	_ = json.Unmarshal([]byte(old), &mark) // A mark that does not parse names no node, and so excuses nothing.
+	evacuated := r.nodes[mark.Node] != nil && fenced(r.nodes[mark.Node].Node)
 	for _, other := range r.nodes {
+		if evacuated && kubelet.NodeReady(other.Node) {
+			continue // An evacuation may add several nodes for one, one after the other.
+		}
 		if other.Name != name && other.Annotations[spareAnnotation] == old && !ending(r.state(other.Name)) {
 			r.breach(ExtraReplacement, "%s and %s are both live replacements for %s", other.Name, name, old)
 		}

@@ -40,7 +40,7 @@ func Recorded(info *workflowpb.WorkflowExecutionInfo) status.Status {
 
 // ending says how a closed workflow ended. The phase that it last recorded may be from before that.
 func ending(closed enumspb.WorkflowExecutionStatus, st status.Status) (status.Phase, string) {
-	const undo = "; a worker or tidegate cleanup undoes what it left"
+	const undo = "; a worker or tidegate cleanup undoes what it left, and tidegate doctor lists what remains"
 	switch {
 	case closed == enumspb.WORKFLOW_EXECUTION_STATUS_TERMINATED:
 		return status.Failed, "it was terminated in Temporal" + undo
