@@ -30,7 +30,7 @@ groups:
           severity: info
         annotations:
           summary: A person stopped the rollout {{ $labels.rollout }} {{ $value | humanizeDuration }} ago.
-          description: It keeps its cordons and spare nodes meanwhile. End that with tidegate resume, unfreeze or abort.
+          description: It keeps its cordons and replacement nodes meanwhile. End that with tidegate resume, unfreeze or abort.
       - alert: TidegateBudgetOverdrawn
         expr: |
           max by (cluster, budget) (
