@@ -1,5 +1,5 @@
 // Package data is the contract for emptying a StatefulSet's member before it goes. Each family of
-// engines implements it in a package of its own, and package connect opens the one that the policy names.
+// engines implements it under internal/provider, and package dataservice opens the one that the policy names.
 package data
 
 import (

@@ -13,11 +13,11 @@ import (
 type Member struct {
 	Namespace string
 	Pod       string
-	// IP finds the node of an engine that does not name its nodes after their pods, and rules out a namesake.
+	// IP identifies the member to an engine that does not name nodes after pods, and rules out another pod of the same name.
 	IP string
 	// Subdomain is its headless service.
 	Subdomain string
-	// Ready makes absence from the engine suspect, so that such a member never counts as empty.
+	// Ready is the pod's readiness. A ready pod that the engine does not list never counts as empty.
 	Ready bool
 }
 
@@ -115,14 +115,14 @@ func (m Member) impersonated(nodes []Node) bool {
 		!slices.ContainsFunc(nodes, func(node Node) bool { return m.likeness(node) > 0 })
 }
 
-// Doubt says why nodes cannot be trusted to show the member, or that it is down, or returns "".
-// The service may be another cluster, or name its nodes in a way that Find does not know.
+// Doubt returns why the engine's list of nodes cannot be trusted for this member, or "". The list is trusted if it has
+// the member, or if the member is down and it has a survivor. Otherwise the service may be another cluster.
 func (m Move) Doubt(nodes []Node) string {
 	node, _ := m.Member.Find(nodes)
 	if m.Member.sharesAddress(node) {
 		return ""
 	}
-	// A member that is down has no address to tell it from a namesake, so the others speak for it.
+	// A member that is down has no address to compare, so check the survivors too.
 	for _, member := range append([]Member{m.Member}, m.Survivors...) {
 		if member.impersonated(nodes) {
 			return fmt.Sprintf("the node that is named after pod %s has another address or namespace, so the service may be another cluster", member.Pod)

@@ -108,8 +108,8 @@ func Retire(node *corev1.Node, owner Owner) {
 	node.Spec.Unschedulable = cordoned
 }
 
-// Touch changes the node for no other purpose than a new resource version, which makes a cordon
-// that is still on its way fail. Uncordon removes the trace.
+// Touch gives the node a new resource version, so that a cordon request that is still in flight
+// fails with a conflict. Uncordon removes the annotation.
 func Touch(node *corev1.Node) {
 	metav1.SetMetaDataAnnotation(&node.ObjectMeta, touchKey, node.ResourceVersion)
 }

@@ -7,14 +7,14 @@ const (
 	awaitingKey    = Prefix + "awaiting-spare"
 )
 
-// Replacement is the mark on a node that a rollout has launched and still answers for.
+// Replacement is the mark on a node that a rollout has launched and not yet adopted.
 type Replacement struct {
 	Rollout string `json:"rollout"`
 	// Node is the one that it replaces.
 	Node string `json:"node"`
 }
 
-// ReplacementOf returns the node's spare mark.
+// ReplacementOf returns the node's replacement mark.
 func ReplacementOf(node *corev1.Node) (Replacement, bool) {
 	return read[Replacement](node, replacementKey)
 }
@@ -25,7 +25,7 @@ func AsReplacement(node *corev1.Node, replacement Replacement) {
 	reshield(node)
 }
 
-// Adopt makes a rollout's spare an ordinary node.
+// Adopt makes a rollout's replacement an ordinary node.
 func Adopt(node *corev1.Node, rollout string) {
 	if s, ok := ReplacementOf(node); ok && s.Rollout == rollout {
 		delete(node.Annotations, replacementKey)
@@ -33,11 +33,11 @@ func Adopt(node *corev1.Node, rollout string) {
 	}
 }
 
-// AwaitReplacement shields a target of Karpenter's while its replacement starts. The empty replacement has
-// room for its pods, so consolidation would drain it past our budget. Uncordon and Untarget both
-// reverse it, and it does nothing after Untarget, so a late attempt leaves nothing behind.
+// AwaitReplacement keeps Karpenter off a target while its replacement starts. The empty replacement has
+// room for the target's pods, so consolidation would drain the target outside our budget. Uncordon and
+// Untarget both reverse it. It does nothing after Untarget, so a late attempt leaves no mark.
 func AwaitReplacement(node *corev1.Node, rollout string) {
-	if karpenters(node) && node.Annotations[TargetKey(rollout)] == rollout {
+	if ownedByKarpenter(node) && node.Annotations[TargetKey(rollout)] == rollout {
 		node.Annotations[awaitingKey] = rollout
 		reshield(node)
 	}

@@ -31,11 +31,11 @@ func reshield(node *corev1.Node) {
 	case needed && !raised:
 		write(node, shieldKey, shield{node.Annotations[DoNotDisrupt], node.Annotations[scaleDownDisabled]})
 		metav1.SetMetaDataAnnotation(&node.ObjectMeta, scaleDownDisabled, "true")
-		if karpenters(node) {
+		if ownedByKarpenter(node) {
 			metav1.SetMetaDataAnnotation(&node.ObjectMeta, DoNotDisrupt, "true")
 		}
 	case raised && !needed:
-		if karpenters(node) {
+		if ownedByKarpenter(node) {
 			putBack(node, DoNotDisrupt, prior.DoNotDisrupt)
 		}
 		putBack(node, scaleDownDisabled, prior.ScaleDownDisabled)
@@ -43,9 +43,9 @@ func reshield(node *corev1.Node) {
 	}
 }
 
-// karpenters reports whether Karpenter owns the node. Only there do we set do-not-disrupt, because
-// ours hides one that a person adds in mid-drain.
-func karpenters(node *corev1.Node) bool {
+// ownedByKarpenter reports whether the node is in a NodePool. We set do-not-disrupt only on those,
+// because our annotation would hide one that a person adds during the drain.
+func ownedByKarpenter(node *corev1.Node) bool {
 	_, owned := node.Labels[nodePoolLabel]
 	return owned
 }
@@ -66,5 +66,5 @@ func Protected(node *corev1.Node) bool {
 		return false
 	}
 	prior, raised := read[shield](node, shieldKey)
-	return !raised || !karpenters(node) || prior.DoNotDisrupt == "true"
+	return !raised || !ownedByKarpenter(node) || prior.DoNotDisrupt == "true"
 }

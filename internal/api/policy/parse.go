@@ -87,7 +87,7 @@ func (d *DataService) validate(doc input.Doc, path string) error {
 	return nil
 }
 
-// parseURL drops the library's error, which quotes the URL.
+// parseURL replaces the library's error, which quotes the URL and any password in it.
 func parseURL(raw string) (*url.URL, error) {
 	address, err := url.Parse(raw)
 	if err != nil || address.Scheme != "http" && address.Scheme != "https" || address.Hostname() == "" {

@@ -60,7 +60,7 @@ func (w *windows) open(now time.Time) bool {
 	return !start.IsZero() && !start.After(reading)
 }
 
-// nextChange walks the stretches between clock changes, in each of which readings run evenly.
+// nextChange searches one period between clock changes at a time, since local time jumps only at their ends.
 func (w *windows) nextChange(now time.Time) (time.Time, bool) {
 	open, limit := w.open(now), now.Add(horizon)
 	for t := now.In(w.zone); t.Before(limit); {

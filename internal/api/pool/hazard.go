@@ -13,7 +13,7 @@ const (
 // ErrStarting is wrapped by Unguard's error while it must wait for a machine to finish starting.
 var ErrStarting = errors.New("a machine is still starting")
 
-// StillNeededError is Unguard's answer when the hazard would end a machine at once. Nothing has changed.
+// StillNeededError means that Unguard changed nothing, because the hazard would terminate a machine at once.
 type StillNeededError struct {
 	// Warning says what stays switched off, why, and how to switch it on later.
 	Warning string

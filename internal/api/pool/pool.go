@@ -45,19 +45,19 @@ type Provider interface {
 	// Describe reads a pool. The answer may trail a change by a few seconds.
 	Describe(ctx context.Context, name string) (*State, error)
 
-	// Launch adds one member. However often and however late it is called with one Order, the pool
+	// Launch adds one machine. However often and however late it is called with one Order, the pool
 	// gains at most one. A launch that the pool declines is a result, not an error.
 	Launch(ctx context.Context, name string, order Order, need Need) (Launch, error)
 
 	// Withdraw gives up an Order whose outcome is unknown, without ever launching. It returns the
-	// member that the Order produced, if it can tell, and otherwise takes back an unfilled request.
+	// machine that the Order produced, if it can tell, and otherwise takes back an unfilled request.
 	Withdraw(ctx context.Context, name string, order Order) (machine string, err error)
 
-	// Adopt removes Need.Spare from the pool's own record of a member that stays.
+	// Adopt removes Need.Replacement from the pool's own record of a machine that stays.
 	Adopt(ctx context.Context, name, machine string) error
 
-	// Terminate ends one member, and shrinks the pool by it if shrink is set. It looks first, and
-	// reports false without acting when the member is gone or already on its way out. It makes at
+	// Terminate ends one machine, and shrinks the pool by it if shrink is set. It looks first, and
+	// reports false without acting when the machine is gone or already on its way out. It makes at
 	// most one attempt, because a blind repeat could shrink the pool twice.
 	Terminate(ctx context.Context, name, machine string, shrink bool) (terminated bool, err error)
 
@@ -72,11 +72,11 @@ type Provider interface {
 	Unguard(ctx context.Context, name, hazard string) error
 }
 
-// Order asks for one member. It is written to the ledger before Launch first sees it.
+// Order asks for one machine. It is written to the ledger before Launch is called.
 type Order struct {
 	// Token is unique to the order: at most 40 lower-case letters, digits and dashes.
 	Token string `json:"token"`
-	// Zone is where the member should run. A Blind pool ignores it.
+	// Zone is where the machine should run. A Blind pool ignores it.
 	Zone string `json:"zone"`
 	// Blind is State.Blind when the order was made, so that a repeat takes the same path.
 	Blind bool `json:"blind,omitempty"`
@@ -85,16 +85,16 @@ type Order struct {
 	Placed time.Time `json:"placed"`
 }
 
-// Need describes what a new member is for. Pools with one shape of node ignore it.
+// Need describes what a new machine is for. Pools with one shape of node ignore it.
 type Need struct {
-	// Pods must fit on the member, beside DaemonPods.
+	// Pods must fit on the machine, beside DaemonPods.
 	Pods, DaemonPods []*corev1.Pod
-	// Replacement should mark the member's Node from its first moment, where the pool can do that.
+	// Replacement should mark the machine's Node from its first moment, where the pool can do that.
 	Replacement mark.Replacement
 }
 
 // Launch is the outcome of an Order. With neither field set, a Blind pool has accepted the order,
-// and the member is the next new one to appear in it.
+// and the machine is the next new one to appear in it.
 type Launch struct {
 	Machine string
 	// Declined is the pool's own words for why nothing was launched. The next try needs a new Order,

@@ -9,21 +9,21 @@ import (
 type State struct {
 	Ref      Ref
 	Machines []Machine
-	// Asked is when the reading began, by the reader's clock. What it lacks may have come since.
+	// Asked is when the reading began, by the reader's clock. A machine launched later may be missing.
 	Asked time.Time
 	// Zones are those in which the pool may launch, sorted.
 	Zones []string
 
-	// Size is the number of members that the pool is asked to keep, in the pool's own units.
+	// Size is the number of machines that the pool is asked to keep, in the pool's own units.
 	Size int
-	// Unfilled is how many members the pool has yet to launch by itself to reach Size.
+	// Unfilled is how many machines the pool has yet to launch by itself to reach Size.
 	Unfilled int
 	// Excess is how many more machines it has than Size asks for. Only protection keeps them running.
 	Excess int
-	// Ceiling limits how many members may be added, and Floor how many may be removed.
+	// Ceiling limits how many machines may be added, and Floor how many may be removed.
 	Ceiling, Floor Bound
 
-	// Blind pools can only be asked for a new size: they choose the zone, and do not say which member
+	// Blind pools can only be asked for a new size: they choose the zone, and do not say which machine
 	// answers which order. So their size must be changed by one caller at a time.
 	Blind bool
 	// OnDemand pools have no fixed size. They launch when pods need room, and do not refill.
@@ -33,26 +33,26 @@ type State struct {
 	// NoLaunch, when set, says why this pool cannot safely take an Order at all.
 	NoLaunch string
 
-	// Hazards are behaviours of the pool, now switched on, that end members without draining them.
+	// Hazards are behaviours of the pool, now switched on, that end machines without draining them.
 	Hazards []string
 	// Guards are the hazards that the pool's own marks say tidegate has switched off.
 	Guards []string
-	// Uneven, when set, lists the machines in each zone of a pool that Rebalance would act on.
+	// Uneven is set if Rebalance would act on the pool, and lists the machines in each zone.
 	Uneven string
 	// KeepAllCommand raises Size by Excess, and ResumeCommand switches Rebalance on. Both are safe to paste.
 	KeepAllCommand, ResumeCommand string
 	// Rivals are other controllers at work on the pool. A rollout waits while there is one.
 	Rivals []Rival
-	// Warnings are ways in which the pool may disrupt nodes past tidegate. They do not block.
+	// Warnings are ways in which the pool may disrupt nodes outside tidegate's budget. They do not block.
 	Warnings []string
 
-	// byID and byProviderID are positions in Members. They are nil unless the state is Indexed.
+	// byID and byProviderID are positions in Machines. They are nil unless the state is Indexed.
 	byID, byProviderID map[string]int
 }
 
 // Bound is a pool's own limit on its size.
 type Bound struct {
-	// Room is the number of members left before the limit.
+	// Room is the number of machines left before the limit.
 	Room int
 	// Limit names it with its numbers, as in "maximum size 9, desired capacity 9".
 	Limit string
@@ -60,15 +60,15 @@ type Bound struct {
 	Remedy string
 }
 
-// Rival is something else that replaces or holds back the pool's members.
+// Rival is something else that replaces or holds back the pool's machines.
 type Rival struct {
 	Message, Remedy string
 }
 
-// Phase is where a member is in its life, as the pool sees it.
+// Phase is where a machine is in its life, as the pool sees it.
 type Phase string
 
-// The phases of a member. One that has ended is left out of State.Members.
+// The phases of a machine. One that has ended is left out of State.Machines.
 const (
 	Starting Phase = "Starting"
 	Running  Phase = "Running"
@@ -80,22 +80,22 @@ const (
 // Machine is one machine of a pool, whether or not it has joined the cluster.
 type Machine struct {
 	ID string
-	// ProviderID equals spec.providerID of the member's Node. It may be empty while Starting.
+	// ProviderID equals spec.providerID of the machine's Node. It may be empty while Starting.
 	ProviderID string
 	Zone       string
 	Phase      Phase
-	// Created is when it became a member, by the pool's clock. It is zero while the pool cannot tell.
+	// Created is when it joined the pool, by the pool's clock. It is zero while the pool cannot tell.
 	Created time.Time
-	// Drift says how the member differs from what the pool would launch now. Empty means it does not.
+	// Drift says how the machine differs from what the pool would launch now. Empty means it does not.
 	Drift string
-	// Declined is set when the pool has given up on starting the member, and says why.
+	// Declined is set when the pool has given up on starting the machine, and says why.
 	Declined string
 }
 
 // Supplied is the pool's size, or the number of its machines if that is larger.
 func (s *State) Supplied() int { return s.Size + s.Excess }
 
-// Indexed returns a copy in which looking up a member takes the same time at any size.
+// Indexed returns a copy in which looking up a machine takes the same time at any size.
 func (s *State) Indexed() *State {
 	c := *s
 	c.byID, c.byProviderID = make(map[string]int, len(s.Machines)), make(map[string]int, len(s.Machines))
@@ -105,27 +105,33 @@ func (s *State) Indexed() *State {
 	return &c
 }
 
-// Without returns a copy that lacks one member.
+// Without returns a copy that lacks one machine.
 func (s *State) Without(id string) *State {
 	c := *s
-	c.Machines, c.byID, c.byProviderID = slices.DeleteFunc(slices.Clone(s.Machines), func(m Machine) bool { return m.ID == id }), nil, nil
+	c.Machines = slices.DeleteFunc(slices.Clone(s.Machines), func(m Machine) bool { return m.ID == id })
+	c.byID, c.byProviderID = nil, nil
 	return &c
 }
 
-// Machine looks a member up by ID.
+// Machine looks a machine up by ID.
 func (s *State) Machine(id string) (Machine, bool) {
 	return s.find(s.byID, id, func(m *Machine) string { return m.ID })
 }
 
-// MachineByProviderID looks up the member behind a node.
+// MachineByProviderID looks up the machine behind a node.
 func (s *State) MachineByProviderID(id string) (Machine, bool) {
 	return s.find(s.byProviderID, id, func(m *Machine) string { return m.ProviderID })
 }
 
 func (s *State) find(index map[string]int, key string, keyOf func(*Machine) string) (Machine, bool) {
 	i, found := index[key]
-	for j := 0; index == nil && !found && j < len(s.Machines); j++ {
-		i, found = j, keyOf(&s.Machines[j]) == key
+	if index == nil {
+		for i = range s.Machines {
+			if keyOf(&s.Machines[i]) == key {
+				found = true
+				break
+			}
+		}
 	}
 	if !found || key == "" {
 		return Machine{}, false
@@ -133,7 +139,7 @@ func (s *State) find(index map[string]int, key string, keyOf func(*Machine) stri
 	return s.Machines[i], true
 }
 
-// EmptiestZones returns the zones with the fewest live members, where a Blind pool launches next.
+// EmptiestZones returns the zones with the fewest live machines, where a Blind pool launches next.
 func (s *State) EmptiestZones() []string {
 	count := map[string]int{}
 	for _, m := range s.Machines {

@@ -16,7 +16,7 @@ type Blocker struct {
 
 	// Wait marks what usually clears in time. It is shown only once it has lasted for pauseAfter.
 	Wait bool `json:"wait,omitempty"`
-	// Manual marks what only a signal ends.
+	// Manual marks a blocker that only a signal can clear.
 	Manual bool `json:"manual,omitempty"`
 	// Consent names exactly what an approve of this blocker allows. Empty means nothing to approve.
 	Consent string `json:"consent,omitempty"`

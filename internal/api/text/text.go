@@ -1,4 +1,4 @@
-// Package text words messages, and keeps other people's text inert wherever it is shown.
+// Package text formats messages, and escapes user input for terminals, Markdown and shells.
 package text
 
 import (

@@ -1,5 +1,5 @@
 // Package layout is the arithmetic of a StatefulSet's zones: which members could not come back after a restart, which
-// moves mend that, and where a new member belongs.
+// moves fix that, and where a new member belongs.
 //
 // It judges a set by itself. Other pods that the set's spread constraint selects are not counted.
 package layout
@@ -58,7 +58,8 @@ func Of(cluster *snapshot.Cluster, set *appsv1.StatefulSet) Layout {
 	}
 	for i := 0; i < len(l.Members)+longestGap; i++ {
 		if m := member(cluster, set, l.First+i); m.Zone != "" {
-			l.Members = append(append(l.Members, make([]Member, i-len(l.Members))...), m)
+			l.Members = append(l.Members, make([]Member, i-len(l.Members))...)
+			l.Members = append(l.Members, m)
 		}
 	}
 	for _, constraint := range template.Spec.TopologySpreadConstraints {

@@ -6,8 +6,8 @@ import (
 	"strings"
 )
 
-// Skew is what a set's hard zone spread would do to it at one size, if all its pods restarted. Members that no volume
-// ties are taken to go where they help most, so the pods that it counts as Pending are certain to be.
+// Skew is what a set's hard zone spread would do to it at one size, if all its pods restarted. Members without a zonal
+// volume are assumed to go to the best zone, so Pending is a lower bound.
 type Skew struct {
 	// Counts are the members in each zone. Those that are nowhere yet are left out.
 	Counts Counts
@@ -50,8 +50,8 @@ func (c Counts) String() string {
 
 // Check judges the set at a size.
 func (l Layout) Check(size int) Skew {
-	skew := Skew{Counts: l.counts(size)}
-	if skew.Pending = l.Pending(size); skew.Pending == 0 {
+	skew := Skew{Counts: l.counts(size), Pending: l.Pending(size)}
+	if skew.Pending == 0 {
 		return skew
 	}
 	if s := l.spread(size); l.Ordered {

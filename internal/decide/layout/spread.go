@@ -8,7 +8,7 @@ const free = -1
 // spread is a layout at one size, with zones as indexes.
 type spread struct {
 	first int
-	// zones are all that count. Members can be put in the first open of them.
+	// zones are all that the spread counts. Members can be put only in zones[:open].
 	zones []string
 	open  int
 	// ties has each member's zone, or free.

@@ -13,14 +13,14 @@ import (
 	"github.com/tidegate/tidegate/internal/decide/snapshot"
 )
 
-// passingTaints start the keys of taints that tell a node's state and not its purpose.
+// passingTaints are the key prefixes of taints that describe a node's temporary state.
 var passingTaints = []string{
 	"node.kubernetes.io/", "node.cloudprovider.kubernetes.io/", "karpenter.sh/", "ToBeDeletedByClusterAutoscaler",
 	"eks-arc-zonal-shift/", mark.Prefix,
 }
 
 // Zones returns the zones of the nodes that a pod's selector, affinity and tolerations allow, sorted. Cordons, fences
-// and unready nodes are disregarded: they pass, and a volume stays where it was made.
+// and unready nodes are ignored: they are temporary, while a volume stays in the zone where it was made.
 func Zones(cluster *snapshot.Cluster, pod *corev1.Pod) []string {
 	selected := selects(pod)
 	return zonesWith(cluster, func(node *corev1.Node) bool { return selected(node) && tolerates(pod, node) })

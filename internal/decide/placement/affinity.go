@@ -38,7 +38,8 @@ func (s *Sim) repelling(pod *corev1.Pod) []*tally {
 			t := s.tallies.holding[repulsion.ID]
 			if t == nil {
 				t = s.newTally(repulsion.TopologyKey)
-				s.tallies.holding[repulsion.ID], fresh = t, append(fresh, t)
+				s.tallies.holding[repulsion.ID] = t
+				fresh = append(fresh, t)
 			}
 			if slices.Contains(fresh, t) {
 				s.fill(t, repulsion.Holders())

@@ -13,7 +13,7 @@ import (
 
 // BoundZones returns the zones, sorted, that a pod's successor is limited to by its volumes, its node selector or its
 // required node affinity. It is nil if they name no zone and no node, and empty if they contradict each other.
-// A rule that only excludes zones, or that selects a pool that happens to lie in one, is no tie.
+// A rule that only excludes zones, or that selects a pool that happens to lie in one zone, does not count.
 func BoundZones(cluster *snapshot.Cluster, pod *corev1.Pod) []string {
 	var bound sets.Set[string]
 	for key, value := range pod.Spec.NodeSelector {
@@ -22,7 +22,8 @@ func BoundZones(cluster *snapshot.Cluster, pod *corev1.Pod) []string {
 	bound = narrow(bound, zonesOfSelector(cluster, requiredNodes(&pod.Spec)))
 	ties, _ := volumeTies(cluster, pod)
 	for _, tie := range ties {
-		bound = narrow(narrow(bound, zonesOfSelector(cluster, tie.selector)), zonesOfLabel(cluster, tie.label[0], tie.values))
+		bound = narrow(bound, zonesOfSelector(cluster, tie.selector))
+		bound = narrow(bound, zonesOfLabel(cluster, tie.label[0], tie.values))
 	}
 	if bound == nil {
 		return nil
@@ -30,7 +31,7 @@ func BoundZones(cluster *snapshot.Cluster, pod *corev1.Pod) []string {
 	return sets.List(bound)
 }
 
-// narrow intersects two sets of which nil stands for everything.
+// narrow intersects two sets. A nil set stands for every zone.
 func narrow(a, b sets.Set[string]) sets.Set[string] {
 	switch {
 	case a == nil:

@@ -35,13 +35,15 @@ func (s *Sim) newCandidate(pod *corev1.Pod) *candidate {
 		c.extended = slices.Sorted(maps.Keys(c.requests.Other))
 	}
 	ties, unsure := volumeTies(s.cluster, pod)
-	c.class, c.unknown = s.classOf(pod, ties), cmp.Or(beyondUs(pod), unsure)
+	c.class = s.classOf(pod, ties)
+	c.unknown = cmp.Or(unpredictable(pod), unsure)
 	c.prepareAffinity()
 	c.prepareSpread()
 	return c
 }
 
-func beyondUs(pod *corev1.Pod) *Verdict {
+// unpredictable returns an Unknown verdict if the pod's placement depends on something that is not simulated.
+func unpredictable(pod *corev1.Pod) *Verdict {
 	switch spec := &pod.Spec; {
 	case spec.SchedulerName != "" && spec.SchedulerName != corev1.DefaultSchedulerName:
 		return unknown("spec.schedulerName", "it is placed by the scheduler %q", spec.SchedulerName)
@@ -85,7 +87,7 @@ func (c *candidate) hasPeerOn(n *node) bool {
 		slices.ContainsFunc(c.spreads, func(s spread) bool { return on(s.tally) })
 }
 
-// lacking lets a pod that asks for none of a resource onto a node that is overcommitted in it.
+// lacking returns the resource that the pod lacks. An overcommitted resource is no obstacle if the pod asks for none.
 func (c *candidate) lacking(free snapshot.Resources) obstacle {
 	switch want := &c.requests; {
 	case want.MilliCPU > max(free.MilliCPU, 0):

@@ -17,7 +17,7 @@ const maxClasses = 2048
 
 var cordonTaint = corev1.Taint{Key: corev1.TaintNodeUnschedulable, Effect: corev1.TaintEffectNoSchedule}
 
-// class is the rules that depend on the node alone. Most pods share theirs with many others, so answers are remembered.
+// class holds a pod's rules that depend on the node alone. Many pods share a class, so it caches its answers.
 type class struct {
 	*nodeRules
 	ties    []volumeTie
@@ -126,7 +126,7 @@ func selects(selector *nodeaffinity.LazyErrorNodeSelector, node *corev1.Node) bo
 	return matches
 }
 
-// toleration takes a cordon for its taint, which follows it in a moment.
+// toleration treats a cordoned node as if it already had the taint that Kubernetes is about to add.
 func (r *nodeRules) toleration(node *corev1.Node) obstacle {
 	if node.Spec.Unschedulable && !tolerates(r.tolerations, &cordonTaint) {
 		return cordoned

@@ -13,8 +13,8 @@ type obstacle uint8
 // variants is how many rules of one kind are told apart.
 const variants = 8
 
-// A later obstacle is met by a node that is closer to fitting, so it explains more. A cordon explains least, though it
-// is checked after the volumes: the node being drained always has one.
+// Obstacles are ordered by how close the node is to fitting, and the last one found is reported as the cause.
+// A cordon comes first although it is checked after the volumes, because the node being drained always has one.
 const (
 	none obstacle = iota * variants
 	cordoned

@@ -21,7 +21,7 @@ const (
 // node is a node of the simulation. The embedded object is nil once it is removed.
 type node struct {
 	*corev1.Node
-	// version is unique to this object, so that what is worked out from it can be remembered.
+	// version is unique to this state of the node, and is the key under which answers about it are cached.
 	version   int
 	free      snapshot.Resources
 	loaded    bool
@@ -87,9 +87,14 @@ func (s *Sim) AddLike(template *corev1.Node, name, zone string) *corev1.Node {
 	}
 	s.RemoveNode(name)
 
-	n, previous := s.allocate(node{free: snapshot.Allocatable(fresh), loaded: true}), s.nodes[name]
-	s.nodes[name], s.ring.added = n, append(s.ring.added, n)
-	s.journal = append(s.journal, func() { s.nodes[name], s.ring.added = previous, s.ring.added[:len(s.ring.added)-1] })
+	n := s.allocate(node{free: snapshot.Allocatable(fresh), loaded: true})
+	previous := s.nodes[name]
+	s.nodes[name] = n
+	s.ring.added = append(s.ring.added, n)
+	s.journal = append(s.journal, func() {
+		s.nodes[name] = previous
+		s.ring.added = s.ring.added[:len(s.ring.added)-1]
+	})
 	s.replace(n, fresh)
 
 	for _, model := range models {

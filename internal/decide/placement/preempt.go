@@ -38,7 +38,7 @@ func (c *candidate) preempt() (best *node, victims []*corev1.Pod) {
 }
 
 // victimsOn returns the pods that must leave a node for this one, the most important first, or nil if that would not
-// be enough. As the scheduler does, it removes all of lower priority and then spares as many as it can.
+// be enough. Like the scheduler, it removes all of lower priority and then puts back as many as it can.
 func (c *candidate) victimsOn(n *node, priority int32) []*corev1.Pod {
 	s := c.sim
 	lower := slices.DeleteFunc(slices.Clone(s.load(n)), func(r *resident) bool { return scheduling.PodPriority(r.pod) >= priority })

@@ -21,7 +21,9 @@ type ring struct {
 func newRing(size int) ring {
 	stride := 1
 	if size > inOrder {
-		for stride = size * 5 / 8; gcd(stride, size) != 1; stride++ {
+		stride = size * 5 / 8
+		for gcd(stride, size) != 1 {
+			stride++
 		}
 	}
 	return ring{size: size, stride: stride}

@@ -17,7 +17,7 @@ import (
 // so a changed copy of a pod stands for that pod, and it ignores a change to a node that it does not have.
 type Sim struct {
 	cluster *snapshot.Cluster
-	// strangers indexes the placed pods that the cluster's indexes do not describe.
+	// strangers indexes the placed pods that are not in the cluster, or differ from its copy.
 	strangers *snapshot.Cluster
 
 	nodes     map[string]*node
@@ -157,7 +157,7 @@ func (s *Sim) resident(pod *corev1.Pod) *resident {
 	return s.residents[nameOf(pod)]
 }
 
-// load returns a node's residents. Every change to them starts here, so until then they are the cluster's.
+// load returns a node's residents, and copies them from the cluster on first use. Call it before changing them.
 func (s *Sim) load(n *node) []*resident {
 	if n.loaded {
 		return n.residents

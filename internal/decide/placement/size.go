@@ -16,8 +16,8 @@ func (s *Sim) Requests(pod *corev1.Pod) snapshot.Resources {
 }
 
 func (s *Sim) requestsOfOwn(pod *corev1.Pod) snapshot.Resources {
-	shape, settles := snapshot.ShapeOf(pod)
-	if !settles {
+	shape, sufficient := snapshot.ShapeOf(pod)
+	if !sufficient {
 		return snapshot.Requests(pod)
 	}
 	size, known := s.sizes[shape]

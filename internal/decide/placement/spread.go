@@ -131,7 +131,8 @@ func (s *Sim) glanceForEmptyDomain(t *tally) (found, sure bool) {
 	}
 	empty := func(n *node) bool { return n != nil && n.Node != nil && !t.occupied(n) && t.domains.includes(n.Node) }
 	for value := range s.cluster.NodeLabelValues(t.key) {
-		if looks++; looks > glance {
+		looks++
+		if looks > glance {
 			return false, false
 		}
 		if t.byDomain[t.numbers[value]] > 0 {
@@ -141,7 +142,8 @@ func (s *Sim) glanceForEmptyDomain(t *tally) (found, sure bool) {
 			if empty(s.original(obj)) {
 				return true, true
 			}
-			if looks++; looks > glance {
+			looks++
+			if looks > glance {
 				return false, false
 			}
 		}

@@ -28,7 +28,8 @@ type tally struct {
 type counter[K comparable] map[K]int
 
 func (c counter[K]) add(key K, n int) {
-	if c[key] += n; c[key] == 0 {
+	c[key] += n
+	if c[key] == 0 {
 		delete(c, key)
 	}
 }
@@ -39,7 +40,7 @@ type tallies struct {
 	holding    map[string]*tally // by the term's ID
 	domains    map[string]*domains
 	surveyed   []*domains
-	// honorTaints is set once any of the domains does.
+	// honorTaints is set once any spread constraint has nodeTaintsPolicy: Honor.
 	honorTaints bool
 }
 

@@ -1,6 +1,6 @@
 package placement
 
-// domain numbers one value of a topology key. Zero is no domain.
+// domain is the number given to one value of a topology key. Zero means not looked up yet.
 type domain int32
 
 const unlabelled domain = -1

@@ -39,7 +39,7 @@ type volumeTie struct {
 	values []string
 }
 
-// volumeTies returns the ties of a pod's successor, and a verdict if there may be more that cannot be told.
+// volumeTies returns the ties of a pod's successor, and an Unknown verdict if a claim's ties cannot be predicted.
 func volumeTies(cluster *snapshot.Cluster, pod *corev1.Pod) (ties []volumeTie, unsure *Verdict) {
 	for _, v := range cluster.Volumes(pod) {
 		var doubt string

@@ -17,8 +17,8 @@ func VolumeZones(cluster *snapshot.Cluster, volume *corev1.PersistentVolume) (zo
 	return sets.List(bound), bound != nil
 }
 
-// zones is never nil. It asks the nodes unless the tie names a zone that they know, since a driver may have its
-// own words for zones.
+// zones returns the tie's zones, never nil. If no node is in a zone that the tie names, it returns the zones of the
+// nodes that can reach the volume, since a storage driver may have its own names for zones.
 func (t *volumeTie) zones(cluster *snapshot.Cluster) sets.Set[string] {
 	named := narrow(zonesOfSelector(cluster, t.selector), zonesOfLabel(cluster, t.label[0], t.values))
 	for zone := range named {

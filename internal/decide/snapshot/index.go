@@ -46,8 +46,8 @@ func (s sortedNames) with(name string, present bool) sortedNames {
 // label is one label in one namespace.
 type label struct{ namespace, key, value string }
 
-// narrowest returns labels of which every match of the selector has exactly one, choosing those with the least load.
-// It returns nil for a selector that demands no particular value.
+// narrowest returns a selector's anchors: labels of which every match has exactly one. Of the possible sets it picks
+// the one with the least load. It returns nil if the selector requires no particular value.
 func narrowest(namespace string, selector labels.Selector, load func(label) int) []label {
 	requirements, _ := selector.Requirements()
 	var best []label

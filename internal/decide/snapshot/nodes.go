@@ -111,7 +111,7 @@ func NodeReady(node *corev1.Node) bool {
 	return false
 }
 
-// Sealed reports whether a node says that it has room for no pod, as a drain makes it do for some seconds.
+// Sealed reports whether a node allows zero pods. A drain sets that briefly, to keep out pods that tolerate the cordon.
 func Sealed(node *corev1.Node) bool {
 	pods, reported := node.Status.Allocatable[corev1.ResourcePods]
 	return reported && pods.IsZero()

@@ -52,8 +52,8 @@ type Shape struct {
 	numMain, numInit int
 }
 
-// ShapeOf returns a pod's shape, and whether that alone settles its Requests.
-func ShapeOf(pod *corev1.Pod) (shape Shape, settles bool) {
+// ShapeOf returns a pod's shape, and whether its Requests depend on nothing else.
+func ShapeOf(pod *corev1.Pod) (shape Shape, sufficient bool) {
 	spec := &pod.Spec
 	return Shape{first(spec.Containers), first(spec.InitContainers), len(spec.Containers), len(spec.InitContainers)},
 		spec.Overhead == nil && spec.Resources == nil
@@ -66,15 +66,15 @@ func first(list []corev1.Container) *corev1.Container {
 	return &list[0]
 }
 
-// lastHeld remembers one shape's size. That serves most of a list, where replicas follow each other.
+// lastHeld caches the size of the last shape seen. Replicas follow each other in a list, so most lookups hit.
 type lastHeld struct {
 	shape Shape
 	size  Resources // Zero until one is remembered, as every pod counts 1 in Pods.
 }
 
 func (l *lastHeld) of(pod *corev1.Pod) Resources {
-	shape, settles := ShapeOf(pod)
-	if !settles || MayResize(pod) {
+	shape, sufficient := ShapeOf(pod)
+	if !sufficient || MayResize(pod) {
 		return Held(pod)
 	}
 	if l.size.Pods == 0 || l.shape != shape {

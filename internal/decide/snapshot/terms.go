@@ -123,7 +123,8 @@ func (c *Cluster) indexRepulsions(pod *corev1.Pod, present bool) {
 			c.repulsions[term.ID] = r
 			c.repelling.Add(r, term.OnlyNamespace(), term.Selector)
 		}
-		if swap(r.holders, pod, struct{}{}, present); len(r.holders) == 0 {
+		swap(r.holders, pod, struct{}{}, present)
+		if len(r.holders) == 0 {
 			delete(c.repulsions, term.ID)
 			c.repelling.Remove(r)
 		}

@@ -99,9 +99,7 @@ func requestsOrLimits(resources corev1.ResourceRequirements) corev1.ResourceList
 	for name := range resources.Limits {
 		if _, requested := resources.Requests[name]; !requested {
 			merged := resources.Limits.DeepCopy()
-			for name, quantity := range resources.Requests {
-				merged[name] = quantity
-			}
+			maps.Copy(merged, resources.Requests)
 			return merged
 		}
 	}

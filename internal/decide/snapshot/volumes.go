@@ -34,7 +34,8 @@ func (c *Cluster) Volumes(pod *corev1.Pod) []PodVolume {
 		default:
 			continue
 		}
-		if v.Claim = c.Claim(pod.Namespace, v.ClaimName); v.Claim != nil {
+		v.Claim = c.Claim(pod.Namespace, v.ClaimName)
+		if v.Claim != nil {
 			v.Volume = c.Volume(v.Claim.Spec.VolumeName)
 		}
 		found = append(found, v)

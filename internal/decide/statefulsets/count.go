@@ -64,7 +64,8 @@ func floor(target, unavailable int) int {
 // totals adds up all the sets, and the quorum sets, which form one quorum.
 func (c census) totals() (all, voters count) {
 	for _, s := range c.sets {
-		if all.add(s); s.quorum {
+		all.add(s)
+		if s.quorum {
 			voters.add(s)
 		}
 	}
@@ -72,8 +73,12 @@ func (c census) totals() (all, voters count) {
 }
 
 func (t *count) add(s count) {
-	t.from, t.size, t.target = t.from+s.from, t.size+s.size, t.target+s.target
-	t.existing, t.ready, t.starting = t.existing+s.existing, t.ready+s.ready, t.starting || s.starting
+	t.from += s.from
+	t.size += s.size
+	t.target += s.target
+	t.existing += s.existing
+	t.ready += s.ready
+	t.starting = t.starting || s.starting
 }
 
 // grow returns the set to add to and by how many, which is 0 if none may grow now. Quorum members
@@ -95,22 +100,25 @@ func (c census) grow() (set, by int) {
 	return 0, 0
 }
 
-// shrink returns the set whose highest member goes next, or -1 if none is too large, and what keeps
-// that member. It takes from the side, quorum or not, that has more to spare: a new master is no
-// reason to give up a data node.
+// shrink returns the set whose highest member goes next, or -1 if none is too large, and any refusal.
+// It takes from the quorum sets or from the others, whichever are further above their target, so that
+// adding a master does not cost a data node.
 func (c census) shrink() (set int, why refusal) {
 	all, voters := c.totals()
-	spareVoters := voters.size - voters.target
-	votersFirst := voters.size > 1 && spareVoters >= all.size-all.target-spareVoters
+	extraVoters := voters.size - voters.target
+	extraOthers := all.size - all.target - extraVoters
+	votersFirst := voters.size > 1 && extraVoters >= extraOthers
 	for _, quorum := range []bool{votersFirst, !votersFirst} {
 		set = -1
 		for i, s := range c.sets {
 			if s.quorum != quorum || s.size <= s.target {
 				continue
 			}
-			if refused := c.refuseRemoval(i); refused == allowed {
+			refused := c.refuseRemoval(i)
+			if refused == allowed {
 				return i, allowed
-			} else if set < 0 {
+			}
+			if set < 0 {
 				set, why = i, refused
 			}
 		}
@@ -140,7 +148,7 @@ func (c census) refuseRemoval(set int) refusal {
 	return allowed
 }
 
-// refuseMove lets a member that is not ready move at any time. That is how a stranded set is mended.
+// refuseMove returns why a member may not move. One that is not ready always may, which is how a stranded set recovers.
 func (c census) refuseMove(set int, ready bool) refusal {
 	all, voters := c.totals()
 	switch quorum := c.sets[set].quorum; {
@@ -168,19 +176,27 @@ func (t count) at(size int) count {
 	return count{from: t.from, size: size, target: t.target, quorum: t.quorum, existing: size, ready: size, topReady: size > 0}
 }
 
+// settled reports whether the set is at its target size, with no pod still coming or going.
+func (t count) settled() bool {
+	return t.size == t.target && t.existing == t.size && !t.starting && !t.lagging
+}
+
 // play takes every step that the budget allows, with pods that always get ready, and reports whether
 // that reaches the targets. It calls stepped, if not nil, with the census after each.
 func (c census) play(stepped func(after census, set, by int)) bool {
-	for c = c.healthy(); ; {
+	c = c.healthy()
+	for {
 		set, by := c.grow()
 		if by == 0 {
 			var why refusal
-			if set, why = c.shrink(); set < 0 || why != allowed {
+			set, why = c.shrink()
+			if set < 0 || why != allowed {
 				return !slices.ContainsFunc(c.sets, func(s count) bool { return s.size != s.target })
 			}
 			by = -1
 		}
-		if c.sets[set] = c.sets[set].at(c.sets[set].size + by); stepped != nil {
+		c.sets[set] = c.sets[set].at(c.sets[set].size + by)
+		if stepped != nil {
 			stepped(c, set, by)
 		}
 	}

@@ -12,7 +12,7 @@ import (
 	"github.com/tidegate/tidegate/internal/decide/layout"
 )
 
-// watchFor is how long a rollout outlives its last change, to see whether someone reverts that.
+// watchFor is how long a rollout waits after its last change, to see whether someone reverts it.
 const watchFor = 5 * time.Second
 
 // Verb is a kind of Action.
@@ -24,7 +24,7 @@ const (
 	Wait Verb = iota
 	// Add raises a set's size to Size.
 	Add
-	// Begin gives the member at Ordinal the one slot for leaving.
+	// Begin records the member at Ordinal as the one that is leaving. Only one leaves at a time.
 	Begin
 	// Remove empties that member, and then lowers its set's size to Size.
 	Remove
@@ -77,9 +77,10 @@ func (f *Facts) Reconcile(r *ledger.Rollout) {
 	}
 	for i := range z.Sets {
 		set, size := &z.Sets[i], f.Readings[i].Size
-		// Even a change to the target is someone else's, and has passed no gate. A rollout that is ending only
-		// follows it down, to wait for the pods that go.
-		if set.Found = nil; size < set.Size && !r.Working() {
+		// Any other size, even the target, was set by someone else and has passed no gate. A rollout that is
+		// ending accepts a smaller size, so that it waits for the pods that go.
+		set.Found = nil
+		if size < set.Size && !r.Working() {
 			set.Size = size
 		} else if size != set.Size {
 			set.Found = &size
@@ -124,7 +125,8 @@ func (s *survey) decide() Decision {
 		return add
 	}
 	d := s.depart()
-	if d.Blockers = append(add.Blockers, d.Blockers...); d.Verb == Wait && len(d.Blockers) == 0 {
+	d.Blockers = append(add.Blockers, d.Blockers...)
+	if d.Verb == Wait && len(d.Blockers) == 0 {
 		d.Blockers = s.waits()
 	}
 	for _, v := range s.views {
@@ -139,7 +141,7 @@ func (s *survey) decide() Decision {
 
 func (s *survey) finished() bool {
 	for i, v := range s.views {
-		if c := s.census.sets[i]; c.size != c.target || c.existing != c.size || c.starting || c.lagging || v.Found != nil || len(v.Moves) > 0 {
+		if !s.census.sets[i].settled() || v.Found != nil || len(v.Moves) > 0 {
 			return false
 		}
 	}
@@ -157,7 +159,8 @@ func (s *survey) add() Decision {
 	former := layout.Of(s.Cluster, v.object).Members
 	for i := v.Size; i < min(v.Size+by, len(former)); i++ {
 		if closed := s.Closed(former[i].Zone); former[i].Tied && closed != nil {
-			if by = i - v.Size; by == 0 {
+			by = i - v.Size
+			if by == 0 {
 				blockers = append(blockers, *closed)
 			}
 		}
@@ -168,8 +171,8 @@ func (s *survey) add() Decision {
 	return Decision{Action: Action{Verb: Add, Set: set, Size: v.Size + by}}
 }
 
-// depart takes the leaving member further, or chooses one. A set's moves come before its removals,
-// while it has the most members to spare.
+// depart continues with the leaving member, or chooses one. A set's moves come before its removals,
+// while it has the most members.
 func (s *survey) depart() Decision {
 	if d := s.r.Resize.Leaving; d != nil {
 		return s.proceed(d)

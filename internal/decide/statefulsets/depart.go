@@ -42,7 +42,7 @@ func (s *survey) holdsOldClaim(d *ledger.Departure) bool {
 	})
 }
 
-// complete sees a departure through that cannot be taken back.
+// complete finishes a departure that can no longer be cancelled.
 func (s *survey) complete(d *ledger.Departure) Decision {
 	v := s.views[d.Set]
 	switch m := v.member(d.Ordinal); {
@@ -57,7 +57,7 @@ func (s *survey) complete(d *ledger.Departure) Decision {
 	}
 }
 
-// proceed asks every gate again for the member that has the slot.
+// proceed checks every gate again for the leaving member, and returns its next action.
 func (s *survey) proceed(d *ledger.Departure) Decision {
 	v := s.views[d.Set]
 	if d.Ordinal > v.top() {
@@ -108,7 +108,7 @@ func (s *survey) survivors(leaving member) []data.Member {
 	return survivors
 }
 
-// stalled lacks the end of its message, which is the engine's to give.
+// stalled returns the start of a DataMigrationStalled blocker. Decision.Stalled adds the engine's reason.
 func (s *survey) stalled(v view, m member) status.Blocker {
 	return status.Blocker{
 		Reason: status.DataMigrationStalled, Objects: []string{"pod/" + v.namespace + "/" + m.name}, Wait: true,
@@ -117,8 +117,8 @@ func (s *survey) stalled(v view, m member) status.Blocker {
 	}
 }
 
-// Stalled is the wait for a member that is not empty yet. One that the engine is at work on has it
-// too, since the engine may say so for ever.
+// Stalled returns the blocker for a member that is not empty yet. It applies even while the engine
+// reports that data is moving, since the engine may report that for ever.
 func (d Decision) Stalled(progress data.Progress) status.Blocker {
 	b, why, fix := d.stalled, progress.Why, "give the data somewhere to go, or keep fewer copies of it"
 	if progress.Moving {
@@ -213,7 +213,7 @@ func terminating(pod *corev1.Pod) status.Blocker {
 	}
 }
 
-// forMember drops the ways out that only a node's drain has.
+// forMember drops the remedies that apply only to a node's drain.
 func forMember(b status.Blocker) status.Blocker {
 	b.Remedies = slices.DeleteFunc(b.Remedies, func(r status.Remedy) bool { return r.Signal != "" })
 	b.Consent = ""

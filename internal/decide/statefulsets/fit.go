@@ -32,7 +32,7 @@ func (v view) successor(move ledger.Move) *corev1.Pod {
 	return steer.To(&pod, move.Zone)
 }
 
-// homeless stops a move whose member could not start in its new zone, while it still has its claims.
+// homeless blocks a move whose member could not start in its new zone, before its claims are deleted.
 func (s *survey) homeless(v view, move ledger.Move, verdict placement.Verdict) []status.Blocker {
 	name := v.Pod(move.Ordinal)
 	consent := fmt.Sprintf("pending:%s:%s:%d", name, move.Zone, v.Moved)

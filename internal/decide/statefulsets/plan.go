@@ -71,7 +71,8 @@ func (f *Facts) Build(r *ledger.Rollout) *Plan {
 	b := &builder{survey: f.survey(r), Plan: NewPlan(r.Spec), seen: map[string]bool{}, sim: placement.New(f.Cluster)}
 	b.block(Taken(f.Ledger, r.Spec, r.Resize.Sets)...)
 	b.block(b.decide().Blockers...)
-	if b.block(b.gates()...); !slices.ContainsFunc(b.views, func(v view) bool { return v.object == nil }) {
+	b.block(b.gates()...)
+	if !slices.ContainsFunc(b.views, func(v view) bool { return v.object == nil }) {
 		for _, v := range b.views {
 			b.describe(v)
 		}
@@ -86,7 +87,8 @@ func (f *Facts) Build(r *ledger.Rollout) *Plan {
 func (b *builder) block(blockers ...status.Blocker) {
 	for _, blocker := range blockers {
 		if !b.seen[blocker.Key()] {
-			b.seen[blocker.Key()], b.Blockers = true, append(b.Blockers, blocker.Pause("", time.Time{}))
+			b.seen[blocker.Key()] = true
+			b.Blockers = append(b.Blockers, blocker.Pause("", time.Time{}))
 		}
 	}
 }
@@ -103,10 +105,12 @@ func (b *builder) describe(v view) {
 		after.Members[m.Ordinal-v.first].Zone = m.Zone
 	}
 	zone := func(name string) *nodes.Zone {
-		if !slices.ContainsFunc(set.Zones, func(z nodes.Zone) bool { return z.Name == name }) {
+		i := slices.IndexFunc(set.Zones, func(z nodes.Zone) bool { return z.Name == name })
+		if i < 0 {
+			i = len(set.Zones)
 			set.Zones = append(set.Zones, nodes.Zone{Name: name})
 		}
-		return &set.Zones[slices.IndexFunc(set.Zones, func(z nodes.Zone) bool { return z.Name == name })]
+		return &set.Zones[i]
 	}
 	for _, c := range before.Check(v.From).Counts {
 		zone(c.Zone).Before = c.Members
@@ -122,7 +126,8 @@ func (b *builder) describe(v view) {
 	for _, m := range moves {
 		b.block(b.protection(v.member(m.Ordinal).pod)...)
 		verdict := b.sim.Place(v.successor(m), placement.Preference{})
-		if b.block(b.homeless(v, m, verdict)...); verdict.Outcome == placement.Unknown {
+		b.block(b.homeless(v, m, verdict)...)
+		if verdict.Outcome == placement.Unknown {
 			b.Unknown = append(b.Unknown, nodes.Remark{
 				Object: "pod/" + v.namespace + "/" + v.Pod(m.Ordinal), Message: "whether it fits in " + m.Zone + ": " + verdict.Message,
 			})
@@ -142,7 +147,8 @@ func (b *builder) warn(object, message string) {
 
 func (b *builder) play() {
 	start := b.census.healthy()
-	if start.surge = start.leastSurge(); start.surge != b.r.Spec.Budget.MaxSurge.Of(0) && b.r.Spec.Budget.RaiseSurge {
+	start.surge = start.leastSurge()
+	if start.surge != b.r.Spec.Budget.MaxSurge.Of(0) && b.r.Spec.Budget.RaiseSurge {
 		b.warn("budget", fmt.Sprintf("raiseSurge raises maxSurge to %d, the smallest that finishes", start.surge))
 	}
 	all, _ := start.totals()

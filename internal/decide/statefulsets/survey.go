@@ -74,7 +74,7 @@ func (f *Facts) survey(r *ledger.Rollout) *survey {
 		s.views, s.census.sets = append(s.views, v), append(s.census.sets, v.count())
 	}
 	if d := r.Resize.Leaving; d != nil {
-		// A member that is still being emptied, by us or by its operator, votes, and may need a new one to take its data.
+		// A member that is still being emptied has not left the quorum, and may need a new member to take its data.
 		v := s.views[d.Set]
 		emptying := d.Ordinal <= v.top() || v.Owner.Empties && s.census.sets[d.Set].lagging
 		s.census.voterLeaving = v.Quorum && (d.Committed || !emptying)
@@ -88,7 +88,8 @@ func (f *Facts) survey(r *ledger.Rollout) *survey {
 func (s *survey) view(set *ledger.Set, reading Reading) view {
 	v := view{Set: set, reading: reading, namespace: s.r.Spec.Namespace}
 	pods := map[int]*corev1.Pod{}
-	if v.object = s.Cluster.StatefulSet(v.namespace, set.StatefulSet); v.object != nil {
+	v.object = s.Cluster.StatefulSet(v.namespace, set.StatefulSet)
+	if v.object != nil {
 		if v.object.Spec.Ordinals != nil {
 			v.first = int(v.object.Spec.Ordinals.Start)
 		}
@@ -104,7 +105,8 @@ func (s *survey) view(set *ledger.Set, reading Reading) view {
 		m := member{name: set.Pod(v.first + i), pod: pods[v.first+i], added: i >= set.From && i < set.Replicas}
 		// A pod in an impaired zone looks ready, and gets no traffic.
 		m.ready = m.pod != nil && m.pod.DeletionTimestamp == nil && snapshot.PodReady(m.pod) && s.Impaired[s.zone(m.pod)] == ""
-		if m.unjoined = m.ready && m.added && s.served(v) && !s.Joined[m.pod.UID]; m.unjoined {
+		m.unjoined = m.ready && m.added && s.served(v) && !s.Joined[m.pod.UID]
+		if m.unjoined {
 			m.ready = false
 		}
 		v.members = append(v.members, m)
@@ -115,7 +117,8 @@ func (s *survey) view(set *ledger.Set, reading Reading) view {
 func (v view) count() count {
 	c := count{from: v.From, size: v.Size, target: v.Replicas, quorum: v.Quorum, existing: v.Size + len(v.lingering)}
 	for _, m := range v.members {
-		if c.topReady = m.ready; m.ready {
+		c.topReady = m.ready
+		if m.ready {
 			c.ready++
 		}
 		c.starting = c.starting || m.added && !m.ready
@@ -124,7 +127,7 @@ func (v view) count() count {
 	return c
 }
 
-// served reports whether the rollout's data service looks after a set's comings and goings.
+// served reports whether the rollout's data service, and not an operator, empties the set's members.
 func (s *survey) served(v view) bool { return s.r.Spec.DataService != "" && !v.Owner.Empties }
 
 // member returns the zero member for an ordinal outside the size.

@@ -51,7 +51,7 @@ func (s *survey) leftovers(v view) []status.Blocker {
 	return blockers
 }
 
-// unready describes a wait for members. What it holds up completes the sentence.
+// unready returns the blocker for members that are not ready. heldUp ends the message, and says what waits for them.
 func (s *survey) unready(v view, members []member, heldUp string) status.Blocker {
 	b := status.Blocker{Reason: status.PodsNotReady, Objects: v.objects(), Wait: true}
 	b.Message = fmt.Sprintf("%s has %d of %s ready, so %s", v, v.count().ready, text.Count(v.Size, "member"), heldUp)
@@ -78,11 +78,13 @@ func (s *survey) nameAiling(b *status.Blocker, members []member) {
 		case s.Impaired[s.zone(m.pod)] != "":
 			cause = "is in an impaired zone"
 		default:
-			if cause = eviction.Ailment(m.pod); eviction.Unschedulable(m.pod) {
+			cause = eviction.Ailment(m.pod)
+			if eviction.Unschedulable(m.pod) {
 				b.Reason = status.PodsUnschedulable
 			}
 		}
-		if causes = append(causes, m.name+" "+cause); len(causes) <= maxNamed {
+		causes = append(causes, m.name+" "+cause)
+		if len(causes) <= maxNamed {
 			b.Objects = append(b.Objects, "pod/"+s.r.Spec.Namespace+"/"+m.name)
 		}
 	}

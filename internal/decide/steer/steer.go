@@ -36,7 +36,7 @@ func ZoneNameLabel(key string) bool {
 	return key == corev1.LabelTopologyZone || key == corev1.LabelFailureDomainBetaZone || key == "topology.ebs.csi.aws.com/zone"
 }
 
-// confine adds a zone affinity that leaves the pod that many zones.
+// confine adds a zone affinity to the pod. left is the number of zones that it can then use.
 func confine(pod *corev1.Pod, operator corev1.NodeSelectorOperator, zones []string, left int32) *corev1.Pod {
 	steered := editable(pod)
 	done := change{Added: corev1.NodeSelectorRequirement{Key: corev1.LabelTopologyZone, Operator: operator, Values: zones}}

@@ -45,7 +45,8 @@ func Undo(pod *corev1.Pod) *corev1.Pod {
 		return pod
 	}
 	plain := editable(pod)
-	if delete(plain.Annotations, Annotation); len(plain.Annotations) == 0 {
+	delete(plain.Annotations, Annotation)
+	if len(plain.Annotations) == 0 {
 		plain.Annotations = nil
 	}
 	for i := range plain.Spec.TopologySpreadConstraints {
@@ -72,7 +73,9 @@ func release(pod *corev1.Pod, added corev1.NodeSelectorRequirement) {
 		return
 	}
 	for i := range required.NodeSelectorTerms {
-		if term := &required.NodeSelectorTerms[i]; remove(term, added) && empty(*term) {
+		term := &required.NodeSelectorTerms[i]
+		removed := remove(term, added)
+		if removed && empty(*term) {
 			// Only a term that require made holds nothing else.
 			affinity.RequiredDuringSchedulingIgnoredDuringExecution = nil
 		}
