@@ -121,7 +121,8 @@ func (c *cli) updateLedger(ctx context.Context, change func(*ledger.Ledger)) err
 	}
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	if err = k.LedgerStore.Ensure(ctx); err == nil {
+	err = k.LedgerStore.Ensure(ctx)
+	if err == nil {
 		_, err = k.LedgerStore.Update(ctx, func(l *ledger.Ledger) error {
 			change(l)
 			return nil

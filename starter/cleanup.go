@@ -23,7 +23,7 @@ It does not ask whether the rollout still runs. While Temporal and a worker are 
 			if err != nil {
 				return err
 			}
-			// Undoing matters more than telling of it, so it goes on if the output is lost.
+			// The cleanup goes on even if its output cannot be written.
 			options.Report = func(line string) { _ = c.say("%s", line) }
 			return cleanup.Cleanup(cmd.Context(), k.World, args[0], options)
 		},

@@ -13,7 +13,7 @@ import (
 	"github.com/tidegate/tidegate/internal/api/text"
 )
 
-// completePatience is how long a Tab may hold a shell up.
+// completePatience is how long shell completion may take.
 const completePatience = 2 * time.Second
 
 var anyFile = cobra.FixedCompletions(nil, cobra.ShellCompDirectiveDefault)

@@ -87,7 +87,7 @@ func inFlagTerms(err error) error {
 	return &input.Error{Path: cmp.Or(flagOf[field], fault.Path), Err: fault.Err}
 }
 
-// decodeMade validates a spec that no person wrote as a document.
+// decodeMade validates a spec that was built from flags or changed by them.
 func decodeMade[S draft | spec.Spec](made S) (spec.Spec, error) {
 	data, err := json.Marshal(made)
 	if err != nil {

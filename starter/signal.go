@@ -29,7 +29,7 @@ type draftSignal struct {
 	By     string      `json:"by,omitempty"`
 }
 
-// request is a payload with its ID first, so that a worker which refuses a later field has read that.
+// request puts the ID before the payload, so that a worker which rejects a later field has already read the ID.
 type request struct {
 	RequestID string `json:"requestId"`
 	status.Payload
@@ -70,8 +70,13 @@ func (c *cli) signalCommand(use, short, example string) *cobra.Command {
 
 // decode judges the payload as a worker will.
 func (d draftSignal) decode(name status.Signal, args []string) (status.Payload, error) {
-	if subject := (map[status.Signal]*string{status.SignalApprove: &d.Pause, status.SignalSkip: &d.Node, status.SignalForce: &d.Pod})[name]; subject != nil {
-		*subject = args[0]
+	switch name {
+	case status.SignalApprove:
+		d.Pause = args[0]
+	case status.SignalSkip:
+		d.Node = args[0]
+	case status.SignalForce:
+		d.Pod = args[0]
 	}
 	d.By = username()
 	data, err := json.Marshal(d)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 	"go.temporal.io/api/serviceerror"
+	"k8s.io/utils/ptr"
 
 	"github.com/tidegate/tidegate/internal/api/spec"
 	"github.com/tidegate/tidegate/internal/api/status"
@@ -46,7 +47,7 @@ that is an error. An ID that has ended starts afresh.`,
 }
 
 func (s *start) start(ctx context.Context, wanted spec.Spec) error {
-	id := *cmp.Or(s.id, new(defaultID(wanted)))
+	id := ptr.Deref(s.id, defaultID(wanted))
 	if err := checkID(id); err != nil {
 		return err
 	}

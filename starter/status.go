@@ -120,7 +120,8 @@ or completed before that phase, and 3 if it ended partial or aborted. After --ti
 			return err
 		}
 		var complaint string
-		if c.code, complaint = verdict(st.Phase, goal); complaint != "" {
+		c.code, complaint = verdict(st.Phase, goal)
+		if complaint != "" {
 			c.warn("%s %s", r.id, complaint)
 		}
 		return nil

@@ -38,7 +38,7 @@ func write(w io.Writer, s string) error {
 	return nil
 }
 
-// prose is where words for people go. They never mix with JSON.
+// prose returns the stream for human-readable text, which is never the one that carries JSON.
 func (c *cli) prose() io.Writer {
 	if c.json {
 		return c.stderr

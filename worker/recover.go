@@ -23,7 +23,7 @@ import (
 )
 
 // recoverForever undoes what the ledger holds for workflows that have closed: Terminate and
-// timeouts run no code of ours. Every worker does this, and workflow IDs keep them from doubling it.
+// timeouts run no code of ours. Every worker does this, and fixed workflow IDs prevent duplicates.
 func (p *process) recoverForever(ctx context.Context) {
 	wait.UntilWithContext(ctx, func(ctx context.Context) {
 		if p.loop.Cache.ConfigMap(ledgerstore.Name) == nil {

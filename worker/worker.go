@@ -89,11 +89,11 @@ func (p *process) work(ctx context.Context, group *errgroup.Group) (err error) {
 	// The cache outlives the steps, which would otherwise report its end in place of their pauses.
 	watching, stopWatching := context.WithCancel(context.WithoutCancel(ctx))
 	defer stopWatching()
-	filled := context.AfterFunc(ctx, stopWatching)
+	keepWatching := context.AfterFunc(ctx, stopWatching)
 	if err := p.loop.Cache.StartDespiteRefusals(watching); err != nil {
 		return err
 	}
-	filled()
+	keepWatching()
 	group.Go(func() error { return p.serveWebhook(ctx) })
 
 	stop, failed, err := p.poll()
@@ -129,7 +129,7 @@ func (p *process) poll() (stop func(), failed <-chan error, err error) {
 	options := sdkworker.Options{
 		Interceptors:      []interceptor.WorkerInterceptor{workflows.Interceptor(), p.metrics.Interceptor()},
 		WorkerStopTimeout: stopTimeout,
-		// The default leaves a fifth of the heartbeat timeout to spare, which a busy machine overruns.
+		// The default leaves a margin of a fifth of the heartbeat timeout, which a busy machine overruns.
 		MaxHeartbeatThrottleInterval: 4 * time.Second,
 		// The default of one second takes a starved process for a deadlocked workflow.
 		DeadlockDetectionTimeout:         10 * time.Second,

@@ -27,20 +27,20 @@ const (
 	retryEvery = time.Minute
 )
 
-// serve calls the rollout's data service.
-func (z *Resizer) serve(ctx context.Context, call func(context.Context, data.Service) error) error {
-	p, err := z.Policy()
+// serve calls the rollout's data service, and turns a failure into a pause.
+func (r *Resizer) serve(ctx context.Context, call func(context.Context, data.Service) error) error {
+	p, err := r.Policy()
 	if err != nil {
 		return err
 	}
-	name, began := z.rollout.Spec.DataService, time.Now()
+	name, began := r.rollout.Spec.DataService, time.Now()
 	described, err := p.DataService(name)
 	if err != nil {
 		err = fmt.Errorf("%w: %w", data.ErrMisconfigured, err)
 	}
 	var service data.Service
 	if err == nil {
-		service, err = dataservice.Open(ctx, z.Kube.CoreV1().Secrets(z.Namespace), described)
+		service, err = dataservice.Open(ctx, r.Kube.CoreV1().Secrets(r.Namespace), described)
 	}
 	if err == nil {
 		bounded, cancel := context.WithTimeout(ctx, serviceTime)
@@ -50,7 +50,7 @@ func (z *Resizer) serve(ctx context.Context, call func(context.Context, data.Ser
 	if err == nil || errors.Is(err, wait.ErrChanged) {
 		return err
 	}
-	z.next = time.Now().Add(max(wait.Tick, time.Since(began)))
+	r.next = time.Now().Add(max(wait.Tick, time.Since(began)))
 	err = fmt.Errorf("the data service %s: %w", name, err)
 	b := status.Blocker{
 		Reason: status.DataMigrationStalled, Objects: []string{"dataservice/" + name}, Wait: true, Message: text.Clip(err.Error(), 800),
@@ -63,28 +63,28 @@ func (z *Resizer) serve(ctx context.Context, call func(context.Context, data.Ser
 }
 
 // askJoined reports whether any of the new pods has joined the data service since it was last asked.
-func (z *Resizer) askJoined(ctx context.Context, pods []*corev1.Pod) (news bool, err error) {
+func (r *Resizer) askJoined(ctx context.Context, pods []*corev1.Pod) (news bool, err error) {
 	if len(pods) == 0 {
 		return false, nil
 	}
-	err = z.serve(ctx, func(ctx context.Context, service data.Service) error {
+	err = r.serve(ctx, func(ctx context.Context, service data.Service) error {
 		for _, pod := range pods {
 			joined, err := service.Joined(ctx, data.MemberOf(pod))
 			if err != nil {
 				return err
 			}
-			z.joined[pod.UID], news = joined, news || joined
+			r.joined[pod.UID], news = joined, news || joined
 		}
 		return nil
 	})
 	return news, err
 }
 
-// recorder stores undo records. With a lease, it refuses once the rollout may start nothing, and keeps
-// the release waiting until the change can no longer be under way.
-func (z *Resizer) recorder(lease bool) data.Recorder {
+// recorder stores undo records. With lease, it refuses once the rollout is paused, frozen or ending, and
+// records the call's deadline so that release waits until the change can no longer be in flight.
+func (r *Resizer) recorder(lease bool) data.Recorder {
 	return func(ctx context.Context, undo data.Undo) error {
-		return z.update(ctx, func(l *ledger.Ledger, rollout *ledger.Rollout) error {
+		return r.update(ctx, func(l *ledger.Ledger, rollout *ledger.Rollout) error {
 			leaving := rollout.Resize.Leaving
 			if !slices.Contains(leaving.Undos, undo) {
 				leaving.Undos = append(leaving.Undos, undo)
@@ -104,23 +104,23 @@ func (z *Resizer) recorder(lease bool) data.Recorder {
 	}
 }
 
-// empty is done if the leaving member holds no data at this moment.
-func (z *Resizer) empty(ctx context.Context, d statefulsets.Decision) (wait.Verdict, error) {
+// empty drives the data service, and is done once the leaving member holds no data.
+func (r *Resizer) empty(ctx context.Context, d statefulsets.Decision) (wait.Verdict, error) {
 	if d.Drain == nil {
 		return wait.Done, nil
 	}
-	move, began, before := *d.Drain, time.Now(), z.rollout.Resize.Leaving.Calling
-	move.Retry = time.Since(z.rollout.Resize.Leaving.Retried) >= retryEvery
+	move, began, before := *d.Drain, time.Now(), r.rollout.Resize.Leaving.Calling
+	move.Retry = time.Since(r.rollout.Resize.Leaving.Retried) >= retryEvery
 	var progress data.Progress
-	err := z.serve(ctx, func(ctx context.Context, service data.Service) (err error) {
-		progress, err = service.Empty(ctx, move, z.recorder(true))
+	err := r.serve(ctx, func(ctx context.Context, service data.Service) (err error) {
+		progress, err = service.Empty(ctx, move, r.recorder(true))
 		return err
 	})
 	if err != nil {
 		return wait.Verdict{}, err
 	}
-	if leased := !z.rollout.Resize.Leaving.Calling.Equal(before); leased || move.Retry {
-		err := z.record(ctx, func(record *ledger.Resize) {
+	if leased := !r.rollout.Resize.Leaving.Calling.Equal(before); leased || move.Retry {
+		err := r.record(ctx, func(record *ledger.Resize) {
 			if leased {
 				record.Leaving.Calling = before // An earlier attempt's call may still be under way.
 			}
@@ -135,36 +135,36 @@ func (z *Resizer) empty(ctx context.Context, d statefulsets.Decision) (wait.Verd
 	if progress.Empty {
 		return wait.Done, nil
 	}
-	// A large cluster's routing table is dear to read.
-	z.next = time.Now().Add(max(wait.Tick/2, 5*time.Since(began)))
+	// A large cluster's routing table is expensive to read.
+	r.next = time.Now().Add(max(wait.Tick/2, 5*time.Since(began)))
 	v := wait.Blocked(append(d.Blockers, d.Stalled(progress))...)
 	// Only a new low is progress: a migration that keeps failing moves for a moment after each retry, and
 	// its count may go up and down. A 0 may mean that the engine was not asked.
-	if progress.Held > 0 && (z.held == 0 || progress.Held < z.held) {
-		v.Progressed, z.held = z.held > 0, progress.Held
+	if progress.Held > 0 && (r.held == 0 || progress.Held < r.held) {
+		v.Progressed, r.held = r.held > 0, progress.Held
 	}
 	return v, nil
 }
 
 // release undoes the temporary changes for a member that has gone or is to stay, and frees its slot.
-func (z *Resizer) release(ctx context.Context) (wait.Verdict, error) {
-	leaving, pod := z.rollout.Resize.Leaving, z.rollout.Resize.LeavingPod()
+func (r *Resizer) release(ctx context.Context) (wait.Verdict, error) {
+	leaving, pod := r.rollout.Resize.Leaving, r.rollout.Resize.LeavingPod()
 	if time.Now().Before(leaving.Calling) {
 		return wait.Pending, nil
 	}
 	if !leaving.Committed {
-		if err := z.unretain(ctx, leaving.Volumes); err != nil {
+		if err := r.unretain(ctx, leaving.Volumes); err != nil {
 			return wait.Verdict{}, err
 		}
 	}
-	if consent := "abandon:" + pod; z.rollout.Approved(consent) {
-		z.Log.Warn("left changes in a data service, as approved", zap.String("rollout", z.rollout.ID), zap.Any("changes", leaving.Undos))
+	if consent := "abandon:" + pod; r.rollout.Approved(consent) {
+		r.Log.Warn("left changes in a data service, as approved", zap.String("rollout", r.rollout.ID), zap.Any("changes", leaving.Undos))
 	} else if len(leaving.Undos) > 0 {
-		err := z.serve(ctx, func(ctx context.Context, service data.Service) error {
-			return service.Release(ctx, leaving.Undos, z.recorder(false))
+		err := r.serve(ctx, func(ctx context.Context, service data.Service) error {
+			return service.Release(ctx, leaving.Undos, r.recorder(false))
 		})
 		// A service that is gone for good must not hold the sets for ever.
-		if failure, ok := errors.AsType[wait.PauseError](err); ok && !z.rollout.Working() {
+		if failure, ok := errors.AsType[wait.PauseError](err); ok && !r.rollout.Working() {
 			failure.Blocker.Consent = consent
 			failure.Blocker.Remedies = append(failure.Blocker.Remedies, status.Approve("end without clearing our exclusions of "+pod))
 			return wait.Verdict{}, failure
@@ -172,6 +172,6 @@ func (z *Resizer) release(ctx context.Context) (wait.Verdict, error) {
 			return wait.Verdict{}, err
 		}
 	}
-	z.held = 0
-	return wait.Acted, z.record(ctx, (*ledger.Resize).Left)
+	r.held = 0
+	return wait.Acted, r.record(ctx, (*ledger.Resize).Left)
 }

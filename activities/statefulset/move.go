@@ -24,35 +24,35 @@ import (
 )
 
 // prepareMove retains an empty member's volumes, and commits its move once its pod could be evicted.
-func (z *Resizer) prepareMove(ctx context.Context, d statefulsets.Decision) (wait.Verdict, error) {
-	volumes, err := z.volumes(ctx, d.Claims)
+func (r *Resizer) prepareMove(ctx context.Context, d statefulsets.Decision) (wait.Verdict, error) {
+	volumes, err := r.volumes(ctx, d.Claims)
 	if err != nil {
 		return wait.Verdict{}, err
 	}
-	if err := z.record(ctx, func(record *ledger.Resize) { record.Leaving.Volumes = volumes }); err != nil {
+	if err := r.record(ctx, func(record *ledger.Resize) { record.Leaving.Volumes = volumes }); err != nil {
 		return wait.Verdict{}, err
 	}
 	for _, volume := range volumes {
-		if err := z.setReclaimPolicy(ctx, volume.Name, corev1.PersistentVolumeReclaimRetain); err != nil {
+		if err := r.setReclaimPolicy(ctx, volume.Name, corev1.PersistentVolumeReclaimRetain); err != nil {
 			return wait.Verdict{}, err
 		}
 	}
 	var uid types.UID
 	if d.Pod != nil {
-		if v, err := z.evictMember(ctx, d.Pod, true); !v.IsDone() || err != nil {
+		if v, err := r.evictMember(ctx, d.Pod, true); !v.IsDone() || err != nil {
 			return v, err
 		}
 		uid = d.Pod.UID
 	}
-	return wait.Acted, z.commit(ctx, d.Action, func(record *ledger.Resize) { record.Leaving.Committed, record.Leaving.Pod = true, uid })
+	return wait.Acted, r.commit(ctx, d.Action, func(record *ledger.Resize) { record.Leaving.Committed, record.Leaving.Pod = true, uid })
 }
 
-// volumes reads a member's claims. A reclaim policy that is on record stays, as we may have changed it.
-func (z *Resizer) volumes(ctx context.Context, claims []string) ([]ledger.Volume, error) {
+// volumes reads a member's claims. It keeps a recorded reclaim policy, since we may have changed the live one.
+func (r *Resizer) volumes(ctx context.Context, claims []string) ([]ledger.Volume, error) {
 	var volumes []ledger.Volume
-	recorded := z.rollout.Resize.Leaving.Volumes
+	recorded := r.rollout.Resize.Leaving.Volumes
 	for _, name := range claims {
-		claim, err := z.claim(ctx, name)
+		claim, err := r.claim(ctx, name)
 		if err != nil {
 			return nil, err
 		}
@@ -63,7 +63,7 @@ func (z *Resizer) volumes(ctx context.Context, claims []string) ([]ledger.Volume
 		if i := slices.IndexFunc(recorded, func(v ledger.Volume) bool { return v.Name == volume.Name }); i >= 0 {
 			volume.Policy = recorded[i].Policy
 		} else if volume.Name != "" {
-			object, err := z.Kube.CoreV1().PersistentVolumes().Get(ctx, volume.Name, metav1.GetOptions{})
+			object, err := r.Kube.CoreV1().PersistentVolumes().Get(ctx, volume.Name, metav1.GetOptions{})
 			if err != nil {
 				return nil, fmt.Errorf("read PersistentVolume %s: %w", volume.Name, err)
 			}
@@ -75,38 +75,38 @@ func (z *Resizer) volumes(ctx context.Context, claims []string) ([]ledger.Volume
 }
 
 // claim returns nil if there is none of that name.
-func (z *Resizer) claim(ctx context.Context, name string) (*corev1.PersistentVolumeClaim, error) {
-	claim, err := z.Kube.CoreV1().PersistentVolumeClaims(z.rollout.Spec.Namespace).Get(ctx, name, metav1.GetOptions{})
+func (r *Resizer) claim(ctx context.Context, name string) (*corev1.PersistentVolumeClaim, error) {
+	claim, err := r.Kube.CoreV1().PersistentVolumeClaims(r.rollout.Spec.Namespace).Get(ctx, name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		return nil, nil
 	}
 	if err != nil {
-		return nil, fmt.Errorf("read PersistentVolumeClaim %s/%s: %w", z.rollout.Spec.Namespace, name, err)
+		return nil, fmt.Errorf("read PersistentVolumeClaim %s/%s: %w", r.rollout.Spec.Namespace, name, err)
 	}
 	return claim, nil
 }
 
-func (z *Resizer) setReclaimPolicy(ctx context.Context, volume string, policy corev1.PersistentVolumeReclaimPolicy) error {
+func (r *Resizer) setReclaimPolicy(ctx context.Context, volume string, policy corev1.PersistentVolumeReclaimPolicy) error {
 	if volume == "" {
 		return nil
 	}
 	patch := fmt.Appendf(nil, `{"spec":{"persistentVolumeReclaimPolicy":%q}}`, policy)
-	if _, err := z.Kube.CoreV1().PersistentVolumes().Patch(ctx, volume, types.MergePatchType, patch, metav1.PatchOptions{}); err != nil {
+	if _, err := r.Kube.CoreV1().PersistentVolumes().Patch(ctx, volume, types.MergePatchType, patch, metav1.PatchOptions{}); err != nil {
 		return fmt.Errorf("set the reclaim policy of PersistentVolume %s to %s: %w", volume, policy, err)
 	}
 	return nil
 }
 
 // unretain puts back the reclaim policies of a move that is not made.
-func (z *Resizer) unretain(ctx context.Context, volumes []ledger.Volume) error {
+func (r *Resizer) unretain(ctx context.Context, volumes []ledger.Volume) error {
 	for _, volume := range volumes {
-		claim, err := z.claim(ctx, volume.Claim)
+		claim, err := r.claim(ctx, volume.Claim)
 		if err != nil {
 			return err
 		}
 		// A volume that has lost its claim meanwhile would be deleted at once.
 		if claim != nil && claim.UID == volume.ClaimUID && volume.Policy != corev1.PersistentVolumeReclaimRetain {
-			if err := z.setReclaimPolicy(ctx, volume.Name, volume.Policy); err != nil && !apierrors.IsNotFound(err) {
+			if err := r.setReclaimPolicy(ctx, volume.Name, volume.Policy); err != nil && !apierrors.IsNotFound(err) {
 				return err
 			}
 		}
@@ -115,32 +115,33 @@ func (z *Resizer) unretain(ctx context.Context, volumes []ledger.Volume) error {
 }
 
 // finishMove deletes a committed move's claims, and evicts whichever pod still uses them.
-func (z *Resizer) finishMove(ctx context.Context) (wait.Verdict, error) {
-	namespace, name := z.rollout.Spec.Namespace, z.rollout.Resize.LeavingPod()
+func (r *Resizer) finishMove(ctx context.Context) (wait.Verdict, error) {
+	namespace, name := r.rollout.Spec.Namespace, r.rollout.Resize.LeavingPod()
 	// The pod is read first. If an old claim is still there afterwards, this pod is not the successor.
-	pod, err := z.Kube.CoreV1().Pods(namespace).Get(ctx, name, metav1.GetOptions{})
+	pod, err := r.Kube.CoreV1().Pods(namespace).Get(ctx, name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		pod = nil
 	} else if err != nil {
 		return wait.Verdict{}, fmt.Errorf("read pod %s/%s: %w", namespace, name, err)
 	}
 	var left []string
-	for _, volume := range z.rollout.Resize.Leaving.Volumes {
-		claim, err := z.claim(ctx, volume.Claim)
+	for _, volume := range r.rollout.Resize.Leaving.Volumes {
+		claim, err := r.claim(ctx, volume.Claim)
 		if err != nil {
 			return wait.Verdict{}, err
 		}
 		if claim == nil || claim.UID != volume.ClaimUID {
 			continue
 		}
-		if left = append(left, claim.Name); claim.DeletionTimestamp == nil {
-			if err := z.deleteClaim(ctx, claim); err != nil {
+		left = append(left, claim.Name)
+		if claim.DeletionTimestamp == nil {
+			if err := r.deleteClaim(ctx, claim); err != nil {
 				return wait.Verdict{}, err
 			}
 		}
 	}
-	if pod != nil && (len(left) > 0 || pod.UID == z.rollout.Resize.Leaving.Pod) {
-		if v, err := z.evictMember(ctx, pod, false); !v.IsDone() || err != nil {
+	if pod != nil && (len(left) > 0 || pod.UID == r.rollout.Resize.Leaving.Pod) {
+		if v, err := r.evictMember(ctx, pod, false); !v.IsDone() || err != nil {
 			return v, err
 		}
 	}
@@ -155,35 +156,36 @@ func (z *Resizer) finishMove(ctx context.Context) (wait.Verdict, error) {
 }
 
 // deleteClaim retains the volume once more, in case someone has changed that since the commit.
-func (z *Resizer) deleteClaim(ctx context.Context, claim *corev1.PersistentVolumeClaim) error {
-	if err := z.setReclaimPolicy(ctx, claim.Spec.VolumeName, corev1.PersistentVolumeReclaimRetain); err != nil {
+func (r *Resizer) deleteClaim(ctx context.Context, claim *corev1.PersistentVolumeClaim) error {
+	if err := r.setReclaimPolicy(ctx, claim.Spec.VolumeName, corev1.PersistentVolumeReclaimRetain); err != nil {
 		return err
 	}
-	err := z.Kube.CoreV1().PersistentVolumeClaims(claim.Namespace).Delete(ctx, claim.Name, *metav1.NewPreconditionDeleteOptions(string(claim.UID)))
+	err := r.Kube.CoreV1().PersistentVolumeClaims(claim.Namespace).Delete(ctx, claim.Name, *metav1.NewPreconditionDeleteOptions(string(claim.UID)))
 	if err != nil && !apierrors.IsNotFound(err) && !apierrors.IsConflict(err) {
 		return fmt.Errorf("delete PersistentVolumeClaim %s/%s: %w", claim.Namespace, claim.Name, err)
 	}
-	z.Log.Info("deleted a moving member's claim, and retained its volume",
-		zap.String("rollout", z.rollout.ID), zap.String("claim", claim.Name), zap.String("volume", claim.Spec.VolumeName))
+	r.Log.Info("deleted a moving member's claim, and retained its volume",
+		zap.String("rollout", r.rollout.ID), zap.String("claim", claim.Name), zap.String("volume", claim.Spec.VolumeName))
 	return nil
 }
 
 // evictMember is done if the eviction is accepted.
-func (z *Resizer) evictMember(ctx context.Context, pod *corev1.Pod, dryRun bool) (wait.Verdict, error) {
+func (r *Resizer) evictMember(ctx context.Context, pod *corev1.Pod, dryRun bool) (wait.Verdict, error) {
 	denial := ""
 	if pod.DeletionTimestamp == nil {
-		err := drain.Evict(ctx, z.Kube, pod, dryRun)
+		err := drain.Evict(ctx, r.Kube, pod, dryRun)
 		if err == nil {
 			return wait.Done, nil
 		}
 		if _, answered := errors.AsType[*apierrors.StatusError](err); !answered {
 			return wait.Verdict{}, fmt.Errorf("evict %s/%s: %w", pod.Namespace, pod.Name, err)
 		}
-		if z.next = time.Now().Add(wait.Tick); !apierrors.HasStatusCause(err, policyv1.DisruptionBudgetCause) {
+		r.next = time.Now().Add(wait.Tick)
+		if !apierrors.HasStatusCause(err, policyv1.DisruptionBudgetCause) {
 			denial = err.Error()
 		}
 	}
 	var v wait.Verdict
-	err := z.decide(z.ledger, func(f *statefulsets.Facts) { v = wait.Blocked(f.Unevicted(z.rollout, pod, denial)) })
+	err := r.decide(r.ledger, func(f *statefulsets.Facts) { v = wait.Blocked(f.Unevicted(r.rollout, pod, denial)) })
 	return v, err
 }

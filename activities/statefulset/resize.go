@@ -46,19 +46,19 @@ type Resizer struct {
 	next time.Time
 }
 
-// Resizer returns one that remembers nothing yet.
+// Resizer returns a new Resizer.
 func (r *Steps) Resizer() *Resizer { return &Resizer{Steps: r, joined: map[types.UID]bool{}} }
 
 // Try is one turn of the rollout's main loop.
-func (z *Resizer) Try(ctx context.Context, l *ledger.Ledger, rollout *ledger.Rollout) (v wait.Verdict, q *call.Queue, err error) {
-	wait.Sleep(ctx, time.Until(z.next))
-	z.ledger, z.rollout = l, rollout
-	if z.sight, err = z.LookAtSets(ctx, rollout, false); err != nil {
+func (r *Resizer) Try(ctx context.Context, l *ledger.Ledger, rollout *ledger.Rollout) (v wait.Verdict, q *call.Queue, err error) {
+	wait.Sleep(ctx, time.Until(r.next))
+	r.ledger, r.rollout = l, rollout
+	if r.sight, err = r.LookAtSets(ctx, rollout, false); err != nil {
 		return wait.Verdict{}, nil, err
 	}
 	var d statefulsets.Decision
 	rehearsal := l.Clone().Find(rollout.Key)
-	err = z.decide(l, func(f *statefulsets.Facts) {
+	err = r.decide(l, func(f *statefulsets.Facts) {
 		f.Reconcile(rehearsal)
 		d = f.Decide(rehearsal)
 	})
@@ -66,18 +66,18 @@ func (z *Resizer) Try(ctx context.Context, l *ledger.Ledger, rollout *ledger.Rol
 		return wait.Verdict{}, nil, err
 	}
 	if wait.Digest(rehearsal.Resize) != wait.Digest(rollout.Resize) {
-		return wait.Acted, nil, z.record(ctx, func(record *ledger.Resize) { *record = rehearsal.Resize })
+		return wait.Acted, nil, r.record(ctx, func(record *ledger.Resize) { *record = rehearsal.Resize })
 	}
 
-	// What has joined is asked again after each return to the workflow, so learning it is no progress.
-	if news, err := z.askJoined(ctx, d.Unjoined); news || err != nil {
+	// r.joined is lost on each return to the workflow, so learning of a join does not count as progress.
+	if news, err := r.askJoined(ctx, d.Unjoined); news || err != nil {
 		return wait.Acted, nil, err
 	}
-	v, err = z.act(ctx, d)
+	v, err = r.act(ctx, d)
 	if v.HasActed() && err == nil {
 		v.Progressed = true
-	} else if soonest := time.Now().Add(restPerRead * time.Duration(len(rollout.Resize.Sets)+1)); z.next.Before(soonest) {
-		z.next = soonest
+	} else if soonest := time.Now().Add(restPerRead * time.Duration(len(rollout.Resize.Sets)+1)); r.next.Before(soonest) {
+		r.next = soonest
 	}
 	q = &call.Queue{Stage: rollout.Stage, Tally: d.Tally, Halted: d.Halted, Note: d.Note}
 	if rollout.Resize.Leaving != nil {
@@ -86,30 +86,30 @@ func (z *Resizer) Try(ctx context.Context, l *ledger.Ledger, rollout *ledger.Rol
 	return v, q, err
 }
 
-func (z *Resizer) act(ctx context.Context, d statefulsets.Decision) (wait.Verdict, error) {
-	if z.rollout.Resize.Step != nil {
-		return wait.Pending, z.unsure
+func (r *Resizer) act(ctx context.Context, d statefulsets.Decision) (wait.Verdict, error) {
+	if r.rollout.Resize.Step != nil {
+		return wait.Pending, r.unsure
 	}
-	z.unsure = nil
+	r.unsure = nil
 	switch d.Verb {
 	case statefulsets.Add:
-		return wait.Acted, z.step(ctx, d.Action)
+		return wait.Acted, r.step(ctx, d.Action)
 	case statefulsets.Begin:
-		return wait.Acted, z.commit(ctx, d.Action, func(record *ledger.Resize) {
+		return wait.Acted, r.commit(ctx, d.Action, func(record *ledger.Resize) {
 			record.Leaving = &ledger.Departure{Set: d.Set, Ordinal: d.Ordinal, Zone: d.Zone}
 		})
 	case statefulsets.Remove, statefulsets.Move:
-		if v, err := z.empty(ctx, d); !v.IsDone() || err != nil {
+		if v, err := r.empty(ctx, d); !v.IsDone() || err != nil {
 			return v, err
 		}
 		if d.Verb == statefulsets.Move {
-			return z.prepareMove(ctx, d)
+			return r.prepareMove(ctx, d)
 		}
-		return wait.Acted, z.step(ctx, d.Action)
+		return wait.Acted, r.step(ctx, d.Action)
 	case statefulsets.Evict:
-		return z.finishMove(ctx)
+		return r.finishMove(ctx)
 	case statefulsets.Release:
-		return z.release(ctx)
+		return r.release(ctx)
 	case statefulsets.Finish:
 		return wait.Done, nil
 	default:
@@ -117,46 +117,47 @@ func (z *Resizer) act(ctx context.Context, d statefulsets.Decision) (wait.Verdic
 	}
 }
 
-func (z *Resizer) decide(l *ledger.Ledger, decide func(*statefulsets.Facts)) error {
-	return z.sight.Decide(l, func(f *statefulsets.Facts) {
-		f.Joined = z.joined
+func (r *Resizer) decide(l *ledger.Ledger, decide func(*statefulsets.Facts)) error {
+	return r.sight.Decide(l, func(f *statefulsets.Facts) {
+		f.Joined = r.joined
 		decide(f)
 	})
 }
 
 // update changes the rollout, unless another attempt has changed its sets since this one read them.
-func (z *Resizer) update(ctx context.Context, change func(*ledger.Ledger, *ledger.Rollout) error) error {
-	key := z.rollout.Key
-	l, err := z.LedgerStore.Update(ctx, func(l *ledger.Ledger) error {
+func (r *Resizer) update(ctx context.Context, change func(*ledger.Ledger, *ledger.Rollout) error) error {
+	key := r.rollout.Key
+	l, err := r.LedgerStore.Update(ctx, func(l *ledger.Ledger) error {
 		rollout := l.Find(key)
-		if rollout == nil || wait.Digest(rollout.Resize) != wait.Digest(z.rollout.Resize) {
+		if rollout == nil || wait.Digest(rollout.Resize) != wait.Digest(r.rollout.Resize) {
 			return wait.ErrChanged
 		}
 		return change(l, rollout)
 	})
 	if err == nil {
-		z.ledger, z.rollout = l, l.Find(key)
+		r.ledger, r.rollout = l, l.Find(key)
 	}
 	return err
 }
 
 // record writes down what has happened, which no gate can forbid.
-func (z *Resizer) record(ctx context.Context, change func(*ledger.Resize)) error {
-	return z.update(ctx, func(_ *ledger.Ledger, rollout *ledger.Rollout) error {
+func (r *Resizer) record(ctx context.Context, change func(*ledger.Resize)) error {
+	return r.update(ctx, func(_ *ledger.Ledger, rollout *ledger.Rollout) error {
 		change(&rollout.Resize)
 		return nil
 	})
 }
 
 // commit writes down what is about to happen, if fresh facts and the newest ledger still call for it.
-func (z *Resizer) commit(ctx context.Context, action statefulsets.Action, change func(*ledger.Resize)) (err error) {
-	if z.sight, err = z.LookAtSets(ctx, z.rollout, true); err != nil {
+func (r *Resizer) commit(ctx context.Context, action statefulsets.Action, change func(*ledger.Resize)) (err error) {
+	if r.sight, err = r.LookAtSets(ctx, r.rollout, true); err != nil {
 		return err
 	}
-	return z.update(ctx, func(l *ledger.Ledger, rollout *ledger.Rollout) error {
+	return r.update(ctx, func(l *ledger.Ledger, rollout *ledger.Rollout) error {
 		refused := wait.ErrChanged
-		err := z.decide(l, func(f *statefulsets.Facts) {
-			if f.Reconcile(rollout); f.Decide(rollout).Action == action {
+		err := r.decide(l, func(f *statefulsets.Facts) {
+			f.Reconcile(rollout)
+			if f.Decide(rollout).Action == action {
 				refused = nil
 				change(&rollout.Resize)
 			}
@@ -166,34 +167,34 @@ func (z *Resizer) commit(ctx context.Context, action statefulsets.Action, change
 }
 
 // step changes one size.
-func (z *Resizer) step(ctx context.Context, action statefulsets.Action) error {
-	owners, err := z.Owners(z.rollout.Spec.Namespace)
+func (r *Resizer) step(ctx context.Context, action statefulsets.Action) error {
+	owners, err := r.Owners(r.rollout.Spec.Namespace)
 	if err != nil {
 		return err
 	}
 	var deadline time.Time
-	err = z.commit(ctx, action, func(record *ledger.Resize) {
+	err = r.commit(ctx, action, func(record *ledger.Resize) {
 		deadline = time.Now().Add(writeTime)
-		record.Step = &ledger.Step{Set: action.Set, To: action.Size, Version: z.sight.Readings[action.Set].Version, Until: deadline.Add(leaseSlack).UTC()}
+		record.Step = &ledger.Step{Set: action.Set, To: action.Size, Version: r.sight.Readings[action.Set].Version, Until: deadline.Add(leaseSlack).UTC()}
 	})
 	if err != nil {
 		return err
 	}
 	writing, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()
-	set := z.rollout.Resize.Sets[action.Set]
-	switch err := owners.Write(writing, set, z.sight.Readings[action.Set], action.Size); {
+	set := r.rollout.Resize.Sets[action.Set]
+	switch err := owners.Write(writing, set, r.sight.Readings[action.Set], action.Size); {
 	case apierrors.IsConflict(err):
 		return wait.ErrChanged
 	case apierrors.IsForbidden(err), apierrors.IsInvalid(err), apierrors.IsBadRequest(err):
 		// It is certain not to have been written, so nothing need wait for the lease.
-		return errors.Join(err, z.record(ctx, func(record *ledger.Resize) { record.Step = nil }))
+		return errors.Join(err, r.record(ctx, func(record *ledger.Resize) { record.Step = nil }))
 	case err != nil:
-		z.unsure = err
+		r.unsure = err
 		return err
 	}
-	z.Log.Info("resized a set", zap.String("rollout", z.rollout.ID), zap.String("set", set.Name), zap.Int("from", set.Size), zap.Int("to", action.Size))
-	return z.record(ctx, func(record *ledger.Resize) { record.Stepped(time.Now().UTC()) })
+	r.Log.Info("resized a set", zap.String("rollout", r.rollout.ID), zap.String("set", set.Name), zap.Int("from", set.Size), zap.Int("to", action.Size))
+	return r.record(ctx, func(record *ledger.Resize) { record.Stepped(time.Now().UTC()) })
 }
 
 // Open enters a rollout in the ledger with all of its sets, or waits with none.

@@ -23,7 +23,7 @@ import (
 const (
 	// parallel bounds one node's evictions in flight.
 	parallel = 8
-	// maxDenialBackoff is the longest that a webhook's change of mind goes unnoticed.
+	// maxDenialBackoff is the longest wait before an eviction that a webhook denied is tried again.
 	maxDenialBackoff = 10 * time.Second
 )
 
@@ -36,7 +36,7 @@ type Evictor struct {
 	refusals map[types.UID]refusal
 }
 
-// refusal is the last no to a pod's eviction.
+// refusal is the last refusal of a pod's eviction.
 type refusal struct {
 	// words is empty when the PDB had no room.
 	words string
@@ -58,7 +58,8 @@ func (e *Evictor) Refused() (refused map[types.UID]string, soonest time.Duration
 	refused = map[types.UID]string{}
 	for uid, r := range e.refusals {
 		if wait := time.Until(r.retry); wait > 0 {
-			if refused[uid] = r.words; soonest == 0 || wait < soonest {
+			refused[uid] = r.words
+			if soonest == 0 || wait < soonest {
 				soonest = wait
 			}
 		}
@@ -66,7 +67,7 @@ func (e *Evictor) Refused() (refused map[types.UID]string, soonest time.Duration
 	return refused, soonest
 }
 
-// Asked returns the pods that were refused so lately that asking again would tell nobody anything.
+// Asked returns the pods whose eviction a PDB refused recently, so that there is no need to ask again yet.
 func (e *Evictor) Asked() map[types.UID]bool {
 	asked := map[types.UID]bool{}
 	for uid, r := range e.refusals {
@@ -75,7 +76,7 @@ func (e *Evictor) Asked() map[types.UID]bool {
 	return asked
 }
 
-// Evict asks for these very pods to be evicted. A refusal is remembered, and is no error.
+// Evict evicts these pods, and never a successor of the same name. A refusal is remembered, and is no error.
 func (e *Evictor) Evict(ctx context.Context, pods []*corev1.Pod) error {
 	var group errgroup.Group
 	group.SetLimit(parallel)
@@ -85,7 +86,7 @@ func (e *Evictor) Evict(ctx context.Context, pods []*corev1.Pod) error {
 	return group.Wait()
 }
 
-// Evict asks for one pod to be evicted, and succeeds if that very pod is going or gone.
+// Evict evicts one pod, and succeeds if the pod with this UID is terminating or gone.
 func Evict(ctx context.Context, client kubernetes.Interface, pod *corev1.Pod, dryRun bool) error {
 	// An eviction that fails its UID precondition still costs the PDB a slot for two minutes, so a
 	// successor of the same name is ruled out by a read.
@@ -118,7 +119,7 @@ func (e *Evictor) record(pod *corev1.Pod, err error) error {
 		e.evicted[pod.UID] = true
 		delete(e.refusals, pod.UID)
 		return nil
-	case byAdmission(err), aboutBudget(err) && apierrors.IsForbidden(err), apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause), strings.Contains(err.Error(), "more than one PodDisruptionBudget"):
+	case denied(err):
 		r.words, r.retry = err.Error(), time.Now().Add(min(time.Second<<min(r.count, 8), maxDenialBackoff))
 	case apierrors.HasStatusCause(err, policyv1.DisruptionBudgetCause), apierrors.IsConflict(err), aboutBudget(err):
 		// Another drain has taken the room, and the cache is about to say so.
@@ -128,6 +129,14 @@ func (e *Evictor) record(pod *corev1.Pod, err error) error {
 	}
 	e.refusals[pod.UID] = r
 	return nil
+}
+
+// denied reports whether an eviction was refused for a reason that room in the PDB would not clear.
+func denied(err error) bool {
+	return byAdmission(err) ||
+		aboutBudget(err) && apierrors.IsForbidden(err) ||
+		apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) ||
+		strings.Contains(err.Error(), "more than one PodDisruptionBudget")
 }
 
 // aboutBudget reports whether the PDB, and not the pod, is what an error is about. The API server passes

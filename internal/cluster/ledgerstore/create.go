@@ -17,7 +17,7 @@ import (
 	"github.com/tidegate/tidegate/internal/api/text"
 )
 
-// ErrNoNamespace means that the ledger has nowhere to live.
+// ErrNoNamespace means that the ledger's namespace does not exist.
 var ErrNoNamespace = errors.New("its namespace does not exist")
 
 // Ensure creates the ledger if there is none. It refuses while nodes carry marks: the lost ledger
@@ -40,7 +40,7 @@ func (s *Store) Ensure(ctx context.Context) error {
 	return err
 }
 
-// Replace stores book in place of a ledger that is missing or damaged. It leaves a sound one alone.
+// Replace stores l in place of a ledger that is missing or damaged. It leaves a readable one alone.
 func (s *Store) Replace(ctx context.Context, l *ledger.Ledger) error {
 	base := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: Name}}
 	v, err := s.fetch(ctx)

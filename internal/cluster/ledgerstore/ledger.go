@@ -1,4 +1,4 @@
-// Package ledgerstore keeps the hold.Book in one ConfigMap, which it changes by compare-and-swap.
+// Package ledgerstore keeps the ledger in one ConfigMap, which it changes by compare-and-swap.
 package ledgerstore
 
 import (
@@ -31,7 +31,15 @@ var (
 	ErrDamaged = errors.New("is damaged")
 )
 
-// Store reads and changes the ledger. The books that it returns are shared, and must not be changed.
+// OrEmpty turns the result of reading a ledger that does not exist yet into an empty ledger.
+func OrEmpty(l *ledger.Ledger, err error) (*ledger.Ledger, error) {
+	if errors.Is(err, ErrMissing) {
+		return ledger.New(), nil
+	}
+	return l, err
+}
+
+// Store reads and changes the ledger. The ledgers that it returns are shared, and must not be changed.
 type Store struct {
 	client    kubernetes.Interface
 	namespace string

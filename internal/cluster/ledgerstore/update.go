@@ -11,8 +11,8 @@ import (
 	"github.com/tidegate/tidegate/internal/api/ledger"
 )
 
-// edit is one call of Update. The writer lends it a book, and the caller's own goroutine makes the
-// change, so that none runs after its caller has returned.
+// edit is one call of Update. The writer lends it a ledger, and the caller's own goroutine makes the
+// change, so that no change runs after its caller has returned.
 type edit struct {
 	ctx     context.Context
 	lent    chan *ledger.Ledger
@@ -23,17 +23,18 @@ type edit struct {
 	done   chan struct{}
 }
 
-// Update applies change to a copy of the current book, stores the result and returns it. After a
-// conflict it calls change again on the newer book. An error from change stores nothing.
+// Update applies change to a copy of the current ledger, stores the result and returns it. After a
+// conflict it calls change again on the newer ledger. An error from change stores nothing.
 //
 // Updates that arrive during a write share the next one. Each sees the changes before it, and gets
-// the book as it left it, just as if it had been written alone.
+// the ledger as it left it, just as if it had been written alone.
 func (s *Store) Update(ctx context.Context, change func(*ledger.Ledger) error) (*ledger.Ledger, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	e := &edit{ctx: ctx, lent: make(chan *ledger.Ledger), changed: make(chan error, 1), done: make(chan struct{})}
 	s.mu.Lock()
-	if s.queue = append(s.queue, e); !s.writing {
+	s.queue = append(s.queue, e)
+	if !s.writing {
 		s.writing = true
 		go s.writeAll()
 	}
@@ -50,7 +51,7 @@ func (s *Store) Update(ctx context.Context, change func(*ledger.Ledger) error) (
 	}
 }
 
-// try makes the edit's change on a copy of book.
+// try makes the edit's change on a copy of l.
 func (e *edit) try(l *ledger.Ledger) (*ledger.Ledger, error) {
 	if err := e.ctx.Err(); err != nil {
 		return nil, err
@@ -72,7 +73,7 @@ func (e *edit) try(l *ledger.Ledger) (*ledger.Ledger, error) {
 	}
 }
 
-// writeAll is the process's one writer, so that its updates do not defeat each other's swaps.
+// writeAll is the process's only writer, so that its updates do not conflict with each other.
 func (s *Store) writeAll() {
 	for {
 		s.mu.Lock()
@@ -84,7 +85,7 @@ func (s *Store) writeAll() {
 		}
 		err := s.write(batch, v)
 		for _, e := range batch {
-			// Even a refusal is void, as it may rest on a change that was not stored.
+			// A failed write also replaces an edit's own error, which may depend on a change that was not stored.
 			if err != nil {
 				e.ledger, e.err = nil, err
 			}
@@ -93,7 +94,7 @@ func (s *Store) writeAll() {
 	}
 }
 
-// write goes on for as long as any of the batch's callers waits. v is the remembered version, if any.
+// write stores a batch, and retries conflicts while any of its callers waits. v is the remembered version, if any.
 func (s *Store) write(batch []*edit, v *version) error {
 	ctx, cancel := context.WithCancel(context.WithoutCancel(batch[0].ctx))
 	defer cancel()
@@ -126,7 +127,8 @@ func (s *Store) apply(ctx context.Context, v *version, batch []*edit) (bool, err
 	}
 	l := v.ledger
 	for _, e := range batch {
-		if e.ledger, e.err = e.try(l); e.err == nil {
+		e.ledger, e.err = e.try(l)
+		if e.err == nil {
 			l = e.ledger
 		}
 	}

@@ -88,7 +88,8 @@ func Infallible(edit func(*corev1.Node)) func(*corev1.Node) error {
 func EditNodes(ctx context.Context, kube kubernetes.Interface, store *ledgerstore.Store, names []string, allowed func(*ledger.Ledger) bool, edit func(*corev1.Node)) (version string, err error) {
 	guarded := func(node *corev1.Node) error {
 		edited := node.DeepCopy()
-		if edit(edited); SameNode(node, edited) {
+		edit(edited)
+		if SameNode(node, edited) {
 			return nil
 		}
 		l, err := store.Read(ctx)

@@ -31,9 +31,10 @@ type Cache struct {
 	clusterMu sync.RWMutex
 	cluster   *snapshot.Cluster
 
+	changed beacon
+
 	// mu guards what follows and each feed's state. It is taken after clusterMu.
 	mu         sync.Mutex
-	changed    chan struct{}
 	configMaps map[string]*corev1.ConfigMap
 	answered   time.Time // when the API server last answered a probe
 	unanswered error     // why it has not since
@@ -47,7 +48,6 @@ func NewCache(client kubernetes.Interface, namespace string) *Cache {
 		client:     client,
 		patience:   10 * time.Second,
 		cluster:    snapshot.New(),
-		changed:    make(chan struct{}),
 		configMaps: map[string]*corev1.ConfigMap{},
 		err:        errors.New("the cluster has not been read yet"),
 	}
@@ -108,7 +108,7 @@ func (c *Cache) awaitLists(ctx context.Context, excused func(*feed) bool) error 
 	for {
 		c.mu.Lock()
 		awaited := slices.DeleteFunc(slices.Clone(c.feeds), func(f *feed) bool { return f.filled || excused(f) })
-		changed, filled, err := c.changed, len(awaited) == 0, c.startFailure(awaited)
+		changed, filled, err := c.changed.next(), len(awaited) == 0, c.startFailure(awaited)
 		if filled {
 			c.assess(ctx)
 		}
@@ -138,11 +138,7 @@ func (c *Cache) Read(read func(*snapshot.Cluster)) {
 }
 
 // Changed returns a channel that is closed at the next change to the cluster, a ConfigMap or Err. Take it before reading.
-func (c *Cache) Changed() <-chan struct{} {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.changed
-}
+func (c *Cache) Changed() <-chan struct{} { return c.changed.next() }
 
 // NodesReached reports whether the cluster reflects every write to nodes up to that version, which must be one that a
 // node has had. It is true for "".
@@ -195,11 +191,5 @@ func (c *Cache) apply(f *feed, put, deleted []runtime.Object, version string) {
 		f.lost = time.Now() // however long the first list took, it was no outage
 	}
 	f.version, f.filled = version, true
-	c.wake()
-}
-
-// wake needs mu.
-func (c *Cache) wake() {
-	close(c.changed)
-	c.changed = make(chan struct{})
+	c.changed.fire()
 }

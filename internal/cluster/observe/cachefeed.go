@@ -63,7 +63,10 @@ func (f *feed) run(ctx context.Context) {
 	pause := f.cache.patience / 20
 	for {
 		attempt, cancel := context.WithCancel(ctx)
-		f.update(func() { f.cancel = cancel; f.lose() })
+		f.update(func() {
+			f.cancel = cancel
+			f.lose()
+		})
 		source := cache.ToListWatcherWithWatchListSemantics(&cache.ListWatch{ListWithContextFunc: f.list, WatchFuncWithContext: f.watch}, f)
 		err := cache.NewReflectorWithOptions(source, nil, f.store, cache.ReflectorOptions{
 			Name: f.resource, Backoff: &wait.Backoff{Duration: pause, Jitter: 1},
@@ -102,7 +105,8 @@ func (f *feed) list(ctx context.Context, _ metav1.ListOptions) (runtime.Object, 
 			return nil, f.fail(ctx, fmt.Errorf("list %s: %w", f.resource, err))
 		}
 		position := page.(metav1.ListInterface)
-		if options.Continue = position.GetContinue(); options.Continue == "" {
+		options.Continue = position.GetContinue()
+		if options.Continue == "" {
 			all.ResourceVersion = position.GetResourceVersion()
 			f.update(func() { f.listed = f.listed || ctx.Err() == nil })
 			return all, nil
@@ -115,7 +119,9 @@ func (f *feed) watch(ctx context.Context, options metav1.ListOptions) (watch.Int
 	var giveUp context.CancelFunc
 	f.update(func() {
 		// Nothing tells when a resumed watch has replayed what it missed, so only a list ends a long gap.
-		behind, f.listed, giveUp = f.overdue() && !f.listed, false, f.cancel
+		behind = f.overdue() && !f.listed
+		giveUp = f.cancel
+		f.listed = false
 		f.lose()
 	})
 	if behind {

@@ -30,7 +30,8 @@ func (c *Cache) probe(ctx context.Context) {
 		}
 
 		c.mu.Lock()
-		if c.unanswered = err; err == nil {
+		c.unanswered = err
+		if err == nil {
 			if c.silence() != nil {
 				// The watches may be dead or far behind, and nothing would tell.
 				for _, f := range c.feeds {
@@ -75,7 +76,7 @@ func (c *Cache) assess(ctx context.Context) {
 	}
 	if fmt.Sprint(err) != fmt.Sprint(c.err) {
 		c.err = err
-		c.wake()
+		c.changed.fire()
 	}
 }
 

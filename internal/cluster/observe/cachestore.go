@@ -40,7 +40,6 @@ func (s *store) shrink(obj, neighbour runtime.Object) runtime.Object {
 	return trimmed
 }
 
-// Add implements cache.ReflectorStore.
 func (s *store) Add(item any) error {
 	var sibling runtime.Object
 	if pod, ok := item.(*corev1.Pod); ok {
@@ -54,10 +53,8 @@ func (s *store) Add(item any) error {
 	return nil
 }
 
-// Update implements cache.ReflectorStore.
 func (s *store) Update(item any) error { return s.Add(item) }
 
-// Delete implements cache.ReflectorStore.
 func (s *store) Delete(item any) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -66,7 +63,7 @@ func (s *store) Delete(item any) error {
 	return nil
 }
 
-// Replace implements cache.ReflectorStore, for items that are already shrunk.
+// Replace takes the result of a list, whose items are already shrunk.
 func (s *store) Replace(items []any, version string) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -74,7 +71,8 @@ func (s *store) Replace(items []any, version string) error {
 	listed := make(map[cache.ObjectName]runtime.Object, len(items))
 	for _, item := range items {
 		obj, name := item.(runtime.Object), objectName(item)
-		if listed[name] = obj; s.objects[name] != obj {
+		listed[name] = obj
+		if s.objects[name] != obj {
 			put = append(put, obj)
 		}
 	}
@@ -88,5 +86,5 @@ func (s *store) Replace(items []any, version string) error {
 	return nil
 }
 
-// Resync implements cache.ReflectorStore. There are no handlers to remind.
+// Resync does nothing, since there are no handlers.
 func (s *store) Resync() error { return nil }

@@ -21,7 +21,7 @@ const (
 	planPatience = 5 * time.Second
 )
 
-// errNotAsked is why a sight of the Nodes alone has no reading of a pool.
+// errNotAsked is why a NodesOnly sight has no reading of a pool.
 var errNotAsked = errors.New("the pool was not read")
 
 // readWhatAnswers reads pools side by side for an evacuation, and rules out those that fail or are slow.
@@ -79,7 +79,7 @@ func (w *World) planEvacuation(ctx context.Context, job nodes.Job, l *ledger.Led
 	defer cancel()
 	refs, unlisted := w.AllPools(listing)
 
-	// A look waits only briefly, so the readings get a head start.
+	// Look waits only briefly for a pool, so read the pools first.
 	reading, cancel := context.WithTimeout(ctx, planPatience)
 	defer cancel()
 	var group sync.WaitGroup

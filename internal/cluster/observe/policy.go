@@ -30,7 +30,8 @@ func (w *World) Policy() (*policy.Policy, error) {
 	defer w.mu.Unlock()
 	if source != w.policy.source || w.policy == (parsedPolicy{}) {
 		w.policy = parsedPolicy{source: source}
-		if w.policy.policy, w.policy.err = ParsePolicy(source); w.policy.err != nil {
+		w.policy.policy, w.policy.err = ParsePolicy(source)
+		if w.policy.err != nil {
 			w.policy.err = fmt.Errorf("the policy (ConfigMap %s/%s) %w: %w", w.Namespace, policy.ConfigMapName, ErrPolicy, w.policy.err)
 		}
 	}
@@ -61,7 +62,7 @@ type polledCheck struct {
 	asks policy.Prometheus
 }
 
-// failing asks checks, and returns the words of those that do not pass.
+// failing runs the checks, and returns the error text of each that fails.
 func (w *World) failing(ctx context.Context, checks []policy.Check, fresh bool) map[string]string {
 	failing := map[string]string{}
 	for _, c := range checks {

@@ -12,21 +12,21 @@ import (
 const (
 	// readTimeout bounds one reading of something outside the cluster.
 	readTimeout = 20 * time.Second
-	// overdueBy is how far past its age a reading may serve while the next is under way.
+	// overdueBy is how much longer an expired reading is still used while the next is under way.
 	overdueBy = 10 * time.Second
 )
 
-// polled is something that has no watch. All who ask share one reading, which is renewed on demand.
+// polled is something that cannot be watched. All callers share one reading, which is renewed on demand.
 type polled[T any] struct {
 	read func(context.Context) (T, error)
 	// renewed is called after each reading.
 	renewed func()
 
-	mu     sync.Mutex
-	last   reading[T]
-	flight chan struct{}
-	// departed is when the flight began.
-	departed time.Time
+	mu   sync.Mutex
+	last reading[T]
+	// flight is closed when the reading under way ends, and is nil if there is none. started is when that began.
+	flight  chan struct{}
+	started time.Time
 }
 
 type reading[T any] struct {
@@ -53,13 +53,13 @@ func (p *polled[T]) get(ctx context.Context, age time.Duration) (T, error) {
 	return last.value, last.err
 }
 
-// getWithin is get for a caller that can do without the answer. It gives up once the reading that it
-// would wait for has taken so long, and returns the last error, if there was one.
+// getWithin is get for a caller that can do without the answer. It gives up once the reading under
+// way has taken patience, and returns the last reading's error, if it had one.
 func (p *polled[T]) getWithin(ctx context.Context, age, patience time.Duration) (T, error) {
 	p.mu.Lock()
 	deadline := time.Now().Add(patience)
 	if p.flight != nil {
-		deadline = p.departed.Add(patience)
+		deadline = p.started.Add(patience)
 	}
 	p.mu.Unlock()
 	limited, cancel := context.WithDeadline(ctx, deadline)
@@ -110,7 +110,7 @@ func (p *polled[T]) start(ctx context.Context) <-chan struct{} {
 		return p.flight
 	}
 	flight := make(chan struct{})
-	p.flight, p.departed = flight, time.Now()
+	p.flight, p.started = flight, time.Now()
 	go func() {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), readTimeout)
 		defer cancel()

@@ -27,7 +27,7 @@ type polledPool struct {
 	lastGood atomic.Pointer[pool.State]
 }
 
-// rest is how long a pool is left alone after a reading, unless safety needs another.
+// rest is the least time between two routine readings of the pool.
 func (p *polledPool) rest() time.Duration {
 	if state := p.latest().value; state != nil {
 		return time.Duration(len(state.Machines)) * restAMachine
@@ -50,7 +50,7 @@ func (w *World) FreshPool(ctx context.Context, ref pool.Ref) (*pool.State, error
 	return orEmpty(ref, state, err)
 }
 
-// nextPool is FreshPool for a caller that can wait out the pool's rest, and so share a reading with others.
+// nextPool is FreshPool after the pool's rest has passed, so that several callers share one reading.
 func (w *World) nextPool(ctx context.Context, ref pool.Ref) (*pool.State, error) {
 	p, now := w.polledPool(ref), time.Now()
 	sleep(ctx, time.Until(p.latest().ended.Add(min(p.rest(), w.Interval))))
@@ -78,7 +78,7 @@ func (w *World) poolAge(p *polledPool, changes int) time.Duration {
 	return w.Interval
 }
 
-// orEmpty lets work on a pool that has been deleted come to an end.
+// orEmpty returns an empty state for a deleted pool, so that work on it can end.
 func orEmpty(ref pool.Ref, state *pool.State, err error) (*pool.State, error) {
 	if errors.Is(err, pool.ErrNotFound) {
 		return &pool.State{Ref: ref, Asked: time.Now(), NoLaunch: string(ref) + " no longer exists"}, nil

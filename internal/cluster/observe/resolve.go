@@ -19,9 +19,6 @@ import (
 	"github.com/tidegate/tidegate/internal/decide/snapshot"
 )
 
-// zoneIDLabel is where AWS's cloud controller puts a node's zone ID.
-const zoneIDLabel = "topology.k8s.aws/zone-id"
-
 // SpecError is a fault in a spec, which no retry will mend.
 type SpecError struct{ error }
 
@@ -90,7 +87,7 @@ func (w *World) AllPools(ctx context.Context) ([]pool.Ref, error) {
 func (w *World) zoneName(ctx context.Context, given string) string {
 	name := ""
 	w.Cache.Read(func(c *snapshot.Cluster) {
-		for _, label := range []string{zoneIDLabel, corev1.LabelTopologyZone} {
+		for _, label := range []string{snapshot.ZoneIDLabel, corev1.LabelTopologyZone} {
 			for node := range c.NodesLabelled(label, given) {
 				name = snapshot.Zone(node)
 			}
@@ -109,10 +106,7 @@ func (w *World) zoneName(ctx context.Context, given string) string {
 
 // LedgerOrEmpty reads the ledger for a command that only looks. Before the first rollout there is none.
 func (w *World) LedgerOrEmpty(ctx context.Context) (*ledger.Ledger, error) {
-	l, err := w.LedgerStore.Read(ctx)
-	if errors.Is(err, ledgerstore.ErrMissing) {
-		return ledger.New(), nil
-	}
+	l, err := ledgerstore.OrEmpty(w.LedgerStore.Read(ctx))
 	if err != nil {
 		return nil, err
 	}

@@ -28,10 +28,7 @@ const (
 	scalesTimeout = 5 * time.Second
 )
 
-// scaleReader polls the scale subresources of the custom resources that own pods. They cannot be watched.
-type scaleReader = polled[map[types.UID]snapshot.Scale]
-
-// renewScales sees to it that the cache has recent sizes of custom owners.
+// renewScales keeps the cache's sizes of custom owners recent. Scale subresources cannot be watched, so it polls.
 func (w *World) renewScales(ctx context.Context) {
 	owners := len(w.scales.latest().value)
 	// The only error is the end of ctx, which the caller sees.

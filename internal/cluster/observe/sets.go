@@ -77,13 +77,14 @@ type SetSight struct {
 // LookAtSets reads a rollout's sizes from the API server. With fresh, it also asks the checks and the
 // webhook now.
 func (w *World) LookAtSets(ctx context.Context, r *ledger.Rollout, fresh bool) (*SetSight, error) {
-	// The empty book keeps other rollouts' pools out: no decision about a set needs the cloud's.
+	// An empty ledger keeps other rollouts' pools from being read, since no decision about a set needs them.
 	sight, err := w.Look(ctx, ledger.New(), Scope{Spec: r.Spec, Checks: r.Working(), FreshChecks: fresh, Undoing: !r.Working()})
 	if err != nil {
 		return nil, err
 	}
 	if r.Spec.Rebalance && r.Working() {
-		if sight.facts.WebhookErr = w.Webhook(ctx, r.Spec.Namespace); fresh {
+		sight.facts.WebhookErr = w.Webhook(ctx, r.Spec.Namespace)
+		if fresh {
 			sight.facts.WebhookErr = w.Probe(ctx, w.Kube, r.Spec.Namespace)
 		}
 	}
@@ -129,7 +130,7 @@ func (w *World) PlanSets(ctx context.Context, s spec.Spec) (*statefulsets.Plan, 
 func (w *World) Pinned(ctx context.Context, namespace, pod string) (zone string, ok bool) {
 	l, err := w.Ledger(ctx)
 	if err != nil {
-		return "", false // The webhook has just read the book itself, and reports what is wrong with it.
+		return "", false // The webhook has just read the ledger itself, and reports any error.
 	}
 	return l.Pinned(namespace, pod)
 }

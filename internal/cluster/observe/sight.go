@@ -27,18 +27,18 @@ var (
 
 // Scope says what a decision needs to know.
 type Scope struct {
-	// Spec, if it is an evacuation's, makes the look go on without whatever the cloud does not answer soon.
+	// Spec is the rollout's. For an evacuation, Look goes on without whatever the cloud does not answer soon.
 	Spec  spec.Spec
 	Pools []pool.Ref
 	// Checks asks those of the policy's checks that may apply to the spec; FreshChecks asks them now.
 	Checks, FreshChecks bool
-	// Undoing goes on without a policy or a hold's pool that cannot be read, since it admits nothing.
+	// Undoing goes on without a policy or a hold's pool that cannot be read, since an undo starts no disruption.
 	Undoing bool
 	// NodesOnly reads no pool and needs no policy, for a decision about a fence.
 	NodesOnly bool
 }
 
-// Sight is what takes I/O to learn, gathered so that Decide can run without any.
+// Sight holds the facts that need I/O, read in advance so that Decide needs none.
 type Sight struct {
 	world *World
 	facts nodes.Facts
@@ -46,7 +46,7 @@ type Sight struct {
 	unread map[pool.Ref]error
 }
 
-// Look gathers a scope's pools with those of the book's holds, the policy, zone state and checks.
+// Look reads the pools of the scope and of the ledger's holds, the policy, zone state and checks.
 func (w *World) Look(ctx context.Context, l *ledger.Ledger, scope Scope) (*Sight, error) {
 	s := &Sight{world: w, unread: map[pool.Ref]error{}}
 	f := &s.facts
@@ -128,7 +128,7 @@ func (s *Sight) Refresh(ctx context.Context, ref pool.Ref) (*pool.State, error) 
 	return s.renew(ctx, ref, s.world.FreshPool)
 }
 
-// RefreshSoon is Refresh without the hurry, for what every node of a large pool does.
+// RefreshSoon is Refresh that may wait to share a reading, for steps that every node of a large pool runs.
 func (s *Sight) RefreshSoon(ctx context.Context, ref pool.Ref) (*pool.State, error) {
 	return s.renew(ctx, ref, s.world.nextPool)
 }
@@ -144,7 +144,7 @@ func (s *Sight) renew(ctx context.Context, ref pool.Ref, read func(context.Conte
 }
 
 // Decide calls decide with the facts as they are now. The cache waits meanwhile, so decide must do
-// no I/O, and must not keep the facts. The book may be newer than the one given to Look.
+// no I/O, and must not keep the facts. The ledger may be newer than the one given to Look.
 func (s *Sight) Decide(l *ledger.Ledger, decide func(*nodes.Facts)) error {
 	if err := s.world.Cache.Err(); err != nil {
 		return fmt.Errorf("%w: %w", ErrStale, err)
@@ -161,7 +161,7 @@ func (s *Sight) Decide(l *ledger.Ledger, decide func(*nodes.Facts)) error {
 	return nil
 }
 
-// taintedZones remembers a scan of every node, which is too dear to repeat for each decision.
+// taintedZones caches a scan of every node, which is too expensive to repeat for each decision.
 type taintedZones struct {
 	zones   map[string]string
 	scanned time.Time

@@ -7,12 +7,14 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
 	"github.com/tidegate/tidegate/internal/api/ledger"
 	"github.com/tidegate/tidegate/internal/api/pool"
 	"github.com/tidegate/tidegate/internal/cluster/ledgerstore"
+	"github.com/tidegate/tidegate/internal/decide/snapshot"
 	"github.com/tidegate/tidegate/internal/provider/zonalshift"
 )
 
@@ -54,7 +56,7 @@ type World struct {
 	// polls fires after each reading of something that has no watch.
 	polls  beacon
 	shifts polled[[]zonalshift.Shift]
-	scales scaleReader
+	scales polled[map[types.UID]snapshot.Scale]
 
 	mu      sync.Mutex
 	pools   map[pool.Ref]*polledPool
@@ -95,8 +97,8 @@ func (w *World) Ledger(ctx context.Context) (*ledger.Ledger, error) {
 	return w.LedgerStore.Latest(ctx, w.Cache.ConfigMap(ledgerstore.Name))
 }
 
-// Watch notes the present. The function that it returns waits until something may have changed
-// since, or until the timeout.
+// Watch returns a function that waits until something may have changed since the call of Watch, or
+// until the timeout.
 func (w *World) Watch() func(ctx context.Context, timeout time.Duration) {
 	cluster, polls := w.Cache.Changed(), w.polls.next()
 	return func(ctx context.Context, timeout time.Duration) {

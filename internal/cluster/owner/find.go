@@ -32,7 +32,7 @@ type candidate struct {
 	scalable bool
 }
 
-// Find returns a hold, at its present size, for each set that a spec names.
+// Find returns the ledger's record, at its present size, of each set that a spec names.
 func (c Client) Find(ctx context.Context, wanted []spec.Set) ([]ledger.Set, error) {
 	list, err := c.Kube.AppsV1().StatefulSets(c.Namespace).List(ctx, metav1.ListOptions{})
 	if err != nil {
@@ -109,7 +109,7 @@ func (c Client) find(ctx context.Context, want spec.Set, candidates []candidate)
 	if found.owner.Name != "" && found.owner.NodeSet == "" && !found.scalable {
 		return ledger.Set{}, Refusal(fmt.Sprintf("StatefulSet %s belongs to %s %s, which has no scale subresource; change the size there", found.name, found.owner.Kind, found.owner.Name))
 	}
-	err := c.learnHabits(ctx, &found.owner, want.Replicas)
+	err := c.learnScaleDown(ctx, &found.owner, want.Replicas)
 	return ledger.Set{Set: want, StatefulSet: found.name, Owner: found.owner}, err
 }
 

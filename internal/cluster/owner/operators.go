@@ -59,8 +59,8 @@ func (c Client) readNodeSet(ctx context.Context, o ledger.Owner) (statefulsets.R
 	return statefulsets.Reading{Missing: true}, err
 }
 
-// learnHabits fills in what an operator does with the members that go on the way to a size.
-func (c Client) learnHabits(ctx context.Context, o *ledger.Owner, target int) error {
+// learnScaleDown records whether the operator empties the members that it removes, and deletes their volumes.
+func (c Client) learnScaleDown(ctx context.Context, o *ledger.Owner, target int) error {
 	switch kindOf(o.APIVersion, o.Kind).GroupKind() {
 	case elasticsearch:
 		o.Empties, o.Deletes = true, true

@@ -56,7 +56,8 @@ func (c Client) Read(ctx context.Context, sets []ledger.Set) ([]statefulsets.Rea
 	readings := make([]statefulsets.Reading, len(sets))
 	for i, set := range sets {
 		o := sizer(set)
-		if readings[i], err = c.read(ctx, o); apierrors.IsNotFound(err) {
+		readings[i], err = c.read(ctx, o)
+		if apierrors.IsNotFound(err) {
 			readings[i] = statefulsets.Reading{Missing: true}
 		} else if err != nil {
 			return nil, fmt.Errorf("read the size of %s %s/%s: %w", o.Kind, c.Namespace, o.Name, err)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/tidegate/tidegate/internal/api/ledger"
 	"github.com/tidegate/tidegate/internal/api/mark"
+	"github.com/tidegate/tidegate/internal/cluster/ledgerstore"
 	"github.com/tidegate/tidegate/internal/decide/layout"
 	"github.com/tidegate/tidegate/internal/decide/snapshot"
 	"github.com/tidegate/tidegate/internal/decide/steer"
@@ -23,7 +24,7 @@ func (h *handler) decide(ctx context.Context, pod *corev1.Pod) (*corev1.Pod, err
 	if pod.Spec.NodeName != "" || snapshot.DaemonPod(pod) {
 		return pod, nil
 	}
-	l, err := h.book(ctx)
+	l, err := ledgerstore.OrEmpty(h.Ledger(ctx))
 	if err != nil {
 		return nil, err
 	}

@@ -12,7 +12,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/tidegate/tidegate/internal/api/ledger"
 	"github.com/tidegate/tidegate/internal/cluster/ledgerstore"
 	"github.com/tidegate/tidegate/internal/decide/steer"
 )
@@ -56,7 +55,7 @@ func (h *handler) answer(ctx context.Context, request *admissionv1.AdmissionRequ
 		}
 	case request.Resource.Resource == "configmaps" && own && request.Name == probeName:
 		verdict := probeReady
-		if _, err := h.book(ctx); err != nil {
+		if _, err := ledgerstore.OrEmpty(h.Ledger(ctx)); err != nil {
 			verdict = err.Error()
 		}
 		changes = add(nil, "/data", map[string]string{probeKey: verdict})
@@ -80,12 +79,4 @@ func (h *handler) admit(ctx context.Context, request *admissionv1.AdmissionReque
 	h.Logger.Info("steered a pod", zap.String("namespace", pod.Namespace), zap.String("pod", pod.Name),
 		zap.String("generateName", pod.GenerateName), zap.String("change", steered.Annotations[steer.Annotation]))
 	return difference(pod, steered), nil
-}
-
-func (h *handler) book(ctx context.Context) (*ledger.Ledger, error) {
-	l, err := h.Ledger(ctx)
-	if errors.Is(err, ledgerstore.ErrMissing) {
-		return ledger.New(), nil
-	}
-	return l, err
 }

@@ -26,11 +26,11 @@ import (
 	"k8s.io/client-go/tools/cache"
 )
 
-// recheck is how soon the keeper notices the date, and tries again after a failure. A change wakes it at once.
+// recheck is how often the keeper checks for expiry and retries a failure. A change wakes it at once.
 const recheck = 30 * time.Second
 
 // keeper keeps the Secret, the caBundle and this worker's certificate in agreement. Every worker runs one, and none
-// leads: each write is a compare-and-swap, and the write that defeats one wakes its keeper.
+// leads: each write is a compare-and-swap, and a keeper that loses is woken by the winner's write.
 type keeper struct {
 	Config
 	serving atomic.Pointer[tls.Certificate]
@@ -131,7 +131,8 @@ func (k *keeper) keyring(ctx context.Context, configuration *registrationv1.Muta
 	if err != nil || maps.EqualFunc(secret.Data, keys.data(), bytes.Equal) {
 		return keys, err
 	}
-	if secret.Data = keys.data(); missing {
+	secret.Data = keys.data()
+	if missing {
 		_, err = secrets.Create(ctx, secret, metav1.CreateOptions{})
 	} else {
 		_, err = secrets.Update(ctx, secret, metav1.UpdateOptions{})

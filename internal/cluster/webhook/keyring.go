@@ -93,7 +93,8 @@ func (p keyPair) leaf(bundle []byte, now time.Time, names []string) *x509.Certif
 	if now.Before(pair.Leaf.NotBefore) {
 		options.CurrentTime = pair.Leaf.NotBefore
 	}
-	for _, options.DNSName = range names {
+	for _, name := range names {
+		options.DNSName = name
 		if _, err := pair.Leaf.Verify(options); err != nil {
 			return nil
 		}

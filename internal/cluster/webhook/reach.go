@@ -15,7 +15,7 @@ import (
 	"github.com/tidegate/tidegate/internal/decide/snapshot"
 )
 
-// reach is the zones in which a pod is sure to get its volumes: all of them, unless it is limited.
+// reach is the zones in which a pod can get its volumes. Unless limited is set, that is all of them.
 type reach struct {
 	limited bool
 	zones   []string
@@ -70,7 +70,7 @@ func (h *handler) bound(ctx context.Context, name string) (r reach, err error) {
 	return r, nil
 }
 
-// unbound is no limit if the claim's volume will be made wherever this pod goes.
+// unbound returns the reach of a claim that has no volume. It is unlimited if the volume will follow the pod.
 func (h *handler) unbound(claim *corev1.PersistentVolumeClaim) (r reach) {
 	h.Read(func(cluster *snapshot.Cluster) {
 		class := cluster.StorageClass(storage.GetPersistentVolumeClaimClass(claim))

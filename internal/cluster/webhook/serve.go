@@ -41,10 +41,10 @@ type Config struct {
 	Namespace string
 	// Read lends the cached cluster, as observe.Cache.Read does.
 	Read func(read func(*snapshot.Cluster))
-	// Ledger returns the ledger, and is called for each pod. ledger.ErrMissing means that no rollout is open. Any other
+	// Ledger returns the ledger, and is called for each pod. ledgerstore.ErrMissing means that no rollout is open. Any other
 	// error, which should include a stale cache, admits the pod unchanged and fails Probe.
 	Ledger func(ctx context.Context) (*ledger.Ledger, error)
-	// Pinned, if set, returns the zone that a rebalance is moving a StatefulSet's member to. It is called after Book.
+	// Pinned, if set, returns the zone that a rebalance is moving a StatefulSet's member to. It is called after Ledger.
 	Pinned func(namespace, pod string) (zone string, ok bool)
 	// Logger and Clock default to no log and the real time.
 	Logger *zap.Logger

@@ -28,7 +28,7 @@ type Account struct {
 	covers func(*unit) bool
 	// foreign counts the disrupted nodes that no hold will bring back.
 	foreign int
-	// slots counts the holds that have one, and rescues those without one on nodes already disrupted.
+	// slots counts the holds that have a slot. rescues counts the holds without one whose node is already disrupted.
 	slots, rescues int
 	// shares are each rollout's part of the counts.
 	shares map[*ledger.Rollout]share
@@ -124,12 +124,12 @@ func policyAccount(b policy.Budget) *Account {
 			case u.hold != nil:
 				return !slices.Contains(u.hold.Outside, b.NodeSelector.String())
 			}
-			return true // What cannot be placed is counted.
+			return true // Without labels it might match, so it counts.
 		},
 	}
 }
 
-// Outside returns the selectors of the policy's budgets that do not match a node, for hold.Hold.
+// Outside returns the selectors of the policy's budgets that do not match a node, for ledger.Hold.
 func Outside(p *policy.Policy, labels map[string]string) []string {
 	var selectors []string
 	for _, b := range p.Budgets {

@@ -3,6 +3,7 @@ package budget
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"github.com/tidegate/tidegate/internal/api/ledger"
 	"github.com/tidegate/tidegate/internal/api/policy"
@@ -14,7 +15,7 @@ type Board struct {
 	facts  Facts
 	units  []*unit
 	byName map[string]*unit
-	// overtaken has the units that byName does not, because their node's name is the evacuation's.
+	// overtaken has the units of overtaken holds. For their nodes, byName has the evacuation's unit.
 	overtaken map[*ledger.Hold]*unit
 	accounts  map[*ledger.Rollout][]*Account
 }
@@ -84,7 +85,7 @@ type Request struct {
 	Node string
 	// Surge is set when it needs a replacement first.
 	Surge bool
-	// Early allows that replacement to boot before a slot is in sight, if maxSurge leaves room.
+	// Early lets the replacement launch before the node is next to be drained, if maxSurge leaves room.
 	Early bool
 }
 
@@ -121,8 +122,8 @@ func (b *Board) Reserve(r *ledger.Rollout, req Request) *Denial {
 	return nil
 }
 
-// admits keeps a rollout's holds to those that will get a slot when the ones before them end, so
-// that no replacement is launched only to stand idle.
+// admits reports whether the rollout may take another hold. It limits holds to those that will get a
+// slot next, plus lead, so that no replacement is launched only to stand idle.
 func (a *Account) admits(r *ledger.Rollout, u *unit, lead int) bool {
 	if u.disrupted() {
 		return a.slots+a.rescues < a.Limit
@@ -134,13 +135,16 @@ func (a *Account) admits(r *ledger.Rollout, u *unit, lead int) bool {
 // surgePromised reports whether another rollout has waited longer for surge that it can now use.
 func (b *Board) surgePromised(r *ledger.Rollout, u *unit) bool {
 	return slices.ContainsFunc(b.facts.Ledger.Rollouts, func(o *ledger.Rollout) bool {
-		if o == r || !o.Moving() || o.Queued.IsZero() || !r.Queued.IsZero() && !o.Queued.Before(r.Queued) {
+		if o == r || !o.Moving() || !queuedBefore(o.Queued, r.Queued) {
 			return false
 		}
 		accounts := b.Accounts(o)
 		return accounts[0].covers(u) && !slices.ContainsFunc(accounts, func(a *Account) bool { return !a.surgeRoom() })
 	})
 }
+
+// queuedBefore reports whether a has waited longer than b. The zero time means not waiting.
+func queuedBefore(a, b time.Time) bool { return !a.IsZero() && (b.IsZero() || a.Before(b)) }
 
 // ShutOut reports whether maxZones keeps the rollout out of a node's zone for now.
 func (b *Board) ShutOut(r *ledger.Rollout, node string) bool {
@@ -197,7 +201,7 @@ func (b *Board) Cordon(r *ledger.Rollout, h *ledger.Hold) *Denial {
 	// Slots go to whoever has waited longest, so that a busy rollout cannot starve another.
 	var ahead []*unit
 	for o, q := range b.facts.Ledger.Holds {
-		waitedLonger := !q.Queued.IsZero() && (h.Queued.IsZero() || q.Queued.Before(h.Queued))
+		waitedLonger := queuedBefore(q.Queued, h.Queued)
 		if v := b.unitOf(q); waitedLonger && o.Moving() && !v.overtaken && !v.disrupted() && b.full(o, v) == nil {
 			ahead = append(ahead, v)
 		}
@@ -219,7 +223,7 @@ func (b *Board) Cordon(r *ledger.Rollout, h *ledger.Hold) *Denial {
 // full returns the first of a rollout's budgets that has no slot for the node.
 func (b *Board) full(r *ledger.Rollout, u *unit) *Account {
 	for _, a := range b.Accounts(r) {
-		// A node that is already disrupted raises no count, but is still one of those worked on.
+		// A node that is already disrupted needs no free room, but still needs a slot.
 		full := a.slots >= a.Limit || a.Free == 0 && !u.disrupted()
 		if b.urgent(r, u) {
 			full = a.shares[r].slots >= a.Limit

@@ -85,7 +85,7 @@ func (d *Denial) surgeBlocker() status.Blocker {
 	return d.withRemedy(b, "allow "+text.Count(raised.IntValue(), "extra node"), status.BudgetChange{MaxSurge: &raised})
 }
 
-// withRemedy adds the way to raise the limit, which no signal can do for the policy's.
+// withRemedy adds the way to raise the limit. A signal can raise only the rollout's own.
 func (d *Denial) withRemedy(b status.Blocker, raise string, change status.BudgetChange) status.Blocker {
 	if d.account.Policy == "" {
 		b.Remedies = append(b.Remedies, status.ResumeWith(raise, change))

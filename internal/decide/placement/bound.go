@@ -67,7 +67,7 @@ func zonesOfLabel(cluster *snapshot.Cluster, key string, values []string) sets.S
 	if namesZone(key) {
 		return sets.New(values...)
 	}
-	if key != zoneIDLabel && !namesNode(key) {
+	if key != snapshot.ZoneIDLabel && !namesNode(key) {
 		return nil
 	}
 	zones := sets.New[string]()
@@ -100,7 +100,7 @@ func namesNode(key string) bool {
 func (t *volumeTie) zonal() bool {
 	return t.selector == nil || !slices.ContainsFunc(t.selector.NodeSelectorTerms, func(term corev1.NodeSelectorTerm) bool {
 		return slices.ContainsFunc(term.MatchExpressions, func(e corev1.NodeSelectorRequirement) bool {
-			return !namesZone(e.Key) && e.Key != zoneIDLabel && !strings.HasSuffix(e.Key, "/region")
+			return !namesZone(e.Key) && e.Key != snapshot.ZoneIDLabel && !strings.HasSuffix(e.Key, "/region")
 		})
 	})
 }

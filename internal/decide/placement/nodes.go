@@ -9,14 +9,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/tidegate/tidegate/internal/api/mark"
 	"github.com/tidegate/tidegate/internal/decide/snapshot"
 )
 
-const (
-	markPrefix  = "tidegate.dev/"
-	zoneIDLabel = "topology.k8s.aws/zone-id"
-	slabSize    = 256
-)
+const slabSize = 256
 
 // node is a node of the simulation. The embedded object is nil once it is removed.
 type node struct {
@@ -127,7 +124,7 @@ func (s *Sim) freshNode(template *corev1.Node, name, zone string) *corev1.Node {
 	// Storage drivers repeat the zone and the node's name under keys of their own.
 	for key, value := range template.Labels {
 		switch {
-		case strings.HasPrefix(key, markPrefix), key == zoneIDLabel && zone != oldZone:
+		case strings.HasPrefix(key, mark.Prefix), key == snapshot.ZoneIDLabel && zone != oldZone:
 		case value == oldZone && strings.Contains(key, "zone"):
 			fresh.Labels[key] = zone
 		case value == template.Name:
@@ -140,8 +137,8 @@ func (s *Sim) freshNode(template *corev1.Node, name, zone string) *corev1.Node {
 	if zone != oldZone {
 		fresh.Labels[corev1.LabelTopologyZone] = zone
 		for neighbour := range s.cluster.NodesLabelled(corev1.LabelTopologyZone, zone) {
-			if id, known := neighbour.Labels[zoneIDLabel]; known {
-				fresh.Labels[zoneIDLabel] = id
+			if id, known := neighbour.Labels[snapshot.ZoneIDLabel]; known {
+				fresh.Labels[snapshot.ZoneIDLabel] = id
 			}
 			break
 		}

@@ -5,6 +5,8 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/tidegate/tidegate/internal/api/mark"
 )
 
 // stateTaints tell of one node's present state. Other keys under node.kubernetes.io/ may last: bootstrap scripts set some.
@@ -14,7 +16,7 @@ var stateTaints = []string{
 	"karpenter.sh/disrupted", "karpenter.sh/unregistered", "ToBeDeletedByClusterAutoscaler", "DeletionCandidateOfClusterAutoscaler",
 }
 
-var stateTaintPrefixes = []string{markPrefix, "node.cloudprovider.kubernetes.io/", "eks-arc-zonal-shift/"}
+var stateTaintPrefixes = []string{mark.Prefix, "node.cloudprovider.kubernetes.io/", "eks-arc-zonal-shift/"}
 
 // LastingTaints returns those of a node's taints that a healthy new node of its kind would have too.
 func LastingTaints(node *corev1.Node) []corev1.Taint {

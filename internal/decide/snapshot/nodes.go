@@ -93,6 +93,9 @@ func (c *Cluster) NodesLabelled(key, value string) iter.Seq[*corev1.Node] {
 	}
 }
 
+// ZoneIDLabel is where AWS's cloud controller puts a node's zone ID.
+const ZoneIDLabel = "topology.k8s.aws/zone-id"
+
 // Zone returns a node's availability zone, or "" if it has none.
 func Zone(node *corev1.Node) string {
 	if zone := node.Labels[corev1.LabelTopologyZone]; zone != "" {

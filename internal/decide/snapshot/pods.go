@@ -81,11 +81,6 @@ func (c *Cluster) OnePodPerController(yield func(*corev1.Pod) bool) {
 // Controlled yields PodsOf in no particular order, without the cost of sorting.
 func (c *Cluster) Controlled(owner types.UID) iter.Seq[*corev1.Pod] { return c.podsByOwner[owner].all }
 
-// PodsIn returns the pods of a namespace.
-func (c *Cluster) PodsIn(namespace string) []*corev1.Pod {
-	return sorted(maps.Values(c.pods[namespace]))
-}
-
 // Unscheduled returns the pods that have no node and have not finished.
 func (c *Cluster) Unscheduled() []*corev1.Pod {
 	return slices.DeleteFunc(sorted(c.podsByNode[""].all), Finished)

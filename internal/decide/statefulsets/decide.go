@@ -66,17 +66,17 @@ type Decision struct {
 
 // Reconcile brings a rollout's record into line with the readings, and with what people have approved.
 func (f *Facts) Reconcile(r *ledger.Rollout) {
-	z := &r.Resize
-	if step := z.Step; step != nil {
+	resize := &r.Resize
+	if step := resize.Step; step != nil {
 		switch reading := f.Readings[step.Set]; {
 		case reading.Size == step.To:
-			z.Stepped(f.Now)
+			resize.Stepped(f.Now)
 		case reading.Version != step.Version || f.Now.After(step.Until):
-			z.Step = nil
+			resize.Step = nil
 		}
 	}
-	for i := range z.Sets {
-		set, size := &z.Sets[i], f.Readings[i].Size
+	for i := range resize.Sets {
+		set, size := &resize.Sets[i], f.Readings[i].Size
 		// Any other size, even the target, was set by someone else and has passed no gate. A rollout that is
 		// ending accepts a smaller size, so that it waits for the pods that go.
 		set.Found = nil
@@ -86,7 +86,7 @@ func (f *Facts) Reconcile(r *ledger.Rollout) {
 			set.Found = &size
 		}
 	}
-	if r.Spec.Rebalance && r.Working() && z.Leaving == nil {
+	if r.Spec.Rebalance && r.Working() && resize.Leaving == nil {
 		f.survey(r).adoptMoves()
 	}
 }

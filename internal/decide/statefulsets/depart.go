@@ -159,7 +159,7 @@ func (s *survey) obstacles(d *ledger.Departure) []status.Blocker {
 		why = s.census.refuseMove(d.Set, m.ready || m.unjoined)
 		blockers = append(blockers, s.protection(m.pod)...)
 		move := ledger.Move{Ordinal: d.Ordinal, Zone: d.Zone}
-		blockers = append(blockers, s.homeless(v, move, placement.New(s.Cluster).Fits(v.successor(move)))...)
+		blockers = append(blockers, s.unplaceable(v, move, placement.New(s.Cluster).Fits(v.successor(move)))...)
 	}
 	if why != allowed {
 		blockers = append(blockers, s.refused(v, m, why))

@@ -32,8 +32,8 @@ func (v view) successor(move ledger.Move) *corev1.Pod {
 	return steer.To(&pod, move.Zone)
 }
 
-// homeless blocks a move whose member could not start in its new zone, before its claims are deleted.
-func (s *survey) homeless(v view, move ledger.Move, verdict placement.Verdict) []status.Blocker {
+// unplaceable blocks a move whose member could not start in its new zone, before its claims are deleted.
+func (s *survey) unplaceable(v view, move ledger.Move, verdict placement.Verdict) []status.Blocker {
 	name := v.Pod(move.Ordinal)
 	consent := fmt.Sprintf("pending:%s:%s:%d", name, move.Zone, v.Moved)
 	if verdict.Outcome != placement.Nowhere || s.r.Approved(consent) {

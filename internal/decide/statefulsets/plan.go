@@ -126,7 +126,7 @@ func (b *builder) describe(v view) {
 	for _, m := range moves {
 		b.block(b.protection(v.member(m.Ordinal).pod)...)
 		verdict := b.sim.Place(v.successor(m), placement.Preference{})
-		b.block(b.homeless(v, m, verdict)...)
+		b.block(b.unplaceable(v, m, verdict)...)
 		if verdict.Outcome == placement.Unknown {
 			b.Unknown = append(b.Unknown, nodes.Remark{
 				Object: "pod/" + v.namespace + "/" + v.Pod(m.Ordinal), Message: "whether it fits in " + m.Zone + ": " + verdict.Message,

@@ -18,7 +18,8 @@ func (s *survey) zoneGates(v view) []*status.Blocker {
 	moves := v.Moves
 	if len(moves) == 0 && (v.Size > v.Replicas || s.r.Spec.Rebalance) {
 		var skew layout.Skew
-		if skew, moves = s.skew(v); skew.Pending > 0 {
+		skew, moves = s.skew(v)
+		if skew.Pending > 0 {
 			gates = append(gates, s.skewed(v, skew, moves))
 		}
 	}
@@ -40,7 +41,7 @@ func (s *survey) skew(v view) (layout.Skew, []ledger.Move) {
 	for _, m := range skew.Moves {
 		moves = append(moves, ledger.Move{Ordinal: m.Ordinal, Zone: m.To})
 	}
-	// In a Parallel set any member of a zone serves as well as another, and a stranded one costs nothing.
+	// In a Parallel set any member of the zone can move instead, so prefer one that is not running anyway.
 	for i, m := range skew.Moves {
 		for index := min(v.Size, v.Replicas, len(l.Members)) - 1; index >= 0 && !l.Ordered && !stranded(v.member(moves[i].Ordinal)); index-- {
 			taken := slices.ContainsFunc(moves, func(other ledger.Move) bool { return other.Ordinal == v.first+index })
@@ -55,7 +56,7 @@ func (s *survey) skew(v view) (layout.Skew, []ledger.Move) {
 
 func stranded(m member) bool { return m.pod != nil && m.pod.Spec.NodeName == "" }
 
-// moveConsent counts the moves so far, so that one approval never moves a member twice.
+// moveConsent includes the number of moves so far, so that one approval never moves a member twice.
 func moveConsent(v view, moves []ledger.Move) string {
 	consent := fmt.Sprintf("move:%s:%d", v.StatefulSet, v.Moved)
 	for _, m := range moves {
@@ -64,7 +65,7 @@ func moveConsent(v view, moves []ledger.Move) string {
 	return consent
 }
 
-// adoptMoves fixes the moves that a person has approved, and drops those that are no longer needed.
+// adoptMoves records the moves that a person has approved, and drops those that are no longer needed.
 func (s *survey) adoptMoves() {
 	for _, v := range s.views {
 		if v.object == nil {
@@ -82,7 +83,8 @@ func (s *survey) adoptMoves() {
 func (s *survey) nextMove() (ledger.Departure, bool) {
 	for i, v := range s.views {
 		if len(v.Moves) > 0 && v.Size >= v.Replicas {
-			m := v.Moves[max(0, slices.IndexFunc(v.Moves, func(m ledger.Move) bool { return stranded(v.member(m.Ordinal)) }))]
+			first := slices.IndexFunc(v.Moves, func(m ledger.Move) bool { return stranded(v.member(m.Ordinal)) })
+			m := v.Moves[max(0, first)]
 			return ledger.Departure{Set: i, Ordinal: m.Ordinal, Zone: m.Zone}, true
 		}
 	}
@@ -108,7 +110,8 @@ func (s *survey) skewed(v view, skew layout.Skew, offered []ledger.Move) *status
 		}
 		return b
 	}
-	if b.Consent = fmt.Sprintf("skew:%s:%d", v.StatefulSet, v.Replicas); s.r.Approved(b.Consent) {
+	b.Consent = fmt.Sprintf("skew:%s:%d", v.StatefulSet, v.Replicas)
+	if s.r.Approved(b.Consent) {
 		return nil
 	}
 	other := "start again with another size"

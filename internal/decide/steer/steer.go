@@ -8,6 +8,8 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/tidegate/tidegate/internal/decide/snapshot"
 )
 
 // Away keeps a pod with hard zone spread out of the fenced zones, and makes its spread count only the others.
@@ -28,7 +30,7 @@ func To(pod *corev1.Pod, zone string) *corev1.Pod {
 // HardZoneSpread reports whether a constraint leaves a pod Pending rather than let the zones become uneven.
 func HardZoneSpread(constraint corev1.TopologySpreadConstraint) bool {
 	return constraint.WhenUnsatisfiable == corev1.DoNotSchedule &&
-		(ZoneNameLabel(constraint.TopologyKey) || constraint.TopologyKey == "topology.k8s.aws/zone-id")
+		(ZoneNameLabel(constraint.TopologyKey) || constraint.TopologyKey == snapshot.ZoneIDLabel)
 }
 
 // ZoneNameLabel reports whether a node label's value is the name of the node's zone.

@@ -65,11 +65,13 @@ func (c Config) Adopt() (unset []string, err error) {
 	ours := map[string]string{}
 	for _, export := range c.Exports() {
 		name, value, _ := strings.Cut(export, "=")
-		ours[name], err = value, errors.Join(err, os.Setenv(name, value))
+		ours[name] = value
+		err = errors.Join(err, os.Setenv(name, value))
 	}
 	for _, variable := range os.Environ() {
 		if name, _, _ := strings.Cut(variable, "="); strings.HasPrefix(name, "TEMPORAL_") && ours[name] == "" {
-			unset, err = append(unset, name), errors.Join(err, os.Unsetenv(name))
+			unset = append(unset, name)
+			err = errors.Join(err, os.Unsetenv(name))
 		}
 	}
 	return unset, err
@@ -102,7 +104,8 @@ func (c Config) Run(ctx context.Context, use func(context.Context) error) error 
 		end()
 	}()
 
-	if err = c.await(life); err == nil {
+	err = c.await(life)
+	if err == nil {
 		err = use(life)
 	}
 	select {
@@ -116,8 +119,8 @@ func (c Config) Run(ctx context.Context, use func(context.Context) error) error 
 	return err
 }
 
-// claim makes sure that no other server has the file or the ports, and returns the emptied log. The
-// lock is on the log, which the server inherits, so it holds for as long as even an orphan runs.
+// claim checks that no other server has the file or the ports, and returns the emptied log. It locks
+// the log, which the server inherits, so the lock lasts even if the server outlives this process.
 func (c Config) claim() (_ *os.File, err error) {
 	if err := os.MkdirAll(filepath.Dir(c.File), 0o700); err != nil {
 		return nil, fmt.Errorf("make the directory of Temporal's state: %w", err)

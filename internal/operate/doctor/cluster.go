@@ -54,7 +54,7 @@ func checkPolicy(ctx context.Context, k cluster) findings {
 		if service.Secret == "" {
 			continue
 		}
-		// Open would blame the worker's Role for what is only the caller's lack.
+		// Open would blame the worker's Role if it is only the caller who may not read the Secret.
 		if _, err := secrets.Get(ctx, service.Secret, metav1.GetOptions{}); err != nil && !apierrors.IsNotFound(err) {
 			found = append(found, unread(fmt.Errorf("read the Secret of the data service %s: %w", service.Name, err))...)
 		} else if _, err := dataservice.Open(ctx, secrets, service); errors.Is(err, data.ErrMisconfigured) {

@@ -51,7 +51,8 @@ func Run(ctx context.Context, config Config) render.Diagnosis {
 	defer cancel()
 	e := &exam{Config: config}
 	e.cluster = sync.OnceValues(func() (k cluster, err error) {
-		if k.World, k.id, err = e.Reach(ctx); err == nil {
+		k.World, k.id, err = e.Reach(ctx)
+		if err == nil {
 			k.ledger, _ = k.LedgerStore.Read(ctx) // The check of the ledger reports any trouble.
 		}
 		return k, err
@@ -131,7 +132,7 @@ func warned(fix, format string, args ...any) findings {
 	return findings{{Result: render.Warning, Message: fmt.Sprintf(format, args...), Fix: fix}}
 }
 
-// unread is a check that the caller's own access has kept from an answer.
+// unread is the finding of a check that could not run, usually because the caller lacks access.
 func unread(err error) findings {
 	if errors.Is(err, context.DeadlineExceeded) {
 		return warned("run doctor again", "%v", err)

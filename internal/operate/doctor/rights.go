@@ -12,6 +12,7 @@ import (
 	authorizationv1 "k8s.io/api/authorization/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/tidegate/tidegate/internal/api/text"
 	"github.com/tidegate/tidegate/internal/cluster/webhook"
@@ -111,7 +112,7 @@ func (r right) String() string {
 }
 
 func (e *exam) checkRights(ctx context.Context, k cluster) findings {
-	account := *cmp.Or(e.ServiceAccount, new(usualAccount))
+	account := ptr.Deref(e.ServiceAccount, usualAccount)
 	if account != "" {
 		_, err := k.Kube.CoreV1().ServiceAccounts(k.Namespace).Get(ctx, account, metav1.GetOptions{})
 		switch {
@@ -149,7 +150,8 @@ func (e *exam) checkRights(ctx context.Context, k cluster) findings {
 	lacking := map[feature][]string{}
 	for i, r := range needed {
 		if !allowed[i] {
-			features, lacking[r.feature] = append(features, r.feature), append(lacking[r.feature], r.String())
+			features = append(features, r.feature)
+			lacking[r.feature] = append(lacking[r.feature], r.String())
 		}
 	}
 	var found findings

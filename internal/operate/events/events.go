@@ -45,7 +45,8 @@ func Run(ctx context.Context, world *observe.World, temporal *roster.Inquirer, l
 
 // read keeps the pauses that it had while Temporal is down, as no rollout moves meanwhile.
 func (s *state) read(ctx context.Context, l *ledger.Ledger, temporal *roster.Inquirer) error {
-	if s.ledger = l; len(l.Rollouts) == 0 {
+	s.ledger = l
+	if len(l.Rollouts) == 0 {
 		s.rollouts, s.pausedNodes = nil, nil
 		return nil
 	}

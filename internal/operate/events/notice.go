@@ -23,10 +23,10 @@ const (
 	released  = "Released"
 )
 
-// subject is one node in the eyes of one rollout.
+// subject is a node together with the rollout that an Event about it concerns.
 type subject struct{ node, rollout string }
 
-// notice is what there is to say of a subject.
+// notice is the content of a subject's Event.
 type notice struct {
 	// kind is the Event's type, Normal or Warning.
 	kind, reason, message string
@@ -89,7 +89,7 @@ func doing(h *ledger.Hold) string {
 	return "waits for a slot in the budget"
 }
 
-// closing follows a notice that no longer holds, which would otherwise be the last word for an hour.
+// closing returns the notice that ends a subject's Events. Without it, an outdated one would show for an hour.
 func closing(on subject, l *ledger.Ledger, node *corev1.Node) notice {
 	if l.Rollout(on.rollout) != nil && node.Labels[mark.TargetKey(on.rollout)] != "" {
 		return normal(unblocked, "Rollout %s neither holds this node nor is paused on it, and will come back to it", on.rollout)

@@ -55,7 +55,7 @@ func newWriter(client typedcorev1.EventsGetter) *writer {
 	return &writer{client.Events(metav1.NamespaceDefault), map[subject]entry{}}
 }
 
-// due returns what to write now: warnings first, and then what has gone unsaid for longest.
+// due returns what to write now: warnings first, and then those written longest ago.
 func (w *writer) due(s state, c *snapshot.Cluster, now time.Time) []entry {
 	var due []entry
 	notices := s.notices(c)

@@ -3,7 +3,6 @@ package metrics
 import (
 	"cmp"
 	"context"
-	"errors"
 	"maps"
 	"slices"
 
@@ -37,17 +36,8 @@ var (
 // cluster reads gauges from the worker's watches and pools.
 type cluster struct{ *observe.World }
 
-// book is empty before the first rollout.
-func (c cluster) book(ctx context.Context) (*ledger.Ledger, error) {
-	l, err := c.Ledger(ctx)
-	if errors.Is(err, ledgerstore.ErrMissing) {
-		return ledger.New(), nil
-	}
-	return l, err
-}
-
 func (c cluster) readLedger(ctx context.Context, s *samples) error {
-	l, err := c.book(ctx)
+	l, err := ledgerstore.OrEmpty(c.Ledger(ctx))
 	if err != nil {
 		return err
 	}
@@ -73,11 +63,11 @@ func (c cluster) readPolicy(context.Context, *samples) error {
 
 // readBudgets reads only the pools of open rollouts, so the scrapes of an idle worker call no cloud.
 func (c cluster) readBudgets(ctx context.Context, s *samples) error {
-	l, err := c.book(ctx)
+	l, err := ledgerstore.OrEmpty(c.Ledger(ctx))
 	if err != nil {
 		return err
 	}
-	// A gauge admits nothing, so it need not wait for the cache to catch up with the ledger.
+	// A gauge decides nothing, so it need not wait for the cache to catch up with the ledger.
 	lenient := *l
 	lenient.NodeVersion = ""
 	return c.see(ctx, &lenient, func(f *nodes.Facts) {
@@ -118,7 +108,7 @@ func (c cluster) readZones(ctx context.Context, s *samples) error {
 	return cmp.Or(err, unknown)
 }
 
-// see does without a policy that cannot be read, which readPolicy reports.
+// see calls use with the current facts. It ignores an unreadable policy, which readPolicy reports.
 func (c cluster) see(ctx context.Context, l *ledger.Ledger, use func(*nodes.Facts)) error {
 	sight, err := c.Look(ctx, l, observe.Scope{Pools: l.Pools(), Undoing: true})
 	if err != nil {

@@ -77,7 +77,8 @@ func find[M prometheus.Metric](h sdkHandler, name string, create func(name strin
 	defer h.series.mu.Unlock()
 	metric, ok := h.series.all[key].(M)
 	if !ok {
-		if metric = create(name); len(h.series.all) < maxSDKSeries {
+		metric = create(name)
+		if len(h.series.all) < maxSDKSeries {
 			h.series.all[key] = metric
 		}
 	}

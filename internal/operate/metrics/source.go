@@ -14,7 +14,7 @@ const (
 	scrapePatience = 2 * time.Second
 	// readPatience is how long a reading may go on behind the scrape that started it.
 	readPatience = 20 * time.Second
-	// A reading serves every scrape for reuseFor, and until staleAfter those whose own reading is late.
+	// A reading is reused for reuseFor. Until staleAfter, it also serves a scrape whose own reading is late.
 	reuseFor, staleAfter = time.Second, 2 * time.Minute
 )
 

@@ -11,8 +11,8 @@ import (
 	"github.com/tidegate/tidegate/internal/api/text"
 )
 
-// Page is a view that has not met a screen yet. Other people's text may go into it as it is,
-// since Screen.Text makes every line inert.
+// Page is a view before it is wrapped and coloured. It may hold user input as it is, since
+// Screen.Text escapes every line.
 type Page []line
 
 type line struct {
@@ -146,7 +146,8 @@ func (s Screen) rows(wrapped Page) int {
 func (s Screen) fit(rows int, view func(detail) Page) Page {
 	var p Page
 	for _, d := range details {
-		if p = view(d); s.rows(s.wrap(p)) <= rows {
+		p = view(d)
+		if s.rows(s.wrap(p)) <= rows {
 			break
 		}
 	}

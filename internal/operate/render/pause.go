@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/utils/ptr"
+
 	"github.com/tidegate/tidegate/internal/api/status"
 	"github.com/tidegate/tidegate/internal/api/text"
 )
@@ -24,8 +26,8 @@ func Command(name string, operands []string, flags ...string) string {
 
 // signalCommand returns the command that sends a remedy's signal.
 func signalCommand(id string, r status.Remedy) string {
-	in := cmp.Or(r.Input, &status.Payload{})
-	operands, flags := []string{id}, budgetFlags(cmp.Or(in.Budget, &status.BudgetChange{}))
+	in := ptr.Deref(r.Input, status.Payload{})
+	operands, flags := []string{id}, budgetFlags(ptr.Deref(in.Budget, status.BudgetChange{}))
 	switch r.Signal {
 	case status.SignalApprove:
 		operands = append(operands, cmp.Or(in.Pause, "PAUSE"))
@@ -37,7 +39,7 @@ func signalCommand(id string, r status.Remedy) string {
 	return Command(text.Shell(string(r.Signal)), operands, flags...)
 }
 
-func budgetFlags(b *status.BudgetChange) []string {
+func budgetFlags(b status.BudgetChange) []string {
 	var flags []string
 	if b.MaxDisrupted != nil {
 		flags = append(flags, "--max-disrupted", text.Shell(b.MaxDisrupted.String()))

@@ -62,9 +62,11 @@ func (p *Page) steps(steps []statefulsets.Step, d detail) {
 		var pods []string
 		action := steps[0].Action
 		for ; len(steps) > 0 && steps[0].Action == action; steps = steps[1:] {
-			if pods = append(pods, steps[0].Pod); steps[0].Zone != "" {
-				pods[len(pods)-1] += " to " + steps[0].Zone
+			pod := steps[0].Pod
+			if steps[0].Zone != "" {
+				pod += " to " + steps[0].Zone
 			}
+			pods = append(pods, pod)
 		}
 		rows = append(rows, []string{strings.ToLower(action), text.List(pods, 5)})
 	}

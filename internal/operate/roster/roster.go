@@ -73,11 +73,13 @@ func (q Queue) list(ctx context.Context, found []status.Status, query string, li
 		}
 		for _, info := range page.GetExecutions() {
 			if id := info.GetExecution().GetWorkflowId(); !seen[id] && limit != 0 {
-				found, seen[id] = append(found, Recorded(info)), true
+				found = append(found, Recorded(info))
+				seen[id] = true
 				limit--
 			}
 		}
-		if request.NextPageToken = page.GetNextPageToken(); len(request.NextPageToken) == 0 {
+		request.NextPageToken = page.GetNextPageToken()
+		if len(request.NextPageToken) == 0 {
 			break
 		}
 	}
@@ -116,7 +118,7 @@ func IsRollout(info *workflowpb.WorkflowExecutionInfo) bool {
 	return slices.Contains(spec.Kind("").Choices(), spec.Kind(info.GetType().GetName()))
 }
 
-// Open reports whether a workflow has yet to end, as one that continues as new or that Temporal itself has paused does.
+// Open reports whether a workflow has yet to end. That includes one that continued as new or that Temporal has paused.
 func Open(info *workflowpb.WorkflowExecutionInfo) bool {
 	return slices.Contains([]enumspb.WorkflowExecutionStatus{
 		enumspb.WORKFLOW_EXECUTION_STATUS_RUNNING, enumspb.WORKFLOW_EXECUTION_STATUS_CONTINUED_AS_NEW, enumspb.WORKFLOW_EXECUTION_STATUS_PAUSED,

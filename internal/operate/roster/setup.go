@@ -43,7 +43,8 @@ func (q Queue) Claim(ctx context.Context, cluster string) error {
 	if err != nil {
 		return fmt.Errorf("claim the task queue %s: %w", q.Name, err)
 	}
-	if err = q.Serves(ctx, cluster); errors.Is(err, ErrOtherCluster) {
+	err = q.Serves(ctx, cluster)
+	if errors.Is(err, ErrOtherCluster) {
 		return fmt.Errorf("%w; %s", err, q.Rebinding())
 	}
 	return err

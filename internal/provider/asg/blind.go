@@ -16,7 +16,7 @@ import (
 	"github.com/tidegate/tidegate/internal/provider/awscall"
 )
 
-// raise asks for an absolute size, which can be repeated, and only from the size that the order saw.
+// raise sets the desired capacity to one more than the order saw. An absolute size is safe to repeat.
 func (p *Provider) raise(ctx context.Context, c *clients, name string, order pool.Order) (pool.Launch, error) {
 	launches, err := c.launchesSince(ctx, name, order.Placed)
 	// The group is read last, to keep the gap before the write short.
@@ -52,11 +52,7 @@ func (p *Provider) raise(ctx context.Context, c *clients, name string, order poo
 // lower takes back an order that is still unfilled. The group first gets the time that it needs to show
 // a launch. An instance that starts later still is protected, like the others, so AWS ends none.
 func (p *Provider) lower(ctx context.Context, c *clients, name string, order pool.Order) error {
-	var g group
-	_, err := p.await(ctx, func(ctx context.Context) (_ bool, err error) {
-		g, err = c.group(ctx, name, withInstances)
-		return err == nil && g.desired > order.Size && g.unfilled() == 0, err
-	})
+	g, err := p.awaitInstances(ctx, c, name, func(g group) bool { return g.desired > order.Size && g.unfilled() == 0 })
 	if err != nil || g.desired != order.Size+1 || g.unfilled() == 0 || order.Size < g.min {
 		return err
 	}
@@ -75,7 +71,7 @@ func (p *Provider) resize(ctx context.Context, c *clients, name string, size int
 	return err
 }
 
-// launchesSince returns a group's attempts to launch a member: those unfinished, then the newest first.
+// launchesSince returns a group's attempts to launch an instance: the unfinished ones, then the newest first.
 func (c *clients) launchesSince(ctx context.Context, name string, since time.Time) ([]types.Activity, error) {
 	since = since.Truncate(time.Millisecond) // As AWS does.
 	var launches []types.Activity

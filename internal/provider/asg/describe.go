@@ -90,7 +90,8 @@ func (p *Provider) describe(ctx context.Context, c *clients, name string) (*pool
 			m.Phase = pool.Off
 		}
 		var sure bool
-		if m.Drift, sure = drift(i, ec2Instance.image, recipes); !sure && silent[m.Zone] != nil {
+		m.Drift, sure = drift(i, ec2Instance.image, recipes)
+		if !sure && silent[m.Zone] != nil {
 			unsure[m.Zone]++
 		}
 		state.Machines = append(state.Machines, m)

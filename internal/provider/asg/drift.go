@@ -122,7 +122,7 @@ func (c *clients) parameter(ctx context.Context, name string) (string, error) {
 }
 
 // drift says how an instance differs from the recipes for its type, or from all of them if none names
-// its type. image is empty when EC2 has not told us, and sure is false when the answer hangs on it.
+// its type. image is empty if EC2 has not answered, and sure is false if the result depends on it.
 func drift(i types.Instance, image string, recipes []recipe) (reason string, sure bool) {
 	ownType := func(r recipe) bool { return r.instanceType == aws.ToString(i.InstanceType) }
 	typed := slices.ContainsFunc(recipes, ownType)

@@ -15,7 +15,7 @@ import (
 	"github.com/tidegate/tidegate/internal/api/text"
 )
 
-// group is one reading of an Auto Scaling group. Its Instances are members only.
+// group is one reading of an Auto Scaling group. Its Instances leave out warm, detached and terminated ones.
 type group struct {
 	*types.AutoScalingGroup
 	name, region      string
@@ -51,7 +51,7 @@ func (c *clients) group(ctx context.Context, name string, d detail) (group, erro
 
 func count(n *int32) int { return int(aws.ToInt32(n)) }
 
-// phase maps a lifecycle state, such as Pending:Wait, to a phase. It returns "" for what is no member.
+// phase maps a lifecycle state, such as Pending:Wait, to a phase. It returns "" for an instance outside the group.
 func phase(lifecycleState string) pool.Phase {
 	switch state, _, _ := strings.Cut(lifecycleState, ":"); state {
 	case "Warmed", "Terminated", "Detached":
@@ -119,7 +119,7 @@ func (g group) heaviest() int {
 	return most
 }
 
-// noLaunch says why one more unit may not be exactly one more node.
+// noLaunch says why raising the desired capacity by one may not add exactly one node, or returns "".
 func (g group) noLaunch() string {
 	const consequence = ", so adding one node and removing another may change its size and make AWS end a third without a drain"
 	if unit := aws.ToString(g.DesiredCapacityType); unit != "" && unit != "units" {

@@ -38,7 +38,8 @@ func (p *Provider) Launch(ctx context.Context, name string, order pool.Order, _ 
 				return err
 			})
 		}
-		if launch, err = p.launch(ctx, c, name, order); launch.Machine != "" {
+		launch, err = p.launch(ctx, c, name, order)
+		if launch.Machine != "" {
 			p.awaitInstance(ctx, c, launch.Machine)
 		}
 		return err
@@ -100,8 +101,8 @@ func outcome(out *autoscaling.LaunchInstancesOutput) (pool.Launch, error) {
 	return pool.Launch{Declined: awscall.Quote(aws.ToString(out.Errors[0].ErrorCode), aws.ToString(out.Errors[0].ErrorMessage))}, nil
 }
 
-// rejection turns an error of LaunchInstances into a result if it means no. AWS has one code for most
-// reasons, so the group is read to tell them apart; what that leaves unexplained is a refusal of the group.
+// rejection turns an error of LaunchInstances into a declined Launch if it is a definite no. AWS has one code for most
+// reasons, so it reads the group to tell them apart. If that explains nothing, later orders for the group are Blind.
 func (p *Provider) rejection(ctx context.Context, c *clients, name string, order pool.Order, cause error) (pool.Launch, error) {
 	launch := pool.Launch{Declined: awscall.Words(cause)}
 	switch awscall.Code(cause) {
@@ -158,7 +159,7 @@ func (c *clients) ec2InstancesInZone(ctx context.Context, name, zone string) (ma
 	return c.ec2InstancesByID(ctx, ids)
 }
 
-// awaitInstance keeps Describe and Terminate from taking a new instance for one that is gone.
+// awaitInstance waits until AWS lists a new instance, so that Describe and Terminate do not take it for gone.
 func (p *Provider) awaitInstance(ctx context.Context, c *clients, id string) {
 	_, _ = p.await(ctx, func(ctx context.Context) (bool, error) {
 		instances, err := c.instances(ctx, id)
@@ -175,8 +176,9 @@ func (p *Provider) Withdraw(ctx context.Context, name string, order pool.Order) 
 		}
 		_, declined := p.declined.get(order.Token)
 		found, err := p.await(ctx, func(ctx context.Context) (_ bool, err error) {
-			if instance, err = c.findOrder(ctx, name, order); declined {
-				return true, nil // There is no launch to wait for, nor any need of a zone that is out.
+			instance, err = c.findOrder(ctx, name, order)
+			if declined {
+				return true, nil // Nothing was launched, so even a failed search does not matter.
 			}
 			return instance != "", err
 		})

@@ -32,8 +32,8 @@ type inventory struct {
 	checked      time.Time
 }
 
-// inspect returns the machines of a group's members, and the error of each zone for which EC2 gave none.
-// Off is never remembered, because pods are force-deleted on the strength of it.
+// inspect returns what EC2 knows of a group's instances, and the error of each zone that did not answer.
+// The off state is never cached, because pods are force-deleted when it is set.
 func (p *Provider) inspect(ctx context.Context, c *clients, g group) (ec2Instances map[string]ec2Instance, silent map[string]error, err error) {
 	last, _ := p.ec2Instances.get(g.name)
 	next := inventory{map[string]ec2Instance{}, last.checked}

@@ -35,7 +35,7 @@ func (g group) unprotected() []string {
 
 func (g group) fullyProtected() bool { return g.protectsNew() && len(g.unprotected()) == 0 }
 
-// protectedByUs returns the instances whose protection is ours, apart by whether it can be lifted now.
+// protectedByUs returns the instances that we protected. Only those in service can be unprotected now.
 func (g group) protectedByUs(record protectionRecord) (inService, starting []string) {
 	for _, i := range g.Instances {
 		id := aws.ToString(i.InstanceId)

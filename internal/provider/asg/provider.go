@@ -29,7 +29,7 @@ type Provider struct {
 	connect func(context.Context) (*clients, error)
 	// settle is the longest that we wait for a read to show a write.
 	settle time.Duration
-	// recheck is how long EC2's word that an instance is not off is reused.
+	// recheck is how long EC2's answer that an instance is not off is cached.
 	recheck time.Duration
 
 	busy locks
@@ -96,7 +96,7 @@ func (p *Provider) await(ctx context.Context, seen func(context.Context) (bool, 
 	}
 }
 
-// awaitGroup waits for a write that has succeeded to show. It stands whether or not it shows in time.
+// awaitGroup waits a while for a successful write to show in a reading of the group.
 func (p *Provider) awaitGroup(ctx context.Context, c *clients, name string, shows func(group) bool) {
 	_, _ = p.await(ctx, func(ctx context.Context) (bool, error) {
 		g, err := c.group(ctx, name, settingsOnly)
@@ -129,36 +129,27 @@ func (m *memo[K, V]) set(key K, value V) {
 	m.values[key] = value
 }
 
-// locks keeps a superseded attempt and its successor from both looking before either acts.
+// locks serialises read-then-write calls, so that a timed-out attempt and its retry cannot both act on one reading.
 type locks struct {
-	mu   sync.Mutex
-	held map[string]chan struct{}
+	// held maps a key to a channel that is closed when the key is released.
+	held sync.Map
 }
 
 // with runs f while no other call with this key runs.
 func (l *locks) with(ctx context.Context, key string, f func() error) error {
-	l.mu.Lock()
-	for l.held[key] != nil {
-		released := l.held[key]
-		l.mu.Unlock()
+	released := make(chan struct{})
+	for {
+		holder, taken := l.held.LoadOrStore(key, released)
+		if !taken {
+			break
+		}
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
-		case <-released:
+		case <-holder.(chan struct{}):
 		}
-		l.mu.Lock()
 	}
-	if l.held == nil {
-		l.held = map[string]chan struct{}{}
-	}
-	l.held[key] = make(chan struct{})
-	l.mu.Unlock()
-
-	defer func() {
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		close(l.held[key])
-		delete(l.held, key)
-	}()
+	defer close(released)
+	defer l.held.Delete(key)
 	return f()
 }

@@ -15,7 +15,7 @@ import (
 	"github.com/tidegate/tidegate/internal/provider/awscall"
 )
 
-// endedRefreshes lists the ends rather than the middles, so that a status that AWS adds counts as running.
+// endedRefreshes are the final statuses. Any other, including one that AWS adds later, counts as running.
 var endedRefreshes = []types.InstanceRefreshStatus{
 	types.InstanceRefreshStatusSuccessful, types.InstanceRefreshStatusFailed, types.InstanceRefreshStatusCancelled,
 	types.InstanceRefreshStatusRollbackSuccessful, types.InstanceRefreshStatusRollbackFailed,

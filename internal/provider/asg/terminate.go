@@ -61,7 +61,7 @@ func (p *Provider) terminate(ctx context.Context, c *clients, name, instance str
 	return false, err
 }
 
-// liveState returns a member's lifecycle state, or "" if it is ending, gone or not this group's.
+// liveState returns an instance's lifecycle state, or "" if it is terminating, gone or in another group.
 func (c *clients) liveState(ctx context.Context, name, instance string) (string, error) {
 	instances, err := c.instances(ctx, instance)
 	m := instances[instance]

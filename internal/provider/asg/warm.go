@@ -14,14 +14,14 @@ const (
 	promotionOverlap = 5 * time.Minute
 )
 
-// promotions says when a group's members left its warm pool. It is replaced, never changed.
+// promotions says when a group's instances left its warm pool. It is replaced, never changed.
 type promotions struct {
 	at   map[string]time.Time
 	read time.Time
 }
 
-// promoted returns when the recent members of a group with a warm pool joined it. EC2 cannot tell: a
-// warm instance that was kept running has its old launch time, and would not be taken for a new member.
+// promoted returns when recent instances joined a group from its warm pool. EC2 cannot tell: a warm
+// instance that was kept running has its old launch time, and would not be recognised as new.
 func (p *Provider) promoted(ctx context.Context, c *clients, g group) (map[string]time.Time, error) {
 	next := promotions{map[string]time.Time{}, time.Now()}
 	if g.WarmPoolConfiguration == nil {

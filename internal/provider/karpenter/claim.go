@@ -67,7 +67,7 @@ func newClaim(np *nodePool, order pool.Order, need pool.Need) (c *nodeClaim, ref
 
 	c.Spec.Requirements, c.Spec.Resources.Requests = wanted.merged(), requests(pods)
 	for _, key := range wanted.keys() {
-		// A claim that lacks a label which its pool requires has drifted from birth.
+		// Karpenter reports a claim as drifted at once if it lacks a label that its pool requires.
 		if value, _ := wanted.pick(key); value != nil && !np.cloudSets(key) {
 			c.Labels[key] = *value
 		}

@@ -105,9 +105,9 @@ func prepare(np *nodePool, claims []*nodeClaim, order pool.Order, need pool.Need
 	return c, pool.Launch{}
 }
 
-// awaitVerdict waits a little for the cloud's answer. Karpenter deletes a claim for which there is
-// no capacity, so a later look would find nothing that says why. A claim with no answer yet counts as
-// a member, and Describe keeps its deadline.
+// awaitVerdict waits briefly for the cloud's answer. Karpenter deletes a claim for which there is no
+// capacity, and the reason would be lost by a later reading. A claim with no answer yet counts as a
+// machine, and Describe enforces its deadline.
 func (p *Provider) awaitVerdict(ctx context.Context, name, machine string) (pool.Launch, error) {
 	deadline := time.Now().Add(p.verdictWait)
 	var c *nodeClaim

@@ -69,7 +69,8 @@ func (u *usage) estimate(requests corev1.ResourceList) corev1.ResourceList {
 func (u *usage) exceeded(extra corev1.ResourceList) string {
 	for _, name := range u.limited() {
 		total := u.used[name].DeepCopy()
-		if total.Add(extra[name]); total.Cmp(u.np.Spec.Limits[name]) > 0 {
+		total.Add(extra[name])
+		if total.Cmp(u.np.Spec.Limits[name]) > 0 {
 			return u.describe(name)
 		}
 	}

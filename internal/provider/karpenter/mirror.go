@@ -64,7 +64,7 @@ func (p *Provider) open(ctx context.Context, m *mirror, name string) error {
 	}
 
 	life, end := context.WithTimeout(context.WithoutCancel(ctx), mirrorLife)
-	defer context.AfterFunc(ctx, end)() // Only until the watch has begun does the caller's end stop it.
+	defer context.AfterFunc(ctx, end)() // The caller's context can stop the watch only until this function returns.
 	changes, err := p.claims.Watch(life, metav1.ListOptions{LabelSelector: selector, ResourceVersion: page.GetResourceVersion()})
 	if err != nil {
 		end()

@@ -1,4 +1,4 @@
-// Package karpenter operates Karpenter NodePools as pools. A member is a NodeClaim.
+// Package karpenter operates Karpenter NodePools as pools. A machine is a NodeClaim.
 //
 // It uses the dynamic client alone, so that tidegate neither links Karpenter nor needs its CRDs.
 package karpenter
@@ -87,7 +87,7 @@ func (p *Provider) Withdraw(ctx context.Context, name string, order pool.Order) 
 	return c.Name, nil
 }
 
-// Adopt takes the spare mark and its shield off a claim.
+// Adopt takes the replacement mark and its shield off a claim.
 func (p *Provider) Adopt(ctx context.Context, name, machine string) error {
 	err := retry.RetryOnConflict(retry.DefaultBackoff, func() error {
 		c, err := p.claim(ctx, name, machine)

@@ -38,8 +38,20 @@ func (r requirement) allows(value *string) bool {
 		return false
 	}
 	n, err := strconv.Atoi(*value)
-	return err == nil && (n == bound && strings.HasSuffix(string(r.Operator), "e") ||
-		n > bound && strings.HasPrefix(string(r.Operator), "Gt") || n < bound && strings.HasPrefix(string(r.Operator), "Lt"))
+	if err != nil {
+		return false
+	}
+	switch r.Operator {
+	case "Gt":
+		return n > bound
+	case "Gte":
+		return n >= bound
+	case "Lt":
+		return n < bound
+	case "Lte":
+		return n <= bound
+	}
+	return false
 }
 
 // bound returns the number in a requirement that has just one value, as Gt, Gte, Lt and Lte do.
@@ -124,7 +136,7 @@ func (all requirements) keys() []string {
 	return slices.Compact(keys)
 }
 
-// merged says the same with one list for each key that has any, and nothing twice.
+// merged returns equivalent requirements without duplicates, with at most one In list for each key.
 func (all requirements) merged() requirements {
 	var merged requirements
 	for _, key := range all.keys() {

@@ -13,9 +13,9 @@ import (
 
 const noDrift = `{"nodes":"0","reasons":["Drifted"]}`
 
-// rivals names Karpenter itself, unless a budget stops its drift handling at all times. One with a
-// schedule will not do: it marks the hours in which the pool's owner wants no disruption, and a
-// rollout would run in just those.
+// rivals reports Karpenter itself, unless a budget stops its drift handling at all times. A budget with a
+// schedule is not enough: it marks the hours in which the pool's owner wants no disruption, and a
+// rollout would run in exactly those.
 func (np *nodePool) rivals() []pool.Rival {
 	budgets := np.Spec.Disruption.Budgets
 	message := fmt.Sprintf("Karpenter replaces the drifted nodes of %s by itself", ref(np.Name))

@@ -74,7 +74,8 @@ func (s service) Empty(ctx context.Context, move data.Move, record data.Recorder
 		if last, err = s.migrate(ctx, migration{ID: id, Sources: []string{node.ID}, Targets: targets}, last, record); err != nil {
 			return data.Progress{}, err
 		}
-		if progress.Moving = !last.failed(); last.failed() {
+		progress.Moving = !last.failed()
+		if last.failed() {
 			progress.Why = s.api.Words(last.failure())
 		}
 	}

@@ -99,7 +99,8 @@ func (r *Reader) impaired(ctx context.Context) ([]Shift, error) {
 	}
 	shifts := inForce(out, time.Now())
 	for n, s := range shifts {
-		if shifts[n].Zone = names[s.ZoneID]; shifts[n].Zone == "" {
+		shifts[n].Zone = names[s.ZoneID]
+		if shifts[n].Zone == "" {
 			r.names.Store(nil) // The zone may be newer than our list.
 			return nil, fmt.Errorf("traffic is shifted away from %q, which EC2 does not list as a zone", s.ZoneID)
 		}
