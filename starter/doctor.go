@@ -28,7 +28,8 @@ The exit code is 2 if a check has failed. Warnings leave it at 0.`,
   tidegate doctor -o json`,
 		Args: operands,
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
-			if config.Settings, err = connect.LoadSettings(cmd.Context()); err != nil {
+			config.Settings, err = connect.LoadSettings(cmd.Context())
+			if err != nil {
 				return err
 			}
 			diagnosis := doctor.Run(cmd.Context(), config)

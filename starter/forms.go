@@ -129,7 +129,8 @@ func (s *specSource) scale() *cobra.Command {
 			return errNoSize
 		}
 		d.Sets = []draftSet{{Name: args[0], Replicas: to}}
-		if d.Namespace, _, err = s.kube.ToRawKubeConfigLoader().Namespace(); err != nil {
+		d.Namespace, _, err = s.kube.ToRawKubeConfigLoader().Namespace()
+		if err != nil {
 			return fmt.Errorf("read the kubeconfig: %w", err)
 		}
 		return nil

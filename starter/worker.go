@@ -68,14 +68,16 @@ func (c *cli) devWorker(ctx context.Context, server devtemporal.Config) (err err
 	if server.Port == 0 || server.UIPort == 0 || server.Port == server.UIPort {
 		return errors.New("--dev-port and --dev-ui-port must be two different ports, and neither 0")
 	}
-	if server.Program, err = devtemporal.Program(); err != nil {
+	server.Program, err = devtemporal.Program()
+	if err != nil {
 		return err
 	}
 	k, err := c.reachCluster(ctx)
 	if err != nil {
 		return err
 	}
-	if server.File, err = stateFile(server.File, k.id); err != nil {
+	server.File, err = stateFile(server.File, k.id)
+	if err != nil {
 		return err
 	}
 	unset, err := server.Adopt()

@@ -115,7 +115,8 @@ func (p *process) recoverNode(ctx context.Context, rollout *ledger.Rollout, h *l
 	held := false
 	_, err = p.loop.LedgerStore.Update(ctx, func(l *ledger.Ledger) error {
 		r := l.Find(rollout.Key)
-		if held = r != nil && r.Hold(h.ID) != nil; held && r.Working() && r.Hold(h.ID).State != ledger.Committed {
+		held = r != nil && r.Hold(h.ID) != nil
+		if held && r.Working() && r.Hold(h.ID).State != ledger.Committed {
 			r.Hold(h.ID).Revoke(ledger.Skipped)
 		}
 		return nil

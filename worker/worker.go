@@ -67,7 +67,8 @@ func Run(ctx context.Context, kube *rest.Config, wire connect.Wiring) error {
 }
 
 func (p *process) work(ctx context.Context, group *errgroup.Group) (err error) {
-	if p.cluster, err = p.loop.ClusterID(ctx); err != nil {
+	p.cluster, err = p.loop.ClusterID(ctx)
+	if err != nil {
 		return err
 	}
 	host, _ := os.Hostname() // It only labels the worker.

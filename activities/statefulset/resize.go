@@ -53,7 +53,8 @@ func (r *Steps) Resizer() *Resizer { return &Resizer{Steps: r, joined: map[types
 func (r *Resizer) Try(ctx context.Context, l *ledger.Ledger, rollout *ledger.Rollout) (v wait.Verdict, q *call.Queue, err error) {
 	wait.Sleep(ctx, time.Until(r.next))
 	r.ledger, r.rollout = l, rollout
-	if r.sight, err = r.LookAtSets(ctx, rollout, false); err != nil {
+	r.sight, err = r.LookAtSets(ctx, rollout, false)
+	if err != nil {
 		return wait.Verdict{}, nil, err
 	}
 	var d statefulsets.Decision
@@ -150,7 +151,8 @@ func (r *Resizer) record(ctx context.Context, change func(*ledger.Resize)) error
 
 // commit writes down what is about to happen, if fresh facts and the newest ledger still call for it.
 func (r *Resizer) commit(ctx context.Context, action statefulsets.Action, change func(*ledger.Resize)) (err error) {
-	if r.sight, err = r.LookAtSets(ctx, r.rollout, true); err != nil {
+	r.sight, err = r.LookAtSets(ctx, r.rollout, true)
+	if err != nil {
 		return err
 	}
 	return r.update(ctx, func(l *ledger.Ledger, rollout *ledger.Rollout) error {
@@ -209,7 +211,8 @@ func (r *Steps) Open(ctx context.Context, key ledger.Key, s spec.Spec) (wait.Ver
 		if l.Rollout(key.ID) != nil {
 			return wait.ErrChanged
 		}
-		if taken = statefulsets.Taken(l, s, rollout.Resize.Sets); len(taken) == 0 {
+		taken = statefulsets.Taken(l, s, rollout.Resize.Sets)
+		if len(taken) == 0 {
 			l.Rollouts = append(l.Rollouts, rollout)
 		}
 		return nil

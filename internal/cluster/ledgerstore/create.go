@@ -34,7 +34,8 @@ func (s *Store) Ensure(ctx context.Context) error {
 		return s.Replace(ctx, ledger.New())
 	}
 	// The marks may be those of a rollout that has created the ledger since the first read.
-	if _, err = s.Read(ctx); errors.Is(err, ErrMissing) {
+	_, err = s.Read(ctx)
+	if errors.Is(err, ErrMissing) {
 		return fmt.Errorf("%w, but nodes carry the marks of %s", err, text.List(marked, 3))
 	}
 	return err

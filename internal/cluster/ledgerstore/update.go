@@ -114,7 +114,8 @@ func (s *Store) write(batch []*edit, v *version) error {
 			}
 		}
 		var err error
-		if v, err = s.fetch(ctx); err != nil {
+		v, err = s.fetch(ctx)
+		if err != nil {
 			return err
 		}
 	}

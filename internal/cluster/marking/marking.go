@@ -67,7 +67,8 @@ func nodePatch(before, after *corev1.Node) ([]byte, error) {
 			part.ResourceVersion = before.ResourceVersion
 		}
 		var err error
-		if versions[i], err = json.Marshal(part); err != nil {
+		versions[i], err = json.Marshal(part)
+		if err != nil {
 			return nil, err
 		}
 	}

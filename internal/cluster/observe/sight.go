@@ -51,7 +51,8 @@ func (w *World) Look(ctx context.Context, l *ledger.Ledger, scope Scope) (*Sight
 	s := &Sight{world: w, unread: map[pool.Ref]error{}}
 	f := &s.facts
 	var err error
-	if f.Policy, err = w.Policy(); err != nil {
+	f.Policy, err = w.Policy()
+	if err != nil {
 		if !scope.Undoing && !scope.NodesOnly {
 			return nil, err
 		}

@@ -44,7 +44,8 @@ func (c Client) Find(ctx context.Context, wanted []spec.Set) ([]ledger.Set, erro
 	}
 	sets := make([]ledger.Set, len(wanted))
 	for i, want := range wanted {
-		if sets[i], err = c.find(ctx, want, candidates); err != nil {
+		sets[i], err = c.find(ctx, want, candidates)
+		if err != nil {
 			return nil, fmt.Errorf("sets[%d].name: %w", i, err)
 		}
 	}

@@ -50,7 +50,8 @@ func (h *handler) answer(ctx context.Context, request *admissionv1.AdmissionRequ
 	var err error
 	switch own := request.Namespace == h.Namespace; {
 	case request.Resource.Resource == "pods" && !own:
-		if changes, err = h.admit(ctx, request); err != nil {
+		changes, err = h.admit(ctx, request)
+		if err != nil {
 			h.Logger.Warn("admitted a pod unchanged", zap.String("namespace", request.Namespace), zap.String("pod", request.Name), zap.Error(err))
 		}
 	case request.Resource.Resource == "configmaps" && own && request.Name == probeName:

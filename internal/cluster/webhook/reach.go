@@ -62,7 +62,8 @@ func (h *handler) bound(ctx context.Context, name string) (r reach, err error) {
 	var volume *corev1.PersistentVolume
 	h.Read(func(cluster *snapshot.Cluster) { volume = cluster.Volume(name) })
 	if volume == nil {
-		if volume, err = h.Client.CoreV1().PersistentVolumes().Get(ctx, name, metav1.GetOptions{}); err != nil {
+		volume, err = h.Client.CoreV1().PersistentVolumes().Get(ctx, name, metav1.GetOptions{})
+		if err != nil {
 			return reach{}, fmt.Errorf("read PersistentVolume %s: %w", name, err)
 		}
 	}

@@ -36,7 +36,7 @@ type Facts struct {
 type unit struct {
 	name string
 	pool pool.Ref
-	// placed is the zone of a hold or of a machine that has not joined, and node any other unit's Node.
+	// placed is the zone of a hold or of a machine that has not joined. Other units have node set.
 	placed string
 	node   *corev1.Node
 	labels map[string]string
@@ -54,7 +54,7 @@ type unit struct {
 
 func (u *unit) disrupted() bool { return u.trouble != "" || u.hold != nil && u.hold.HasSlot() }
 
-// zone is looked up late, as few decisions need that of every node.
+// zone reads the node's labels on demand, since few decisions need every node's zone.
 func (u *unit) zone() string {
 	if u.node != nil {
 		return snapshot.Zone(u.node)
@@ -131,13 +131,13 @@ func census(f Facts) []*unit {
 	return units
 }
 
-// replaces covers a spare that the last reading of its pool does not list yet.
+// replaces reports whether a node is marked as a hold's replacement. Its pool's last reading may not list it yet.
 func replaces(node *corev1.Node, held map[string]*unit) bool {
 	replacement, marked := mark.ReplacementOf(node)
 	return marked && held[replacement.Node] != nil
 }
 
-// countedMachines returns the members that a hold stands for, and whether each is its spare.
+// countedMachines returns the machines that are counted through a hold, and whether each is a replacement.
 func countedMachines(l *ledger.Ledger, state *pool.State) map[string]bool {
 	counted := map[string]bool{}
 	for _, h := range l.Holds {

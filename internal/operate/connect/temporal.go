@@ -39,7 +39,8 @@ func DialTemporal(ctx context.Context, adjust func(*client.Options)) (*Temporal,
 
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
-	if t.Client, err = client.DialContext(ctx, options); err != nil {
+	t.Client, err = client.DialContext(ctx, options)
+	if err != nil {
 		return nil, fmt.Errorf("reach Temporal at %s (TEMPORAL_ADDRESS): %w", t.Address, err)
 	}
 	described, err := t.WorkflowService().DescribeNamespace(ctx, &workflowservice.DescribeNamespaceRequest{Namespace: t.Namespace})

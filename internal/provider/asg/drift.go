@@ -67,7 +67,8 @@ func (p *Provider) recipes(ctx context.Context, c *clients, g group) ([]recipe, 
 		ref := refOf(cmp.Or(o.LaunchTemplateSpecification, base))
 		r, ok := templates[ref]
 		if !ok {
-			if r, err = p.resolveTemplate(ctx, c, ref); err != nil {
+			r, err = p.resolveTemplate(ctx, c, ref)
+			if err != nil {
 				return nil, fmt.Errorf("version %s of launch template %s: %w", ref.version, ref.label(), awscall.Plain(err))
 			}
 			templates[ref] = r
@@ -78,7 +79,8 @@ func (p *Provider) recipes(ctx context.Context, c *clients, g group) ([]recipe, 
 		}
 		if name, ok := strings.CutPrefix(r.image, "resolve:ssm:"); ok {
 			if parameters[name] == "" {
-				if parameters[name], err = c.parameter(ctx, name); err != nil {
+				parameters[name], err = c.parameter(ctx, name)
+				if err != nil {
 					return nil, fmt.Errorf("image parameter %s: %w", name, awscall.Plain(err))
 				}
 			}

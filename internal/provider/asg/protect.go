@@ -92,7 +92,8 @@ func (p *Provider) unprotect(ctx context.Context, c *clients, g group) error {
 		}
 		// This reading has every instance that inherited the setting.
 		var err error
-		if g, err = p.awaitInstances(ctx, c, g.name, func(g group) bool { return !g.protectsNew() }); err != nil {
+		g, err = p.awaitInstances(ctx, c, g.name, func(g group) bool { return !g.protectsNew() })
+		if err != nil {
 			return err
 		}
 	}

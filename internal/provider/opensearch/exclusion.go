@@ -46,7 +46,8 @@ func (n *nameList) UnmarshalJSON(raw []byte) error {
 		return json.Unmarshal(raw, (*[]string)(n))
 	}
 	for name := range strings.SplitSeq(joined, ",") {
-		if name = strings.TrimSpace(name); name != "" {
+		name = strings.TrimSpace(name)
+		if name != "" {
 			*n = append(*n, name)
 		}
 	}

@@ -50,7 +50,8 @@ func (s service) Empty(ctx context.Context, move data.Move, record data.Recorder
 	}
 
 	// Only a count taken after the exclusion cannot grow.
-	if cluster, err = s.readState(ctx, "nodes,routing_table"); err != nil {
+	cluster, err = s.readState(ctx, "nodes,routing_table")
+	if err != nil {
 		return data.Progress{}, err
 	}
 	if now, err := move.Member.Find(cluster.nodes()); err != nil || now != node || move.Doubt(cluster.nodes()) != "" {

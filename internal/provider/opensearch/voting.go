@@ -65,7 +65,8 @@ func (s service) retire(ctx context.Context, node data.Node, record data.Recorde
 		if err := record(ctx, data.Undo{Kind: data.VotingExclusion, Name: node.Name}); err != nil {
 			return data.Progress{}, err
 		}
-		if votes, err = s.excludeVoter(ctx, node.Name); err != nil {
+		votes, err = s.excludeVoter(ctx, node.Name)
+		if err != nil {
 			return data.Progress{}, err
 		}
 	}
@@ -141,7 +142,8 @@ func (s service) releaseVotes(ctx context.Context, undos []data.Undo, record dat
 		if votes.lists(key) {
 			continue
 		}
-		if votes, err = s.excludeVoter(ctx, key); err != nil {
+		votes, err = s.excludeVoter(ctx, key)
+		if err != nil {
 			return err
 		}
 	}

@@ -15,15 +15,15 @@ import (
 	"github.com/tidegate/tidegate/internal/api/pool"
 )
 
-// Fixture is one real pool. It starts with at least two Running members, none drifted, and has room
+// Fixture is one real pool. It starts with at least two Running machines, none drifted, and has room
 // for two more and for one fewer.
 type Fixture struct {
 	Ref pool.Ref
 	// Provider returns a new Provider on each call, as another process would have.
 	Provider func() pool.Provider
-	// Drift puts every present member out of date.
+	// Drift puts every present machine out of date.
 	Drift func()
-	// Node returns a member's Node.
+	// Node returns a machine's Node.
 	Node func(pool.Machine) *corev1.Node
 	// Need goes with every order.
 	Need pool.Need
@@ -92,7 +92,7 @@ func (s suite) state() *pool.State {
 	return state
 }
 
-// steady waits until the pool has n members, all Running.
+// steady waits until the pool has n machines, all Running.
 func (s suite) steady(n int) *pool.State {
 	s.Helper()
 	return Await(s.T, s.Provider(), s.name, fmt.Sprintf("%d running members", n), func(state *pool.State) bool {
@@ -108,7 +108,7 @@ func (s suite) launch(order pool.Order) pool.Launch {
 	return launch
 }
 
-// added waits for the one member that the pool has gained since before.
+// added waits for the one machine that the pool has gained since before.
 func (s suite) added(before *pool.State) pool.Machine {
 	s.Helper()
 	machines := slices.DeleteFunc(slices.Clone(s.steady(len(before.Machines)+1).Machines), func(m pool.Machine) bool {

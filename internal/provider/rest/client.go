@@ -91,7 +91,8 @@ func (c *Client) prepare(ctx context.Context, request Request) (*http.Request, e
 	var body []byte
 	if request.Body != nil {
 		var err error
-		if body, err = json.Marshal(request.Body); err != nil {
+		body, err = json.Marshal(request.Body)
+		if err != nil {
 			return nil, fmt.Errorf("encode the request: %w", err)
 		}
 	}

@@ -42,7 +42,8 @@ func (p Private) Words(words string, limit int) string {
 	}
 	words = addresses.ReplaceAllString(words, hidden)
 	for _, name := range p.Names {
-		if name = strings.ToValidUTF8(name, ""); name != "" {
+		name = strings.ToValidUTF8(name, "")
+		if name != "" {
 			words = regexp.MustCompile(`(?i)\b`+regexp.QuoteMeta(name)+`\b(:\d+)?`).ReplaceAllString(words, hidden)
 		}
 	}

@@ -71,7 +71,8 @@ func (s service) Empty(ctx context.Context, move data.Move, record data.Recorder
 			progress.Why = s.api.Words(last.failure())
 			return progress, nil
 		}
-		if last, err = s.migrate(ctx, migration{ID: id, Sources: []string{node.ID}, Targets: targets}, last, record); err != nil {
+		last, err = s.migrate(ctx, migration{ID: id, Sources: []string{node.ID}, Targets: targets}, last, record)
+		if err != nil {
 			return data.Progress{}, err
 		}
 		progress.Moving = !last.failed()
