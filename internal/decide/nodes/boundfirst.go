@@ -35,7 +35,8 @@ func (b *batcher) boundFirst() *status.Blocker {
 		t.sim.Rollback(start)
 		t.moveAll(free, placement.Preference{Only: func(n *corev1.Node) bool { return snapshot.Zone(n) == zone }}, nil)
 		left := t.moveAll(tied, placement.Preference{}, nil)
-		if t.sim.Rollback(start); len(left) > without {
+		t.sim.Rollback(start)
+		if len(left) > without {
 			b.yield = awaitOthers(b.Node.Name, "its pods might take the room that "+eviction.Name(left[0].pod)+" needs in "+zone)
 			break
 		}
@@ -51,7 +52,8 @@ func (t *trial) inFlight() (bound, free []*corev1.Pod) {
 	var holds []*ledger.Hold
 	for r, h := range t.reliableHolds {
 		// A hold that waits for a slot may be waiting for ours, so it cannot be waited for.
-		if node := t.Held(h); node != nil && r.Moving() && (h.Draining() || h.State == ledger.Launched && h.Revoked == "" && h.Queued.IsZero()) {
+		launching := h.State == ledger.Launched && h.Revoked == "" && h.Queued.IsZero()
+		if t.Held(h) != nil && r.Moving() && (h.Draining() || launching) {
 			holds = append(holds, h)
 			resident = append(resident, t.Cluster.PodsOn(h.Node)...)
 		}
@@ -95,7 +97,8 @@ func (t *trial) uncreated() []*corev1.Pod {
 				source := &corev1.PersistentVolumeClaimVolumeSource{ClaimName: claim.Name + "-" + name}
 				pod.Spec.Volumes = append(pod.Spec.Volumes, corev1.Volume{Name: claim.Name, VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: source}})
 			}
-			if pods = append(pods, pod); set.Spec.PodManagementPolicy != appsv1.ParallelPodManagement {
+			pods = append(pods, pod)
+			if set.Spec.PodManagementPolicy != appsv1.ParallelPodManagement {
 				break
 			}
 		}

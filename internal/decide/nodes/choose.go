@@ -9,6 +9,7 @@ import (
 
 	"github.com/tidegate/tidegate/internal/api/ledger"
 	"github.com/tidegate/tidegate/internal/api/pool"
+	"github.com/tidegate/tidegate/internal/decide/budget"
 	"github.com/tidegate/tidegate/internal/decide/snapshot"
 )
 
@@ -37,7 +38,8 @@ func (f *Facts) lastingSizes(r *ledger.Rollout) zoneSizes {
 	for _, ref := range r.Pools {
 		state, zones := f.Pools[ref], sizes[ref]
 		for i := 0; i < state.Unfilled && len(state.Zones) > 0; i++ {
-			zones[slices.MinFunc(state.Zones, func(a, b string) int { return cmp.Compare(zones[a], zones[b]) })]++
+			emptiest := slices.MinFunc(state.Zones, func(a, b string) int { return cmp.Compare(zones[a], zones[b]) })
+			zones[emptiest]++
 		}
 	}
 	return sizes
@@ -77,9 +79,9 @@ func (f *Facts) cheapest(r *ledger.Rollout, nodes []*corev1.Node, n int) []*core
 		return nil
 	}
 	// A check that fails for now is no reason to choose differently.
-	calm := *f
-	calm.Failing = nil
-	t := calm.newTrial(r)
+	passing := *f
+	passing.Failing = nil
+	t := passing.newTrial(r)
 	if len(r.Holds) > 0 {
 		t.playOthers(nil, true)
 	}
@@ -119,4 +121,34 @@ func (f *Facts) cheapest(r *ledger.Rollout, nodes []*corev1.Node, n int) []*core
 	pick(func(node *corev1.Node) bool { return len(t.play(node).blockers) == 0 })
 	pick(func(*corev1.Node) bool { return true })
 	return chosen
+}
+
+// cost orders nodes by how much their removal disturbs.
+type cost struct {
+	healthy, pods, current int
+	cpu                    int64
+}
+
+func (c cost) compare(o cost) int {
+	return cmp.Or(cmp.Compare(c.healthy, o.healthy), cmp.Compare(c.pods, o.pods), cmp.Compare(c.cpu, o.cpu), cmp.Compare(c.current, o.current))
+}
+
+func (t *trial) cost(node *corev1.Node) cost {
+	m := t.machineOf(node)
+	c := cost{pods: len(t.rules.Moving(node, t.Cluster.PodsOn(node.Name))), cpu: t.Cluster.Requested(node.Name).MilliCPU}
+	if budget.Trouble(node, m.Phase) == "" {
+		c.healthy = 1
+	}
+	if m.Drift == "" {
+		c.current = 1
+	}
+	return c
+}
+
+func (t *trial) byCost(nodes []*corev1.Node) []*corev1.Node {
+	costs := make(map[*corev1.Node]cost, len(nodes))
+	for _, node := range nodes {
+		costs[node] = t.cost(node)
+	}
+	return slices.SortedStableFunc(slices.Values(nodes), func(a, b *corev1.Node) int { return costs[a].compare(costs[b]) })
 }

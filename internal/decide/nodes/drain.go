@@ -5,14 +5,13 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/tidegate/tidegate/internal/api/workload"
-
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/tidegate/tidegate/internal/api/ledger"
 	"github.com/tidegate/tidegate/internal/api/status"
+	"github.com/tidegate/tidegate/internal/api/workload"
 	"github.com/tidegate/tidegate/internal/decide/eviction"
 	"github.com/tidegate/tidegate/internal/decide/placement"
 	"github.com/tidegate/tidegate/internal/decide/snapshot"
@@ -22,7 +21,7 @@ import (
 type Drain struct {
 	Rollout *ledger.Rollout
 	Hold    *ledger.Hold
-	// Node is the hold's node or, when the hold is being undone, its spare.
+	// Node is the hold's node or, when the hold is being undone, its replacement.
 	Node *corev1.Node
 	// Workloads are those that served from the node when it was cordoned.
 	Workloads []workload.Owner
@@ -58,6 +57,7 @@ type batcher struct {
 
 	// going are the pods evicted earlier or in this batch.
 	going map[types.UID]bool
+	// drawn counts the evictions of this batch under each PDB.
 	drawn map[*policyv1.PodDisruptionBudget]int
 	// pending is the number of Pending pods that will find room, or -1 until they have been placed.
 	pending  int
@@ -99,11 +99,13 @@ func (f *Facts) NextEvictions(d Drain) Batch {
 	lingering := len(b.Blockers)
 	b.Left += len(waiting)
 	if data := b.rules.IdleData(d.Node); data != nil {
-		b.Blockers, b.Left = append(b.Blockers, *data), b.Left+1
+		b.Blockers = append(b.Blockers, *data)
+		b.Left++
 	}
 
 	// A pod that tolerates every taint usually serves the others, so it goes last.
-	if ordinary := slices.DeleteFunc(slices.Clone(waiting), eviction.ToleratesDrain); len(ordinary) > 0 && d.Hold.Route != ledger.Refill {
+	ordinary := slices.DeleteFunc(slices.Clone(waiting), eviction.ToleratesDrain)
+	if len(ordinary) > 0 && !d.Hold.Route.AwaitsRefill() {
 		waiting = ordinary
 	}
 	for _, pod := range waiting {
@@ -121,9 +123,10 @@ func (f *Facts) NextEvictions(d Drain) Batch {
 	return b.Batch
 }
 
+// linger deals with a pod that has been evicted or deleted, and is still there.
 func (b *batcher) linger(pod *corev1.Pod) {
 	unreachable := !snapshot.NodeReady(b.Node)
-	if unreachable && b.Hold.Route == ledger.Evacuate && b.Hold.Revoked == "" {
+	if unreachable && b.Hold.Route.UnderFence() && b.Hold.Revoked == "" {
 		return // An evacuation ends no machine, so an accepted eviction is all that it needs.
 	}
 	if b.rules.Forced(pod) && b.rules.Overdue(b.Node, pod) {
@@ -133,6 +136,7 @@ func (b *batcher) linger(pod *corev1.Pod) {
 	b.Blockers = append(b.Blockers, b.rules.Lingering(b.Node, pod))
 }
 
+// consider adds a pod to the batch, or records why it must wait.
 func (b *batcher) consider(pod *corev1.Pod) {
 	if obstacle := cmp.Or(b.rules.Obstacle(b.Node.Name, pod), b.leansOnShifted(b.Node.Name, pod)); obstacle != nil {
 		b.Blockers = append(b.Blockers, *obstacle)
@@ -154,12 +158,15 @@ func (b *batcher) consider(pod *corev1.Pod) {
 		return
 	}
 	if b.pending < 0 {
-		if b.pending = b.placePending(); provisions(b.Pools[b.Hold.Machine.Pool]) && b.Hold.Route != ledger.Remove && b.Hold.Route != ledger.Evacuate {
+		b.pending = b.placePending()
+		getsSuccessor := b.Hold.Route.ReplacesFirst() || b.Hold.Route.AwaitsRefill()
+		if getsSuccessor && provisions(b.Pools[b.Hold.Machine.Pool]) {
 			b.add(b.Node, snapshot.Zone(b.Node))
 		}
 	}
 	if b.needsPlace(pod) {
-		if verdict := b.move(pod, placement.Preference{}); verdict.Outcome == placement.Nowhere {
+		verdict := b.move(pod, placement.Preference{})
+		if verdict.Outcome == placement.Nowhere {
 			b.stranded = append(b.stranded, stranded{pod, verdict})
 			return
 		}
@@ -205,13 +212,14 @@ func (b *batcher) strand(othersWait, othersLeave bool) {
 	node := b.Node
 	pods, left := podsOf(b.stranded), b.stranded
 	accepted := AcceptsPending(b.Rollout, node.Name)
-	if m := b.machineOf(node); b.Hold.Route == ledger.Refill && b.Hold.Revoked == "" && m.state != nil {
+	if m := b.machineOf(node); b.Hold.Route.AwaitsRefill() && b.Hold.Revoked == "" && m.state != nil {
 		left = b.refill(node, refillZone(m), pods)
 	}
 	if len(left) > 0 && !accepted {
 		blocker := b.nowhere(node.Name, left)
 		blocker.Wait = othersWait || othersLeave || len(b.Evict) > 0 || b.pending > 0 || b.othersInFlight()
-		b.Blockers, b.Stranded = append(b.Blockers, blocker), !blocker.Wait
+		b.Blockers = append(b.Blockers, blocker)
+		b.Stranded = !blocker.Wait
 		return
 	}
 	if othersWait || len(b.Evict) > 0 {
@@ -223,7 +231,8 @@ func (b *batcher) strand(othersWait, othersLeave bool) {
 			wait = b.turn(pod) // Each had its turn alone, which says nothing of both together.
 		}
 		if wait != nil {
-			if b.Blockers = append(b.Blockers, *wait); !accepted {
+			b.Blockers = append(b.Blockers, *wait)
+			if !accepted {
 				b.Evict = nil
 				return
 			}

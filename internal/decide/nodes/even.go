@@ -1,6 +1,7 @@
 package nodes
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/tidegate/tidegate/internal/api/ledger"
@@ -53,12 +54,10 @@ func afterReplacing(state *pool.State, holds []*ledger.Hold) machinesByZone {
 	}
 	for _, h := range holds {
 		if _, launched := state.Machine(h.Replacement.ID); !launched {
-			counts[slices.MinFunc(state.Zones, func(a, b string) int {
-				if counts[a] == counts[b] {
-					return leaving[b] - leaving[a]
-				}
-				return counts[a] - counts[b]
-			})]++
+			emptiest := slices.MinFunc(state.Zones, func(a, b string) int {
+				return cmp.Or(counts[a]-counts[b], leaving[b]-leaving[a])
+			})
+			counts[emptiest]++
 		}
 	}
 	for zone, n := range leaving {
@@ -69,7 +68,7 @@ func afterReplacing(state *pool.State, holds []*ledger.Hold) machinesByZone {
 
 // choosesZones reports whether a rollout's replacements come from a pool that picks among several zones.
 func choosesZones(r *ledger.Rollout, state *pool.State) bool {
-	return routeOf(r) == ledger.Replace && state != nil && state.Blind && len(state.Zones) > 1
+	return routeOf(r).ReplacesFirst() && state != nil && state.Blind && len(state.Zones) > 1
 }
 
 // wouldUneven reports whether a node must wait for the rollout's other holds, because a pool that

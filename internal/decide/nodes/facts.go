@@ -30,7 +30,7 @@ type Facts struct {
 	WebhookErr error
 }
 
-// machine is a machine with its pool.
+// machine is a pool.Machine with the state of its pool.
 type machine struct {
 	pool.Machine
 	state *pool.State
@@ -48,7 +48,7 @@ func (f *Facts) machineOf(node *corev1.Node) machine {
 	return machine{}
 }
 
-// Node returns the node of one of a pool's members, or nil if it has not joined or is gone.
+// Node returns the node of one of a pool's machines, or nil if it has not joined or is gone.
 func (f *Facts) Node(m ledger.Machine) *corev1.Node {
 	if state := f.Pools[m.Pool]; state != nil {
 		if found, ok := state.Machine(m.ID); ok {
@@ -71,9 +71,9 @@ func (f *Facts) Rules(r *ledger.Rollout) eviction.Rules {
 	return eviction.Rules{Cluster: f.Cluster, Policy: f.Policy, Rollout: r, Now: f.Now}
 }
 
-// evacuating reports whether the rollout is an evacuation that has not been told to restore.
+// evacuating reports whether the rollout is leaving a zone, and has not been told to restore.
 func evacuating(r *ledger.Rollout) bool {
-	return r.Spec.Kind == spec.EvacuateZone && r.Stage != ledger.Restoring
+	return r.Spec.Kind.LeavesZone() && r.Stage != ledger.Restoring
 }
 
 // Halt returns what stops every launch, cordon, eviction and termination of a rollout, or nil.
@@ -144,14 +144,16 @@ func (f *Facts) Contested(r *ledger.Rollout, ref pool.Ref, zone string) *status.
 	if b := f.Closed(zone); b != nil {
 		return b
 	}
+	state := f.Pools[ref]
 	// A restore removes only nodes that it has launched and shielded, which an OnDemand pool leaves alone.
-	if state := f.Pools[ref]; state != nil && len(state.Rivals) > 0 && (r.Spec.Kind != spec.EvacuateZone || !state.OnDemand) {
+	shielded := state != nil && state.OnDemand && r.Stage == ledger.Restoring
+	if state != nil && len(state.Rivals) > 0 && !shielded {
 		return &status.Blocker{
 			Reason: status.CompetingController, Objects: []string{string(ref)},
 			Message: state.Rivals[0].Message, Remedies: []status.Remedy{status.FixBy(state.Rivals[0].Remedy)},
 		}
 	}
-	return f.SizeContested(f.Pools[ref])
+	return f.SizeContested(state)
 }
 
 // Checks returns a blocker for each check that applies to something with these labels, and fails.

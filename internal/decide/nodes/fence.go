@@ -11,7 +11,6 @@ import (
 	"github.com/tidegate/tidegate/internal/api/ledger"
 	"github.com/tidegate/tidegate/internal/api/mark"
 	"github.com/tidegate/tidegate/internal/api/pool"
-	"github.com/tidegate/tidegate/internal/api/spec"
 	"github.com/tidegate/tidegate/internal/api/status"
 	"github.com/tidegate/tidegate/internal/api/text"
 	"github.com/tidegate/tidegate/internal/decide/snapshot"
@@ -193,24 +192,4 @@ func (f *Facts) fenceTrouble(r *ledger.Rollout, pending int) *status.Blocker {
 		}
 	}
 	return nil
-}
-
-// evacuationTargets checks a zone and returns the nodes to drain there.
-func (f *Facts) evacuationTargets(r *ledger.Rollout) ([]*corev1.Node, error) {
-	zone, zones := r.Fence.Zone, f.zones()
-	if !slices.Contains(zones, zone) {
-		return nil, fmt.Errorf("zone: the cluster has no node in %q; its zones are %s", zone, text.List(zones, 10))
-	}
-	for _, o := range f.Ledger.Rollouts {
-		if o.Key != r.Key && o.Fence.Zone == zone && (o.Stage == ledger.Opening || o.Stage == ledger.Active) {
-			return nil, fmt.Errorf("zone: %s is already being evacuated by %s", zone, o.ID)
-		}
-	}
-	if b := f.fenceRefusal(r); b != nil && b.Consent == "" {
-		return nil, fmt.Errorf("zone: %s", b.Message)
-	}
-	if r.Spec.Mode == spec.ModeFence {
-		return nil, nil
-	}
-	return slices.Collect(f.Cluster.NodesLabelled(corev1.LabelTopologyZone, zone)), nil
 }

@@ -23,10 +23,10 @@ func (f *Facts) Gate(r *ledger.Rollout, h *ledger.Hold) Verdict {
 		b.Wait = true // The rollout shows it at once.
 		return Verdict{Blockers: []status.Blocker{*b}}
 	}
-	node := f.Held(h)
-	if node == nil || f.machineOf(node).state == nil && h.Route != ledger.Evacuate {
+	if !f.present(h) {
 		return Verdict{Blockers: []status.Blocker{{Reason: status.TerminationStalled, Node: h.Node, Message: "the node is leaving the cluster", Wait: true}}}
 	}
+	node := f.Held(h)
 	if a := f.newTrial(r).assess(node, h); len(a.blockers) > 0 {
 		return Verdict{Blockers: a.blockers}
 	}
@@ -37,6 +37,12 @@ func (f *Facts) Gate(r *ledger.Rollout, h *ledger.Hold) Verdict {
 		return Verdict{Blockers: []status.Blocker{*b}}
 	}
 	return Verdict{}
+}
+
+// present reports whether a hold's node is still there and, unless the route keeps it, still in its pool.
+func (f *Facts) present(h *ledger.Hold) bool {
+	node := f.Held(h)
+	return node != nil && (h.Route.KeepsNode() || f.machineOf(node).state != nil)
 }
 
 // contention returns a wait if the node's pods fit, but not beside those that are already moving.

@@ -52,12 +52,17 @@ func (t *trial) unsteered(pods []*corev1.Pod) []*corev1.Pod {
 		for _, sibling := range t.Cluster.PodsOf(owner.UID) {
 			// Its age is what keeps this from going on for ever while the webhook misses pods.
 			early := sibling.CreationTimestamp.Time.Before(r.Fence.Raised) && steer.Undo(sibling) == sibling
-			if early && eviction.Unschedulable(sibling) && !slices.Contains(found, sibling) && !t.bound(sibling) && t.rules.Obstacle("", sibling) == nil {
+			if early && !slices.Contains(found, sibling) && t.gainsByRecreation(sibling) {
 				found = append(found, sibling)
 			}
 		}
 	}
 	return found
+}
+
+// gainsByRecreation reports whether a pod is unschedulable, could run in another zone, and may be evicted.
+func (t *trial) gainsByRecreation(pod *corev1.Pod) bool {
+	return eviction.Unschedulable(pod) && !t.bound(pod) && t.rules.Obstacle("", pod) == nil
 }
 
 // shifted counts the pods that look ready in an impaired zone, where they get no traffic, and names
@@ -74,21 +79,21 @@ func (t *trial) shifted(pods []*corev1.Pod) (count int, zone string) {
 	return count, zone
 }
 
-// leansOnShifted blocks a pod whose going only replicas in an impaired zone would make up for.
+// leansOnShifted blocks a pod that could go only because replicas in an impaired zone look ready.
 func (t *trial) leansOnShifted(node string, pod *corev1.Pod) *status.Blocker {
 	if len(t.Impaired) == 0 || !eviction.Serves(pod) || t.rules.Forced(pod) {
 		return nil
 	}
 	var peers []*corev1.Pod
-	replacement := 0
+	dispensable := 0 // How many of the peers may be away at once.
 	if pdb := t.rules.PDB(pod); pdb != nil {
-		peers, replacement = t.Cluster.PodsUnder(pdb), t.rules.Capacity(pdb)
+		peers, dispensable = t.Cluster.PodsUnder(pdb), t.rules.Capacity(pdb)
 	} else if w, ok := eviction.WorkloadOf(t.Cluster, pod); ok {
 		peers = t.Cluster.PodsOwnedBy(w.UID)
-		replacement = len(filter(peers, eviction.Serves)) - 1
+		dispensable = len(filter(peers, eviction.Serves)) - 1
 	}
 	count, zone := t.shifted(peers)
-	if count == 0 || count < replacement {
+	if count == 0 || count < dispensable {
 		return nil
 	}
 	b := t.impaired(zone, fmt.Sprintf("%s stays: the replicas that would cover for it are in that zone", eviction.Name(pod)))

@@ -1,7 +1,6 @@
 package nodes
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -88,14 +87,19 @@ func (f *Facts) Build(job Job) (*Plan, error) {
 	preview.Ledger.Rollouts = append(preview.Ledger.Rollouts, r)
 
 	b := &builder{trial: preview.newTrial(r), zoneCounts: map[string]*Zone{}, seen: map[string]bool{}}
-	b.Plan = Plan{Spec: job.Spec, Nodes: []Node{}, Zones: []Zone{}, Downtime: []Remark{}, Restarts: []Remark{}, Blockers: []status.Pause{}, Warnings: []Remark{}, Unknown: []Remark{}}
+	// In JSON an empty list is [], never null.
+	b.Plan = Plan{
+		Spec: job.Spec, Nodes: []Node{}, Zones: []Zone{}, Blockers: []status.Pause{},
+		Downtime: []Remark{}, Restarts: []Remark{}, Warnings: []Remark{}, Unknown: []Remark{},
+	}
 	b.start(targets)
 	targets = b.order(r, targets)
-	b.block(b.overShrinking(targets))
+	kindOf(r).preview(b, targets)
 
 	var stuck []*corev1.Node
 	for _, node := range targets {
-		if a := b.play(node); len(a.blockers) > 0 {
+		a := b.play(node)
+		if len(a.blockers) > 0 {
 			stuck = append(stuck, node)
 		} else {
 			b.record(a)
@@ -135,19 +139,7 @@ func (b *builder) start(targets []*corev1.Node) {
 	for _, node := range targets {
 		b.sim.Taint(node.Name, corev1.Taint{Key: mark.TargetKey(r.ID), Effect: corev1.TaintEffectPreferNoSchedule})
 	}
-	if r.Fence.Zone != "" {
-		b.block(cmp.Or(b.fenceRefusal(r), b.fenceTrouble(r, 0)))
-		r.Fence.Raised, b.WebhookErr = b.Now, nil // The rest is played as it would go once those are mended.
-		for node := range b.Cluster.NodesLabelled(corev1.LabelTopologyZone, r.Fence.Zone) {
-			b.sim.Taint(node.Name, mark.FenceTaint())
-		}
-		b.Staying, b.zone(r.Fence.Zone).After = b.Facts.Staying(r), 0
-		b.remark(&b.Warnings, "zone/"+r.Fence.Zone, FenceCaveat)
-	}
 }
-
-// FenceCaveat says what a fence does not stop.
-const FenceCaveat = "groups and autoscalers can still launch in the zone, and a group's health check can still replace an instance there; nodes that arrive are fenced too"
 
 // play assesses a node and, unless it is blocked, leaves it done in the trial.
 func (t *trial) play(node *corev1.Node) *assessment {
@@ -161,17 +153,17 @@ func (t *trial) play(node *corev1.Node) *assessment {
 	for _, pod := range a.pods {
 		t.retries.Spend(t.Cluster, pod)
 	}
-	switch a.route {
-	case ledger.Remove:
-		t.resized[a.machine.state.Ref]--
-		t.sim.RemoveNode(node.Name)
-	case ledger.Replace:
-		t.sim.RemoveNode(node.Name)
-	case ledger.Evacuate:
+	switch {
+	case a.route.AwaitsRefill(): // The assessment has swapped the node for its refill.
+	case a.route.KeepsNode():
 		for _, s := range a.sites {
 			t.resized[s.pool.Ref]++
 		}
-	case ledger.Refill: // The assessment has swapped the node for its refill.
+	case a.route.ShrinksPool():
+		t.resized[a.machine.state.Ref]--
+		t.sim.RemoveNode(node.Name)
+	case a.route.Terminates():
+		t.sim.RemoveNode(node.Name)
 	}
 	return a
 }
@@ -198,7 +190,7 @@ func (b *builder) record(a *assessment) {
 		if a.surges() {
 			b.Launches += len(a.sites)
 		}
-		if a.route != ledger.Evacuate {
+		if a.route.Terminates() {
 			b.zone(n.Zone).After--
 		}
 		b.PodsMoved += len(a.pods)
@@ -219,7 +211,7 @@ func (b *builder) remarks(a *assessment) {
 			b.block(&wait)
 		}
 	}
-	if a.route == ledger.Refill {
+	if a.route.AwaitsRefill() {
 		waiting := map[types.UID]int{}
 		for _, pod := range filter(a.needRoom, eviction.Serves) {
 			w, ok := eviction.WorkloadOf(b.Cluster, pod)
@@ -230,12 +222,21 @@ func (b *builder) remarks(a *assessment) {
 		}
 	}
 	// The assessment took the zone to be the node's own, which such a pool does not promise.
-	if len(a.sites) > 0 && a.sites[0].pool.Blind && len(a.sites[0].pool.EmptiestZones()) > 1 && a.route == ledger.Replace {
+	if a.mayLandElsewhere() {
 		if i := slices.IndexFunc(a.pods, b.bound); i >= 0 {
 			b.remark(&b.Warnings, "node/"+a.node.Name, fmt.Sprintf("%s chooses the zone of each launch itself; if %s then has no room in %s, the node pauses undrained",
 				a.sites[0].pool.Ref, eviction.Name(a.pods[i]), snapshot.Zone(a.node)))
 		}
 	}
+}
+
+// mayLandElsewhere reports whether the pool chooses the replacement's zone, and has more than one to choose from.
+func (a *assessment) mayLandElsewhere() bool {
+	if !a.route.ReplacesFirst() || len(a.sites) == 0 {
+		return false
+	}
+	state := a.sites[0].pool
+	return state.Blind && len(state.EmptiestZones()) > 1
 }
 
 // remarkOnService says what moving a pod costs its workload.
@@ -254,24 +255,16 @@ func (b *builder) remarkOnService(node string, pod *corev1.Pod) {
 // applyBudget works out the limits, and whether the first node could start.
 func (b *builder) applyBudget() {
 	board := budget.NewBoard(b.Facts.Facts)
-	accounts := board.Accounts(b.rollout)
-	b.MaxDisrupted = accounts[0].Limit
-	surge, _ := accounts[0].SurgeLimit()
-	lead := max(0, surge-accounts[0].Limit)
+	var free []string
 	for _, n := range b.Nodes {
 		if board.Taken(n.Name) {
 			b.remark(&b.Warnings, "node/"+n.Name, "another rollout holds it")
 			continue
 		}
-		for _, a := range board.Covering(b.rollout, n.Name) {
-			b.MaxDisrupted = min(b.MaxDisrupted, a.Limit)
-			if limit, limited := a.SurgeLimit(); limited {
-				surge = min(surge, limit)
-			}
-		}
-		d := board.Reserve(b.rollout, budget.Request{Node: n.Name, Surge: len(n.LaunchIn) > 0 && routeOf(b.rollout) != ledger.Refill})
+		free = append(free, n.Name)
+		d := board.Reserve(b.rollout, budget.Request{Node: n.Name, Surge: len(n.LaunchIn) > 0 && !routeOf(b.rollout).AwaitsRefill()})
 		// Disrupted targets go first, and give back the slots that they use.
-		if d != nil && !n.Blocked && (d.Lack == budget.Surge || !b.selfInflicted(board)) {
+		if d != nil && !n.Blocked && (d.Lack == budget.Surge || !b.freedByTargets(board)) {
 			blocker := d.Blocker()
 			b.block(&blocker)
 		}
@@ -280,12 +273,14 @@ func (b *builder) applyBudget() {
 	for _, ref := range b.rollout.Pools {
 		room += min(b.Pools[ref].Ceiling.Room, b.Launches)
 	}
-	b.PeakSurge = max(0, min(surge, room, b.Launches, b.MaxDisrupted+lead))
+	disrupted, surge := board.Peaks(b.rollout, free)
+	b.MaxDisrupted = disrupted
+	b.PeakSurge = max(0, min(surge, room, b.Launches))
 }
 
-// selfInflicted reports whether the budgets would have a slot once the disrupted targets are done.
-func (b *builder) selfInflicted(board *budget.Board) bool {
-	if verdict, known := b.seen["self-inflicted"]; known {
+// freedByTargets reports whether the budgets would have a slot once the disrupted targets are done.
+func (b *builder) freedByTargets(board *budget.Board) bool {
+	if verdict, known := b.seen["freed by targets"]; known {
 		return verdict
 	}
 	mended := map[string]bool{}
@@ -295,7 +290,7 @@ func (b *builder) selfInflicted(board *budget.Board) bool {
 	verdict := !slices.ContainsFunc(board.Accounts(b.rollout), func(a *budget.Account) bool {
 		return len(filter(a.Holders, func(h budget.Holder) bool { return !mended[h.Node] })) >= a.Limit
 	})
-	b.seen["self-inflicted"] = verdict
+	b.seen["freed by targets"] = verdict
 	return verdict
 }
 

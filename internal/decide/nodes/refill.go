@@ -4,8 +4,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/tidegate/tidegate/internal/api/workload"
-
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 
@@ -14,6 +12,7 @@ import (
 	"github.com/tidegate/tidegate/internal/api/pool"
 	"github.com/tidegate/tidegate/internal/api/status"
 	"github.com/tidegate/tidegate/internal/api/text"
+	"github.com/tidegate/tidegate/internal/api/workload"
 	"github.com/tidegate/tidegate/internal/decide/eviction"
 	"github.com/tidegate/tidegate/internal/decide/placement"
 	"github.com/tidegate/tidegate/internal/decide/steer"
@@ -71,10 +70,10 @@ func (t *trial) refill(node *corev1.Node, zone string, pods []*corev1.Pod) []str
 	return t.moveAll(pods, placement.Preference{First: []string{fresh}}, nil)
 }
 
-// refillZone returns where a pool is likeliest to launch once it has lost this member.
+// refillZone returns where a pool is likeliest to launch once it has lost this machine.
 func refillZone(m machine) string { return nearest(m.Zone, refillZones(m)) }
 
-// refillZones returns where it may.
+// refillZones returns every zone in which the pool may launch once it has lost this machine.
 func refillZones(m machine) []string {
 	switch {
 	case m.state.OnDemand:
@@ -106,7 +105,8 @@ func (t *trial) groups(pods []*corev1.Pod) []*group {
 			} else {
 				g.capacity = t.allowance(w)
 			}
-			i, groups = len(groups), append(groups, g)
+			i = len(groups)
+			groups = append(groups, g)
 		}
 		groups[i].pods = append(groups[i].pods, pod)
 	}
@@ -151,7 +151,7 @@ func (g *group) deadlock(node string) status.Blocker {
 // crowded returns a wait if the node's pods need a refill and share a limit with those of another
 // node in flight. Each node would take part of the limit, and neither could finish.
 func (t *trial) crowded(a *assessment, self *ledger.Hold) *status.Blocker {
-	if a.route != ledger.Refill {
+	if !a.route.AwaitsRefill() {
 		return nil
 	}
 	inFlight := map[string]bool{}
@@ -191,7 +191,7 @@ func (t *trial) rivalRefill(a *assessment, self *ledger.Hold) *status.Blocker {
 	pending := t.Cluster.Unscheduled()
 	pending = pending[:min(len(pending), maxPending)]
 	for _, h := range t.Ledger.Holds {
-		if h == self || !h.HasSlot() || h.Revoked != "" || h.Route != ledger.Refill || h.Zone == a.machine.Zone {
+		if h == self || !h.HasSlot() || h.Revoked != "" || !h.Route.AwaitsRefill() || h.Zone == a.machine.Zone {
 			continue
 		}
 		theirs := filter(pending, func(p *corev1.Pod) bool {

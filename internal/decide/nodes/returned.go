@@ -33,7 +33,8 @@ func (b *batcher) keepsReturning(pod *corev1.Pod) *status.Blocker {
 // cameBack reports whether a pod has got onto the node past its cordon, as opposed to just before it.
 func (b *batcher) cameBack(pod *corev1.Pod) bool {
 	held, _ := mark.Held(b.Node)
-	return eviction.Successor(b.Node, pod) && (eviction.ToleratesDrain(pod) || pod.CreationTimestamp.After(held.Since.Add(bindingTime)))
+	wellAfterCordon := pod.CreationTimestamp.After(held.Since.Add(bindingTime))
+	return eviction.Successor(b.Node, pod) && (eviction.ToleratesDrain(pod) || wellAfterCordon)
 }
 
 // toSeal returns the draining and fenced nodes that have room, for as long as a pod that tolerates their taints is on its

@@ -75,7 +75,8 @@ func (t *trial) refusal(s site) *status.Blocker {
 	return nil
 }
 
-// headroom returns how many more members a pool can be asked for, and how many holds will return.
+// headroom returns how many more machines a pool can be asked for, and how much room the holds in flight
+// will give back when they terminate their nodes.
 func (f *Facts) headroom(state *pool.State) (room, lent int) {
 	room = state.Ceiling.Room
 	for _, h := range f.Ledger.Holds {
@@ -85,7 +86,7 @@ func (f *Facts) headroom(state *pool.State) (room, lent int) {
 		if _, counted := state.Machine(h.Replacement.ID); !counted {
 			room--
 		}
-		if h.Route != ledger.Evacuate {
+		if h.Route.Terminates() {
 			lent++
 		}
 	}
@@ -122,7 +123,9 @@ func (t *trial) floor(a *assessment, self *ledger.Hold) *status.Blocker {
 		if h == self {
 			break // Earlier holds have the first claim.
 		}
-		if m, ok := state.Machine(h.Machine.ID); ok && m.Phase != pool.Terminating && h.Route == ledger.Remove && h.Revoked == "" {
+		m, listed := state.Machine(h.Machine.ID)
+		shrinks := h.Route.ShrinksPool() && h.Revoked == ""
+		if shrinks && listed && m.Phase != pool.Terminating {
 			room--
 		}
 	}

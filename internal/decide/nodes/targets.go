@@ -1,12 +1,10 @@
 package nodes
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/tidegate/tidegate/internal/api/input"
 	"github.com/tidegate/tidegate/internal/api/ledger"
@@ -29,46 +27,28 @@ type Job struct {
 func (f *Facts) NewRollout(key ledger.Key, job Job) *ledger.Rollout {
 	r := &ledger.Rollout{
 		Key: key, Spec: job.Spec, Pools: job.Pools, Opened: f.Now, Stage: ledger.Opening,
-		Deficits: eviction.Deficits(f.Cluster), Replicated: eviction.Replicated(f.Cluster), Fence: ledger.Fence{Zone: job.Zone, PoolsUnlisted: job.Zone != "" && len(job.Pools) == 0},
+		Deficits: eviction.Deficits(f.Cluster), Replicated: eviction.Replicated(f.Cluster),
 	}
 	r.Spec.Nodes = nil
-	r.Work.Recorded = job.Zone != "" // An evacuation begins with no Node done.
+	if job.Zone != "" {
+		r.Fence = ledger.Fence{Zone: job.Zone, PoolsUnlisted: len(job.Pools) == 0}
+		r.Work.Recorded = true // Every node behind a fence is a target, so there is no list to make.
+	}
 	return r
 }
 
 // Targets returns the nodes that a job works on. An error is a fault in its spec.
 func (f *Facts) Targets(r *ledger.Rollout, job Job) ([]*corev1.Node, error) {
-	s := job.Spec
-	if s.Kind == spec.EvacuateZone {
-		return f.evacuationTargets(r)
-	}
+	return kindOf(r).targets(f, r, job)
+}
 
+// jobNodes returns the nodes of a job's pools or, if its spec names some of them, only those.
+func (f *Facts) jobNodes(job Job) ([]*corev1.Node, error) {
 	nodes := f.poolNodes(job.Pools)
-	if len(s.Nodes) > 0 {
-		var err error
-		if nodes, err = named(nodes, s); err != nil {
-			return nil, err
-		}
+	if len(job.Spec.Nodes) == 0 {
+		return nodes, nil
 	}
-	if s.Kind == spec.ScaleDownNodes {
-		if s.To == nil {
-			return nodes, nil
-		}
-		surplus, _ := f.surplus(r)
-		return f.cheapest(r, nodes, surplus), nil
-	}
-
-	selector := s.Selector()
-	if nodes = filter(nodes, func(n *corev1.Node) bool { return selector.Matches(labels.Set(n.Labels)) }); len(nodes) == 0 && s.NodeSelector != "" {
-		return nil, fmt.Errorf("nodeSelector: %q matches no node of %s", s.NodeSelector, text.List(s.Pools, 3))
-	}
-	nodes = filter(nodes, func(n *corev1.Node) bool {
-		return (s.Select == spec.SelectAll || f.machineOf(n).Drift != "") && (s.OlderThan == 0 || f.Now.Sub(n.CreationTimestamp.Time) >= s.OlderThan.Std())
-	})
-	if len(nodes) == 0 && s.ExpectWork {
-		return nil, errors.New("expectWork is set, and no node of " + text.List(s.Pools, 3) + " is selected")
-	}
-	return nodes, nil
+	return named(nodes, job.Spec)
 }
 
 // poolNodes returns the pools' nodes, less those that are leaving or are some hold's replacement.
@@ -79,7 +59,7 @@ func (f *Facts) poolNodes(refs []pool.Ref) []*corev1.Node {
 	}
 	return filter(f.Cluster.Nodes(), func(n *corev1.Node) bool {
 		m := f.machineOf(n)
-		return m.alive() && slices.Contains(refs, m.state.Ref) && !replacements[ledger.Machine{Pool: m.state.Ref, ID: m.ID}]
+		return m.alive() && slices.Contains(refs, m.state.Ref) && !replacements[m.key()]
 	})
 }
 

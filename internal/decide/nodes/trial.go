@@ -40,7 +40,10 @@ type trial struct {
 }
 
 func (f *Facts) newTrial(r *ledger.Rollout) *trial {
-	t := &trial{Facts: f, rollout: r, rules: f.Rules(r), sim: placement.New(f.Cluster), added: map[string]int{}, resized: map[pool.Ref]int{}, retries: eviction.RetryBudget{}}
+	t := &trial{
+		Facts: f, rollout: r, rules: f.Rules(r), sim: placement.New(f.Cluster),
+		added: map[string]int{}, resized: map[pool.Ref]int{}, retries: eviction.RetryBudget{},
+	}
 	for zone := range f.Impaired {
 		for node := range f.Cluster.NodesLabelled(corev1.LabelTopologyZone, zone) {
 			t.sim.Close(node.Name)
@@ -85,6 +88,7 @@ func (t *trial) leaving(node *corev1.Node) []*corev1.Pod {
 	return pods
 }
 
+// bound reports whether a pod can run in only one zone.
 func (t *trial) bound(pod *corev1.Pod) bool {
 	return len(placement.BoundZones(t.Cluster, steer.Undo(pod))) == 1
 }
@@ -105,10 +109,12 @@ func (t *trial) successor(pod *corev1.Pod) *corev1.Pod {
 	respread := false
 	for _, r := range t.Ledger.Rollouts {
 		if r.Fencing() {
-			fenced, respread = append(fenced, r.Fence.Zone), respread || r.Spec.Respread && t.WebhookErr == nil
+			fenced = append(fenced, r.Fence.Zone)
+			respread = respread || r.Spec.Respread
 		}
 	}
-	if pod = steer.Undo(pod); !respread || !slices.ContainsFunc(pod.Spec.TopologySpreadConstraints, steer.HardZoneSpread) {
+	pod = steer.Undo(pod)
+	if !respread || t.WebhookErr != nil || !slices.ContainsFunc(pod.Spec.TopologySpreadConstraints, steer.HardZoneSpread) {
 		return pod
 	}
 	open := filter(layout.Zones(t.Cluster, pod), func(zone string) bool { return !slices.Contains(fenced, zone) })
@@ -121,7 +127,8 @@ func (t *trial) move(pod *corev1.Pod, prefer placement.Preference) placement.Ver
 	t.sim.Remove(pod)
 	verdict := t.sim.Place(t.successor(pod), prefer)
 	for _, victim := range verdict.Victims {
-		if harm := t.rehouse(victim); harm != "" {
+		harm := t.rehouse(victim)
+		if harm != "" {
 			verdict.Outcome, verdict.Node, verdict.Victims = placement.Nowhere, "", nil
 			verdict.Message += fmt.Sprintf("; it would preempt %s, which %s", eviction.Name(victim), harm)
 			break
@@ -142,7 +149,8 @@ func (t *trial) rehouse(victim *corev1.Pod) (harm string) {
 	if scheduling.PodPriority(victim) < 0 || !t.needsPlace(victim) {
 		return ""
 	}
-	if t.move(victim, placement.Preference{}).Outcome == placement.Nowhere {
+	verdict := t.move(victim, placement.Preference{})
+	if verdict.Outcome == placement.Nowhere {
 		return "has no other place"
 	}
 	return ""
@@ -157,7 +165,8 @@ func (t *trial) moveAll(pods []*corev1.Pod, prefer placement.Preference, unknown
 			if !t.needsPlace(pod) {
 				continue
 			}
-			switch verdict := t.move(pod, prefer); {
+			verdict := t.move(pod, prefer)
+			switch {
 			case verdict.Outcome == placement.Nowhere:
 				left = append(left, stranded{pod, verdict})
 			case verdict.Outcome == placement.Unknown && unknown != nil:
@@ -188,7 +197,11 @@ func (t *trial) shut(node string) {
 func (t *trial) placePending() (placed int) {
 	pending := t.Cluster.Unscheduled()
 	for _, pod := range pending[:min(len(pending), maxPending)] {
-		if pod.DeletionTimestamp == nil && !snapshot.DaemonPod(pod) && t.sim.NodeOf(pod) == "" && t.sim.Place(pod, placement.Preference{}).Outcome == placement.Fits {
+		if pod.DeletionTimestamp != nil || snapshot.DaemonPod(pod) || t.sim.NodeOf(pod) != "" {
+			continue
+		}
+		verdict := t.sim.Place(pod, placement.Preference{})
+		if verdict.Outcome == placement.Fits {
 			placed++
 		}
 	}
@@ -200,28 +213,29 @@ func (t *trial) placePending() (placed int) {
 func (t *trial) playOthers(self *ledger.Hold, upcoming bool) (played int) {
 	var others []*ledger.Hold
 	for _, h := range t.reliableHolds {
-		if h != self && t.Held(h) != nil && (h.Draining() || upcoming && h.Revoked == "" && !h.HasSlot()) {
+		aboutToDrain := h.Revoked == "" && !h.HasSlot()
+		if h != self && t.Held(h) != nil && (h.Draining() || upcoming && aboutToDrain) {
 			others = append(others, h)
 			t.shut(h.Node)
 		}
 	}
 	for _, h := range others {
-		node, unborn := t.Held(h), ""
+		node, simulated := t.Held(h), ""
 		var prefer placement.Preference
 		if replacement := t.Node(h.Replacement); replacement != nil && snapshot.NodeReady(replacement) {
 			prefer.First = []string{replacement.Name}
 		} else if h.Surges() {
-			unborn = t.add(node, h.ReplacementZone)
-			prefer.First = []string{unborn}
+			simulated = t.add(node, h.ReplacementZone)
+			prefer.First = []string{simulated}
 		}
 		pods := t.leaving(node)
-		if h.Route == ledger.Evacuate {
+		if h.Route.UnderFence() {
 			pods = append(pods, t.displaced(pods)...)
 		}
 		t.moveAll(pods, prefer, nil)
 		// A replacement that is sized for its own pods may have no room for any others.
-		if state := t.Pools[h.Replacement.Pool]; unborn != "" && state != nil && state.OnDemand {
-			t.sim.Close(unborn)
+		if state := t.Pools[h.Replacement.Pool]; simulated != "" && state != nil && state.OnDemand {
+			t.sim.Close(simulated)
 		}
 	}
 	return len(others) + t.placePending()
@@ -235,7 +249,7 @@ func AcceptsPending(r *ledger.Rollout, node string) bool {
 	return r.Approved(unplaced(node)) || r.Approved(unplaced(""))
 }
 
-// nowhere words the plight of a node's stranded pods.
+// nowhere returns the blocker for a node's pods that have nowhere to go.
 func (t *trial) nowhere(node string, left []stranded) status.Blocker {
 	first := left[0]
 	b := status.Blocker{Reason: status.PodsUnschedulable, Node: node, Consent: unplaced(node)}

@@ -5,8 +5,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/tidegate/tidegate/internal/api/workload"
-
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
@@ -15,6 +13,7 @@ import (
 	"github.com/tidegate/tidegate/internal/api/ledger"
 	"github.com/tidegate/tidegate/internal/api/pool"
 	"github.com/tidegate/tidegate/internal/api/status"
+	"github.com/tidegate/tidegate/internal/api/workload"
 	"github.com/tidegate/tidegate/internal/decide/eviction"
 	"github.com/tidegate/tidegate/internal/decide/snapshot"
 )
@@ -89,7 +88,7 @@ func (t *trial) keepsOnePod(pdb *policyv1.PodDisruptionBudget, w workload.Owner)
 	return int(pdb.Status.DesiredHealthy) > max(0, others)
 }
 
-// turn returns the wait of a pod whose workload cannot spare it now.
+// turn returns the wait of a pod whose workload cannot do without it now.
 func (b *batcher) turn(pod *corev1.Pod) *status.Blocker {
 	s := b.serviceOf(pod)
 	if s.keep == 0 {
@@ -108,7 +107,7 @@ func (b *batcher) turn(pod *corev1.Pod) *status.Blocker {
 			staying++
 		}
 	}
-	// An ordered set recreates a member only once all below it are ready, whatever we are used to.
+	// An ordered set recreates a member only once all below it are ready, even ones that were down before the rollout.
 	gap := eviction.Ordered(b.Cluster, w) && below < ordinal(pod)-firstOrdinal(b.Cluster.StatefulSet(w.Namespace, w.Name))
 	if staying >= s.keep && !gap {
 		return nil
@@ -159,7 +158,7 @@ func (b *batcher) goesFirst(pod *corev1.Pod) bool {
 	if h == nil {
 		return false
 	}
-	terminates := h.Route != ledger.Evacuate || h.Revoked != ""
+	terminates := !h.Route.KeepsNode() || h.Revoked != ""
 	return b.aboutToGo(pod) || terminates && b.rules.EndsWithNode(node, pod)
 }
 

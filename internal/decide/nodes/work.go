@@ -2,7 +2,6 @@ package nodes
 
 import (
 	"fmt"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -11,7 +10,6 @@ import (
 	"github.com/tidegate/tidegate/internal/api/pool"
 	"github.com/tidegate/tidegate/internal/api/spec"
 	"github.com/tidegate/tidegate/internal/api/status"
-	"github.com/tidegate/tidegate/internal/api/text"
 	"github.com/tidegate/tidegate/internal/decide/snapshot"
 )
 
@@ -36,15 +34,28 @@ func (m machine) key() ledger.Machine {
 // Record enters a rollout's targets in the ledger.
 func (f *Facts) Record(r *ledger.Rollout, targets []*corev1.Node) {
 	r.Work.Recorded, r.Work.Planned = true, len(targets)
-	if r.Fence.Zone != "" {
-		return // Its targets are whichever nodes are in the zone.
-	}
+	kindOf(r).record(f, r, targets)
+}
+
+// machineTargets is the part of a kind whose targets are a list of machines to terminate.
+type machineTargets struct{}
+
+func (machineTargets) record(f *Facts, r *ledger.Rollout, targets []*corev1.Node) {
 	var entries []ledger.Entry
 	for _, node := range targets {
 		entries = append(entries, f.machineOf(node).key().Entry())
 	}
 	r.Work.Targets = ledger.NewEntries(entries)
 	r.Work.OtherDrifted = len(f.drifted(r))
+}
+
+func (machineTargets) isTarget(f *Facts, r *ledger.Rollout, node *corev1.Node) bool {
+	if m := f.machineOf(node); r.Work.Recorded && m.state != nil {
+		return r.Removes(m.key())
+	}
+	// The ledger cannot name a Node whose machine has left its pool, so its label decides.
+	behindFence := r.Stage == ledger.Restoring && snapshot.Zone(node) == r.Fence.Zone
+	return !behindFence && node.Labels[mark.TargetKey(r.ID)] != ""
 }
 
 // recordMarks enters the targets of a rollout that an earlier release opened, which kept only marks.
@@ -64,15 +75,7 @@ func (f *Facts) recordMarks(r *ledger.Rollout) {
 
 // IsTarget reports whether a rollout still has to do a node.
 func (f *Facts) IsTarget(r *ledger.Rollout, node *corev1.Node) bool {
-	if r.Work.Recorded && evacuating(r) {
-		return r.Fencing() && r.Spec.Mode == spec.ModeDrain && snapshot.Zone(node) == r.Fence.Zone && !r.Work.Evacuated(node.UID)
-	}
-	if m := f.machineOf(node); r.Work.Recorded && m.state != nil {
-		return r.Removes(m.key())
-	}
-	// Only its label speaks for a Node whose machine has left its pool.
-	fenced := r.Stage == ledger.Restoring && snapshot.Zone(node) == r.Fence.Zone
-	return !fenced && node.Labels[mark.TargetKey(r.ID)] != ""
+	return kindOf(r).isTarget(f, r, node)
 }
 
 // remaining compares the ledger's record with the cluster and the pools.
@@ -157,24 +160,4 @@ func (f *Facts) drifted(r *ledger.Rollout) []machine {
 	return filter(f.machines(r), func(m machine) bool {
 		return m.Drift != "" && !r.Removes(m.key()) && !r.Work.Skipped.Has(m.key().Entry())
 	})
-}
-
-// driftWarnings tells a replacement that has done its targets about nodes that drifted while it ran.
-func (f *Facts) driftWarnings(r *ledger.Rollout) []string {
-	if r.Spec.Kind != spec.ReplaceNodes {
-		return nil
-	}
-	drifted := f.drifted(r)
-	newer := filter(drifted, func(m machine) bool { return m.Created.After(r.Opened) })
-	count := max(len(newer), len(drifted)-r.Work.OtherDrifted)
-	if count <= 0 {
-		return nil
-	}
-	example := slices.Concat(newer, drifted)[0]
-	name := example.ID
-	if node := f.Node(example.key()); node != nil {
-		name = node.Name
-	}
-	return []string{fmt.Sprintf("%s drifted while the rollout ran, such as %s (%s); start it again to replace what has drifted",
-		text.Count(count, "node"), name, text.Clip(example.Drift, 200))}
 }

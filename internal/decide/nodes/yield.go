@@ -4,15 +4,16 @@ import (
 	"slices"
 
 	"github.com/tidegate/tidegate/internal/api/ledger"
+	"github.com/tidegate/tidegate/internal/api/pool"
 	"github.com/tidegate/tidegate/internal/decide/budget"
 )
 
 // idle reports whether a hold could still be given up without having disrupted anything.
 func (f *Facts) idle(h *ledger.Hold) bool {
-	node := f.Held(h)
-	return h.Revoked == "" && !h.HasSlot() && node != nil && (f.machineOf(node).state != nil || h.Route == ledger.Evacuate)
+	return h.Revoked == "" && !h.HasSlot() && f.present(h)
 }
 
+// blocked reports whether the pods of h's node cannot move, given the replacement of the hold as.
 func (f *Facts) blocked(r *ledger.Rollout, h, as *ledger.Hold) bool {
 	return len(f.newTrial(r).assess(f.Held(h), as).blockers) > 0
 }
@@ -22,10 +23,11 @@ func (f *Facts) blocked(r *ledger.Rollout, h, as *ledger.Hold) bool {
 func (ad *admitter) requeueBlocked() {
 	r := ad.rollout
 	for _, h := range r.Holds {
-		kept := h.Route == ledger.Evacuate && ad.Unusable(ad.Node(h.Replacement)) == ""
+		kept := h.Route.UnderFence() && ad.Unusable(ad.Node(h.Replacement)) == ""
 		// Another pool may serve, if this one can no longer be asked.
 		unserved := h.State == ledger.Reserved && h.Surges() && ad.Unreadable[h.Replacement.Pool] != nil
-		if ad.idle(h) && (unserved || (h.State == ledger.Reserved || kept) && ad.blocked(r, h, h)) {
+		wastesNothing := h.State == ledger.Reserved || kept
+		if ad.idle(h) && (unserved || wastesNothing && ad.blocked(r, h, h)) {
 			h.Revoke(ledger.Requeued)
 		} else if ad.outgrown(h) {
 			// It counts as a failure, so that the tries are bounded.
@@ -39,7 +41,10 @@ func (ad *admitter) requeueBlocked() {
 // room that they counted on has gone to others. A new one would be sized afresh.
 func (ad *admitter) outgrown(h *ledger.Hold) bool {
 	replacement := ad.Node(h.Replacement)
-	if h.Route != ledger.Replace || !ad.idle(h) || replacement == nil || !ad.Pools[h.Replacement.Pool].OnDemand || ad.Unusable(replacement) != "" {
+	if !h.Route.ReplacesFirst() || !ad.idle(h) || replacement == nil {
+		return false
+	}
+	if !ad.Pools[h.Replacement.Pool].OnDemand || ad.Unusable(replacement) != "" {
 		return false
 	}
 	has, had := replacement.Status.Allocatable, ad.Held(h).Status.Allocatable
@@ -56,9 +61,10 @@ func unlaunched(h *ledger.Hold) *ledger.Hold {
 // holds in the other zones wait for.
 func (ad *admitter) leaveZones(a *assessment) {
 	r := ad.rollout
-	if !ad.board.Disrupted(a.node.Name) || slices.ContainsFunc(r.Holds, func(h *ledger.Hold) bool {
+	canGoOn := func(h *ledger.Hold) bool {
 		return !ad.idle(h) || ad.board.Disrupted(h.Node) || ad.board.Cordon(r, h) == nil
-	}) {
+	}
+	if !ad.board.Disrupted(a.node.Name) || slices.ContainsFunc(r.Holds, canGoOn) {
 		return
 	}
 	for _, h := range r.Holds {
@@ -79,10 +85,7 @@ func (ad *admitter) takeReplacement(a *assessment) bool {
 		}
 	}
 	for r, h := range ad.Ledger.Holds {
-		if h.Replacement.ID != "" && ad.Closed(h.ReplacementZone) != nil {
-			continue // A machine in a closed zone may not be reachable to drain.
-		}
-		if !ad.idle(h) || !h.Surges() || h.Replacement.Pool != a.sites[0].pool.Ref || ad.board.Disrupted(h.Node) && !ad.blocked(r, h, h) {
+		if !ad.couldYield(r, h, a.sites[0].pool.Ref) {
 			continue
 		}
 		// A dead zone's pods come before the work of any other rollout.
@@ -91,10 +94,12 @@ func (ad *admitter) takeReplacement(a *assessment) bool {
 		if !starved && (r != ad.rollout || h.Replacement.ID == "" || !ad.blocked(r, h, h)) {
 			continue
 		}
-		if r == ad.rollout && ad.handOver(h, a) {
+		if r == ad.rollout && ad.canHandOver(h, a) {
+			h.HandOver(ad.reserve(a))
+			ad.board = budget.NewBoard(ad.Facts.Facts)
 			return true
 		}
-		// A hold that only its own spare lets down would be admitted again, and launch for ever.
+		// A hold that is blocked only by its own replacement would be admitted again, and launch for ever.
 		if starved || ad.blocked(r, h, unlaunched(h)) {
 			h.Revoke(ledger.Requeued)
 			return true
@@ -103,15 +108,25 @@ func (ad *admitter) takeReplacement(a *assessment) bool {
 	return false
 }
 
-// handOver gives a hold's spare to another node, if it serves that node as its own would.
-func (ad *admitter) handOver(from *ledger.Hold, a *assessment) bool {
-	r := ad.rollout
-	zoneFits := from.ReplacementZone == a.sites[0].zone || a.sites[0].pool.Blind
-	otherZone := r.Spec.Budget.MaxZones > 0 && !slices.ContainsFunc(r.Holds, func(h *ledger.Hold) bool { return h.Zone == a.machine.Zone })
-	if from.Replacement.ID == "" || !zoneFits || otherZone || len(ad.newTrial(r).assess(a.node, from).blockers) > 0 {
+// couldYield reports whether a hold uses surge in this pool, and could give it up without harm.
+func (ad *admitter) couldYield(r *ledger.Rollout, h *ledger.Hold, ref pool.Ref) bool {
+	if h.Replacement.ID != "" && ad.Closed(h.ReplacementZone) != nil {
+		return false // A machine in a closed zone may not be reachable to drain.
+	}
+	if !ad.idle(h) || !h.Surges() || h.Replacement.Pool != ref {
 		return false
 	}
-	from.HandOver(ad.reserve(a))
-	ad.board = budget.NewBoard(ad.Facts.Facts)
-	return true
+	return !ad.board.Disrupted(h.Node) || ad.blocked(r, h, h)
+}
+
+// canHandOver reports whether a hold's replacement would serve another node as that node's own would.
+func (ad *admitter) canHandOver(from *ledger.Hold, a *assessment) bool {
+	r := ad.rollout
+	zoneFits := from.ReplacementZone == a.sites[0].zone || a.sites[0].pool.Blind
+	inZone := func(h *ledger.Hold) bool { return h.Zone == a.machine.Zone }
+	opensZone := r.Spec.Budget.MaxZones > 0 && !slices.ContainsFunc(r.Holds, inZone)
+	if from.Replacement.ID == "" || !zoneFits || opensZone {
+		return false
+	}
+	return len(ad.newTrial(r).assess(a.node, from).blockers) == 0
 }

@@ -1,7 +1,6 @@
 package nodes
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 
@@ -12,44 +11,84 @@ import (
 	"github.com/tidegate/tidegate/internal/api/spec"
 	"github.com/tidegate/tidegate/internal/api/status"
 	"github.com/tidegate/tidegate/internal/api/text"
-	"github.com/tidegate/tidegate/internal/decide/budget"
 	"github.com/tidegate/tidegate/internal/decide/placement"
 )
 
-// cost orders nodes by how much their removal disturbs.
-type cost struct {
-	healthy, pods, current int
-	cpu                    int64
+// scaleDownNodes removes the named nodes of some pools, or as many as it takes to reach a size.
+type scaleDownNodes struct{ machineTargets }
+
+func init() { kinds[spec.ScaleDownNodes] = scaleDownNodes{} }
+
+func (scaleDownNodes) targets(f *Facts, r *ledger.Rollout, job Job) ([]*corev1.Node, error) {
+	nodes, err := f.jobNodes(job)
+	if err != nil {
+		return nil, err
+	}
+	if surplus, known := f.surplus(r); known {
+		return f.cheapest(r, nodes, surplus), nil
+	}
+	return nodes, nil
 }
 
-func (c cost) compare(o cost) int {
-	return cmp.Or(cmp.Compare(c.healthy, o.healthy), cmp.Compare(c.pods, o.pods), cmp.Compare(c.cpu, o.cpu), cmp.Compare(c.current, o.current))
+func (scaleDownNodes) route(*ledger.Rollout) ledger.Route { return ledger.Remove }
+
+func (scaleDownNodes) fit(t *trial, a *assessment, h *ledger.Hold) []stranded {
+	return t.fitRemoval(a, h)
 }
 
-func (t *trial) cost(node *corev1.Node) cost {
-	m := t.machineOf(node)
-	c := cost{pods: len(t.rules.Moving(node, t.Cluster.PodsOn(node.Name))), cpu: t.Cluster.Requested(node.Name).MilliCPU}
-	if budget.Trouble(node, m.Phase) == "" {
-		c.healthy = 1
+func (scaleDownNodes) admit(ad *admitter) {
+	left := ad.takeStock()
+	changed, unchosen := ad.chooseAgain(left)
+	if changed {
+		left = ad.takeStock()
 	}
-	if m.Drift == "" {
-		c.current = 1
+	ad.Pending += unchosen
+	if ad.mayStart() {
+		ad.requeueBlocked()
+		ad.requeueSurplus()
+		ad.start(left, ad.roomToShrink(left))
+		if unchosen > 0 && len(left.nodes) == 0 && len(ad.rollout.Holds) == 0 {
+			ad.block(awaitJoining(unchosen))
+		}
 	}
-	return c
+	ad.countMachines()
 }
 
-func (t *trial) byCost(nodes []*corev1.Node) []*corev1.Node {
-	costs := make(map[*corev1.Node]cost, len(nodes))
-	for _, node := range nodes {
-		costs[node] = t.cost(node)
+func (scaleDownNodes) preview(b *builder, targets []*corev1.Node) {
+	b.block(b.overShrinking(targets))
+}
+
+// fitRemoval judges a node that goes with nothing in its place.
+func (t *trial) fitRemoval(a *assessment, h *ledger.Hold) []stranded {
+	a.block(t.floor(a, h))
+	return t.moveAll(a.pods, placement.Preference{Avoid: mark.Targeted}, a.noteUnknown)
+}
+
+// roomToShrink returns how many more nodes a scale-down may start on, before any budget.
+func (ad *admitter) roomToShrink(left remaining) int {
+	r, room := ad.rollout, ad.ledgerRoom(left)
+	if surplus, known := ad.surplus(r); known {
+		room = min(room, surplus)
 	}
-	return slices.SortedStableFunc(slices.Values(nodes), func(a, b *corev1.Node) int { return costs[a].compare(costs[b]) })
+	if room <= 0 {
+		return 0
+	}
+	blocker := regrowing(r)
+	// With holds in flight the fit has been checked already, and pods in transit would blur the answer.
+	if blocker == nil && len(r.Holds) == 0 {
+		blocker = ad.newTrial(r).overShrinking(left.nodes)
+	}
+	if blocker != nil {
+		ad.block(blocker)
+		return 0
+	}
+	return room
 }
 
 // surplus returns by how many machines a scale-down's pools exceed its goal, once the holds in flight
 // are done. It counts those that are still booting, and those that a pool has yet to launch.
 func (f *Facts) surplus(r *ledger.Rollout) (surplus int, known bool) {
-	if r.Spec.Kind != spec.ScaleDownNodes || r.Spec.To == nil {
+	if r.Spec.To == nil {
 		return 0, false
 	}
 	for _, ref := range r.Pools {
@@ -60,37 +99,43 @@ func (f *Facts) surplus(r *ledger.Rollout) (surplus int, known bool) {
 
 // lasting returns the machines that a rollout's pools will have once the holds in flight are done.
 func (f *Facts) lasting(r *ledger.Rollout) []machine {
-	passing := map[ledger.Machine]bool{}
+	temporary := map[ledger.Machine]bool{}
 	for _, h := range f.Ledger.Holds {
 		switch {
-		case h.Route == ledger.Remove && h.Outcome() == ledger.Done, h.Route == ledger.Replace && h.State == ledger.Committed:
-			passing[h.Machine] = true
-		case h.Route == ledger.Replace:
-			passing[h.Replacement] = true
+		case h.Route.ShrinksPool() && h.Outcome() == ledger.Done, h.Route.ReplacesFirst() && h.State == ledger.Committed:
+			temporary[h.Machine] = true
+		case h.Route.ReplacesFirst():
+			temporary[h.Replacement] = true
 		}
 	}
-	return filter(f.machines(r), func(m machine) bool { return !passing[m.key()] })
+	return filter(f.machines(r), func(m machine) bool { return !temporary[m.key()] })
 }
 
 // requeueSurplus gives up the latest holds of a scale-down that would now end below its goal.
 func (ad *admitter) requeueSurplus() {
 	surplus, _ := ad.surplus(ad.rollout)
 	for _, h := range slices.Backward(ad.rollout.Holds) {
-		// A machine that has gone already is not one that can be kept.
-		if node := ad.Held(h); surplus < 0 && h.Revoked == "" && h.State != ledger.Committed && node != nil && ad.machineOf(node).alive() {
+		if surplus < 0 && ad.canKeep(h) {
 			h.Revoke(ledger.Requeued)
 			surplus++
 		}
 	}
 }
 
+// canKeep reports whether giving a hold up would leave its machine in the pool.
+func (f *Facts) canKeep(h *ledger.Hold) bool {
+	node := f.Held(h)
+	return h.Revoked == "" && h.State != ledger.Committed && node != nil && f.machineOf(node).alive()
+}
+
 // chooseAgain gives a scale-down new targets when those that it has would not end at its goal: a pool
-// has replaced one of them, or others have added or removed machines. It reports whether it did.
-func (ad *admitter) chooseAgain(left remaining) bool {
+// has replaced one of them, or others have added or removed machines. unchosen is how many more
+// machines must go than there are Nodes to choose from.
+func (ad *admitter) chooseAgain(left remaining) (changed bool, unchosen int) {
 	r := ad.rollout
 	surplus, known := ad.surplus(r)
 	if !known {
-		return false
+		return false, 0
 	}
 	// No other node goes in place of one that a person has skipped.
 	skipped := r.Tally.Skipped + len(filter(r.Holds, func(h *ledger.Hold) bool { return h.Outcome() == ledger.Skipped }))
@@ -102,7 +147,7 @@ func (ad *admitter) chooseAgain(left remaining) bool {
 	chosen := requeued + len(left.nodeless) + len(filter(left.nodes, func(node *corev1.Node) bool { return lasting[ad.machineOf(node).key()] }))
 	wanted := max(0, min(max(chosen, surplus-skipped), surplus))
 	if wanted == chosen {
-		return false
+		return false, 0
 	}
 
 	// Machines in flight stay targets, and so do those whose Node may yet come back, as far as they are wanted.
@@ -113,14 +158,15 @@ func (ad *admitter) chooseAgain(left remaining) bool {
 	}
 	for _, m := range left.nodeless {
 		if open > 0 {
-			entries, open = append(entries, m.Entry()), open-1
+			entries = append(entries, m.Entry())
+			open--
 		}
 	}
 	candidates := filter(ad.poolNodes(r.Pools), func(node *corev1.Node) bool {
 		m := ad.machineOf(node).key()
 		return r.HoldOn(node.Name) == nil && lasting[m] && !r.Work.Skipped.Has(m.Entry())
 	})
-	ad.unchosen = max(0, open-len(candidates))
+	unchosen = max(0, open-len(candidates))
 	if open < len(candidates) {
 		candidates = ad.cheapest(r, candidates, open)
 	}
@@ -128,15 +174,15 @@ func (ad *admitter) chooseAgain(left remaining) bool {
 		entries = append(entries, ad.machineOf(node).key().Entry())
 	}
 	r.Work.Targets = ledger.NewEntries(entries)
-	return true
+	return true, unchosen
 }
 
 // awaitJoining is the wait of a scale-down that can reach its goal only by machines that have no Node yet.
-func (ad *admitter) awaitJoining() status.Blocker {
-	return status.Blocker{
+func awaitJoining(unchosen int) *status.Blocker {
+	return &status.Blocker{
 		Reason: status.TerminationStalled, Wait: true,
 		Message: fmt.Sprintf("%s must still go, and those that are left have not joined the cluster, so nothing shows that they are empty",
-			text.Count(ad.unchosen, "machine")),
+			text.Count(unchosen, "machine")),
 		Remedies: []status.Remedy{status.Fix("wait for them to join, or terminate them and lower the pool's size"), status.Abort("stop at this size")},
 	}
 }
@@ -160,16 +206,9 @@ func regrowing(r *ledger.Rollout) *status.Blocker {
 }
 
 // overShrinking blocks a scale-down, before it evicts anything, if its pods would not all fit in the end.
-func (ad *admitter) overShrinking(targets []*corev1.Node) *status.Blocker {
-	if len(ad.rollout.Holds) > 0 {
-		return nil // The proof was made before they started, and pods in transit would blur it.
-	}
-	return ad.newTrial(ad.rollout).overShrinking(targets)
-}
-
 func (t *trial) overShrinking(targets []*corev1.Node) *status.Blocker {
 	r := t.rollout
-	if r.Spec.Kind != spec.ScaleDownNodes || AcceptsPending(r, "") {
+	if AcceptsPending(r, "") {
 		return nil
 	}
 	start := t.sim.Checkpoint()
@@ -187,9 +226,9 @@ func (t *trial) overShrinking(targets []*corev1.Node) *status.Blocker {
 			smallest--
 			continue
 		}
-		if t.sim.Rollback(before); first == nil {
-			b := t.nowhere(node.Name, left)
-			first = &b
+		t.sim.Rollback(before)
+		if first == nil {
+			first = new(t.nowhere(node.Name, left))
 		}
 	}
 	if first == nil {
@@ -197,7 +236,7 @@ func (t *trial) overShrinking(targets []*corev1.Node) *status.Blocker {
 	}
 	return &status.Blocker{
 		Reason: first.Reason, Objects: first.Objects, Consent: unplaced(""),
-		Wait:    booting > 0, // The proof cannot count their room until they have joined.
+		Wait:    booting > 0, // Their room cannot be counted until they have joined.
 		Message: fmt.Sprintf("the pods would not fit on %s, and the smallest size that fits is %d: %s", text.Count(goal, "node"), smallest, first.Message),
 		Remedies: []status.Remedy{
 			status.Abort(fmt.Sprintf("end the rollout, and start one with to: %d", smallest)),

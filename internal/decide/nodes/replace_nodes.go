@@ -1,0 +1,114 @@
+package nodes
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/tidegate/tidegate/internal/api/ledger"
+	"github.com/tidegate/tidegate/internal/api/mark"
+	"github.com/tidegate/tidegate/internal/api/spec"
+	"github.com/tidegate/tidegate/internal/api/text"
+	"github.com/tidegate/tidegate/internal/decide/placement"
+	"github.com/tidegate/tidegate/internal/decide/snapshot"
+)
+
+// replaceNodes swaps the selected nodes of some pools for new ones.
+type replaceNodes struct{ machineTargets }
+
+func init() { kinds[spec.ReplaceNodes] = replaceNodes{} }
+
+func (replaceNodes) targets(f *Facts, _ *ledger.Rollout, job Job) ([]*corev1.Node, error) {
+	nodes, err := f.jobNodes(job)
+	if err != nil {
+		return nil, err
+	}
+	s, selector := job.Spec, job.Spec.Selector()
+	nodes = filter(nodes, func(n *corev1.Node) bool { return selector.Matches(labels.Set(n.Labels)) })
+	if len(nodes) == 0 && s.NodeSelector != "" {
+		return nil, fmt.Errorf("nodeSelector: %q matches no node of %s", s.NodeSelector, text.List(s.Pools, 3))
+	}
+	nodes = filter(nodes, func(n *corev1.Node) bool {
+		selected := s.Select == spec.SelectAll || f.machineOf(n).Drift != ""
+		oldEnough := s.OlderThan == 0 || f.Now.Sub(n.CreationTimestamp.Time) >= s.OlderThan.Std()
+		return selected && oldEnough
+	})
+	if len(nodes) == 0 && s.ExpectWork {
+		return nil, errors.New("expectWork is set, and no node of " + text.List(s.Pools, 3) + " is selected")
+	}
+	return nodes, nil
+}
+
+func (replaceNodes) route(r *ledger.Rollout) ledger.Route {
+	if r.Spec.Strategy == spec.TerminateOnly {
+		return ledger.Refill
+	}
+	return ledger.Replace
+}
+
+func (replaceNodes) fit(t *trial, a *assessment, h *ledger.Hold) []stranded {
+	switch {
+	case a.route.AwaitsRefill():
+		return t.fitRefill(a)
+	case replacementSettled(h):
+		return t.fitHeldReplacement(a, h)
+	}
+	return t.fitReplacement(a, h)
+}
+
+func (replaceNodes) admit(ad *admitter) {
+	left := ad.takeStock()
+	if ad.mayStart() {
+		ad.requeueBlocked()
+		ad.start(left, ad.ledgerRoom(left))
+		ad.evenOut()
+	}
+	ad.countMachines()
+	if ad.unfinished() == 0 {
+		ad.Warnings = ad.driftWarnings(ad.rollout)
+	}
+}
+
+func (replaceNodes) preview(*builder, []*corev1.Node) {}
+
+// fitReplacement judges a replacement from the node's own pool that does not exist yet.
+func (t *trial) fitReplacement(a *assessment, h *ledger.Hold) []stranded {
+	state, pods := a.machine.state, a.pods
+	if state.OnDemand && h == nil {
+		upToDate := func(n *corev1.Node) bool { return !mark.Targeted(n) && t.machineOf(n).Drift == "" }
+		pods = podsOf(t.moveAll(pods, placement.Preference{Only: upToDate}, a.noteUnknown))
+		if len(pods) == 0 {
+			return nil
+		}
+	}
+	s := site{state, launchZone(state, snapshot.Zone(a.node))}
+	if h != nil {
+		s.zone = h.ReplacementZone
+	} else if b := t.refusal(s); b != nil {
+		a.block(b)
+		return nil
+	}
+	a.sites, a.needRoom = []site{s}, pods
+	replacement := t.add(a.node, s.zone)
+	return t.moveAll(pods, placement.Preference{First: []string{replacement}, Avoid: mark.Targeted}, a.noteUnknown)
+}
+
+// driftWarnings names the nodes that drifted while the rollout ran, which it has therefore not replaced.
+func (f *Facts) driftWarnings(r *ledger.Rollout) []string {
+	drifted := f.drifted(r)
+	newer := filter(drifted, func(m machine) bool { return m.Created.After(r.Opened) })
+	count := max(len(newer), len(drifted)-r.Work.OtherDrifted)
+	if count <= 0 {
+		return nil
+	}
+	example := slices.Concat(newer, drifted)[0]
+	name := example.ID
+	if node := f.Node(example.key()); node != nil {
+		name = node.Name
+	}
+	return []string{fmt.Sprintf("%s drifted while the rollout ran, such as %s (%s); start it again to replace what has drifted",
+		text.Count(count, "node"), name, text.Clip(example.Drift, 200))}
+}
