@@ -63,11 +63,11 @@ func (c comments) object(t reflect.Type) *jsonschema.Schema {
 // kindRules says which of the spec's fields each kind requires and refuses.
 func kindRules() []*jsonschema.Schema {
 	var rules []*jsonschema.Schema
-	for _, kind := range spec.Kind("").Choices() {
+	for _, kind := range spec.Kinds() {
 		then := scoped(reflect.TypeFor[spec.Spec](), kind)
 		then.Properties["budget"] = scoped(reflect.TypeFor[spec.Budget](), kind)
-		if kind == spec.ScaleDownNodes {
-			then.OneOf = []*jsonschema.Schema{{Required: []string{"to"}}, {Required: []string{"nodes"}}}
+		for _, field := range kind.OneOf() {
+			then.OneOf = append(then.OneOf, &jsonschema.Schema{Required: []string{field}})
 		}
 		isKind := &jsonschema.Schema{Required: []string{"kind"}, Properties: properties{"kind": {Enum: []any{kind}}}}
 		rules = append(rules, &jsonschema.Schema{If: isKind, Then: then})

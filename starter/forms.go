@@ -86,11 +86,12 @@ func (s *specSource) form(use, short, example string, d *draft, finish func(args
 			return s.use(cmd.Context(), decoded)
 		},
 	}
-	d.Budget.addFlags(cmd.Flags(), d.Kind != spec.ScaleStatefulSets, d.Kind == spec.ScaleStatefulSets)
-	if d.Kind == spec.ReplaceNodes || d.Kind == spec.ScaleDownNodes {
-		cmd.Flags().StringSliceVar(&d.Pools, "pool", nil, "a `POOL` to work on, as asg/NAME or nodepool/NAME; may be repeated")
-	}
+	d.Budget.addFlags(cmd.Flags(), d.Kind.OnNodes(), d.Kind.OnSets())
 	return cmd
+}
+
+func addPoolFlag(cmd *cobra.Command, d *draft) {
+	cmd.Flags().StringSliceVar(&d.Pools, "pool", nil, "a `POOL` to work on, as asg/NAME or nodepool/NAME; may be repeated")
 }
 
 var errNoSize = errors.New("--to is required: the size to reach")
@@ -103,6 +104,7 @@ func (s *specSource) replace() *cobra.Command {
 		}
 		return nil
 	})
+	addPoolFlag(cmd, d)
 	cmd.Flags().BoolVar(&all, "all", false, "replace every node, drifted or not")
 	strategies := []string{string(spec.ReplaceThenTerminate), string(spec.TerminateOnly)}
 	choice(cmd, "strategy", "", "the `STRATEGY`: ReplaceThenTerminate (the default) or TerminateOnly", strategies, func(word string) { d.Strategy = &word })
@@ -117,6 +119,7 @@ func (s *specSource) scaleDown() *cobra.Command {
 		}
 		return nil
 	})
+	addPoolFlag(cmd, d)
 	optional(cmd.Flags(), &d.To, "to", "keep `N` nodes, over all the pools")
 	return cmd
 }

@@ -1,6 +1,7 @@
 package starter
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"regexp"
@@ -26,10 +27,10 @@ func defaultID(s spec.Spec) string {
 		names = append(names, strings.ReplaceAll(set.Name, "/", "-"))
 	}
 	slices.Sort(names)
-	prefix := map[spec.Kind]string{
-		spec.ReplaceNodes: "replace", spec.ScaleDownNodes: "scale-down",
-		spec.EvacuateZone: "evacuate-" + s.Zone, spec.ScaleStatefulSets: "scale-" + s.Namespace,
-	}[s.Kind]
+	prefix := s.Kind.Command()
+	if place := cmp.Or(s.Zone, s.Namespace); place != "" {
+		prefix += "-" + place
+	}
 
 	const longest = 63
 	full := strings.Join(append([]string{prefix}, names...), "-")

@@ -200,7 +200,7 @@ func (r *rollout) start(ctx context.Context, s spec.Spec) error {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	_, err := r.ExecuteWorkflow(ctx, client.StartWorkflowOptions{
-		ID: r.id, TaskQueue: r.Name, StaticSummary: text.Markdown(text.Clip(render.Summary(s), 150)),
+		ID: r.id, TaskQueue: r.Name, StaticSummary: text.Markdown(text.Clip(s.Summary(), 150)),
 		WorkflowIDReusePolicy:                    enumspb.WORKFLOW_ID_REUSE_POLICY_ALLOW_DUPLICATE,
 		WorkflowExecutionErrorWhenAlreadyStarted: true,
 	}, string(s.Kind), s)

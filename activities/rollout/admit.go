@@ -1,113 +1,26 @@
 package rollout
 
 import (
-	"github.com/tidegate/tidegate/activities/wait"
-	"github.com/tidegate/tidegate/internal/api/call"
-	"github.com/tidegate/tidegate/internal/cluster/marking"
-
 	"context"
-	"errors"
 	"reflect"
 	"slices"
 	"time"
 
-	"go.uber.org/zap"
-	corev1 "k8s.io/api/core/v1"
-
+	"github.com/tidegate/tidegate/activities/wait"
+	"github.com/tidegate/tidegate/internal/api/call"
 	"github.com/tidegate/tidegate/internal/api/ledger"
-	"github.com/tidegate/tidegate/internal/api/mark"
 	"github.com/tidegate/tidegate/internal/api/spec"
 	"github.com/tidegate/tidegate/internal/api/status"
-	"github.com/tidegate/tidegate/internal/cluster/ledgerstore"
 	"github.com/tidegate/tidegate/internal/cluster/observe"
 	"github.com/tidegate/tidegate/internal/decide/nodes"
-	"github.com/tidegate/tidegate/internal/decide/snapshot"
 )
 
-const (
-	// maxStaying bounds the list of pods that an evacuation leaves behind.
-	maxStaying = 50
-	// restATurn is how many times the length of its last turn a rollout at work may wait for the next.
-	restATurn = 50
-	// markEvery keeps a rollout from racing with something that removes its marks as fast as they come.
-	markEvery = 500 * time.Millisecond
-)
+// maxStaying bounds the list of pods that an evacuation leaves behind.
+const maxStaying = 50
 
 // Admit reserves holds as the budget allows, and returns whenever the queue or its blockers change.
 func (r *Steps) Admit(ctx context.Context, req call.AdmitRequest) (call.Admitted, error) {
 	return r.follow(ctx, req, nil, paced((&admitter{Steps: r}).turn))
-}
-
-// turn is one turn of a rollout's main loop.
-type turn func(context.Context, *ledger.Ledger, *ledger.Rollout) (wait.Verdict, *call.Queue, error)
-
-// paced spaces out the turns of a rollout whose holds are all still at work. Each turn goes over every
-// target, and in a large cluster something changes all the time. A hold that ends brings one at once.
-func paced(advance turn) turn {
-	var holds int
-	var due time.Time
-	return func(ctx context.Context, l *ledger.Ledger, rollout *ledger.Rollout) (wait.Verdict, *call.Queue, error) {
-		began := time.Now()
-		if holds > 0 && len(rollout.Holds) == holds && began.Before(due) {
-			v := wait.Pending
-			v.Soon = due.Sub(began)
-			return v, nil, nil
-		}
-		v, queue, err := advance(ctx, l, rollout)
-		if holds, due = 0, time.Now().Add(min(restATurn*time.Since(began), wait.Tick)); queue != nil {
-			holds = len(queue.Holds)
-		}
-		return v, queue, err
-	}
-}
-
-// follow waits on a rollout's main loop. lost, if set, is the pause that a missing ledger causes until an abort.
-func (r *Steps) follow(ctx context.Context, req call.AdmitRequest, lost *status.Blocker, advance turn) (call.Admitted, error) {
-	var queue *call.Queue
-	var waiting bool
-	read, began := r.LedgerReader(), time.Now()
-	result, err := r.Until(ctx, req.Memo, func(ctx context.Context) (v wait.Verdict, err error) {
-		queue = nil
-		l, err := read(ctx)
-		if errors.Is(err, ledgerstore.ErrMissing) {
-			if lost != nil && !req.Abort {
-				return wait.Blocked(*lost), nil
-			}
-			return wait.Acted, r.LedgerStore.Ensure(ctx)
-		}
-		if err != nil {
-			return wait.Verdict{}, err
-		}
-		rollout := l.Find(req.Rollout)
-		switch {
-		case rollout == nil:
-			return wait.Done, nil
-		case req.Abort && rollout.Working():
-			return wait.Acted, r.Abort(ctx, req.Rollout)
-		}
-		v, queue, err = advance(ctx, l, rollout)
-		if queue != nil {
-			v.News = wait.Digest(call.Queue{Stage: queue.Stage, Tally: queue.Tally, Holds: queue.Holds, Halted: queue.Halted, Note: queue.Note, Fenced: queue.Fenced})
-			waiting = queue.Note == "" && len(queue.Holds) == 0 && queue.Members == 0
-			if waiting {
-				queue.Note = waitingFor(v.Blockers)
-			}
-			v.Report = detailsDue(req.Memo.Details, queue, time.Since(began))
-			queue.New = slices.DeleteFunc(queue.New, func(t call.Task) bool { return t.Hold <= req.LastHold })
-			v.Progressed = v.Progressed || len(queue.Holds) > 0
-		}
-		return v, err
-	})
-	if queue != nil && result.Done {
-		result.Warnings = queue.Warnings
-	} else if queue != nil {
-		result.Memo.Details = detailsReported(req.Memo.Details, queue, time.Since(began))
-		// A pause says the same.
-		if len(result.Blockers) > 0 && waiting {
-			queue.Note = ""
-		}
-	}
-	return call.Admitted{Result: result, Queue: queue}, err
 }
 
 // admitter is one call of Admit.
@@ -118,12 +31,14 @@ type admitter struct {
 	markErr    error
 }
 
+// turn keeps a rollout's fence, if it has one, and then admits what it can.
 func (a *admitter) turn(ctx context.Context, l *ledger.Ledger, rollout *ledger.Rollout) (wait.Verdict, *call.Queue, error) {
 	if !rollout.Working() {
 		return a.unwind(ctx, l, rollout)
 	}
-	if rollout.Fence.Zone != "" {
-		if changed, err := a.keepFence(ctx, l, rollout); changed || err != nil {
+	if rollout.HasFence() {
+		changed, err := a.keepFence(ctx, l, rollout)
+		if changed || err != nil {
 			return wait.Acted, nil, err
 		}
 	}
@@ -131,64 +46,104 @@ func (a *admitter) turn(ctx context.Context, l *ledger.Ledger, rollout *ledger.R
 	if err != nil {
 		return wait.Verdict{}, nil, err
 	}
-	evacuating := rollout.Fence.Zone != "" && rollout.Stage == ledger.Active
-	if evacuating && !a.preparePools(ctx, l, rollout, sight) {
-		return wait.Pending, nil, nil
+	d := &decision{rollout: rollout, sight: sight}
+	if d.keepsFence() {
+		current := a.preparePools(ctx, l, rollout, sight)
+		if !current {
+			return wait.Pending, nil, nil
+		}
 	}
 
-	var admission nodes.Admission
-	var queue *call.Queue
-	decide := func(l *ledger.Ledger) error {
-		current := l.Find(rollout.Key)
-		// The sight serves only the stage and the pools that it was gathered for.
-		if !current.At(rollout.Stage) || !slices.Equal(current.Pools, rollout.Pools) {
-			return wait.ErrChanged
-		}
-		return sight.Decide(l, func(f *nodes.Facts) {
-			admission = f.Admit(current)
-			queue = queueOf(f, current, admission)
-		})
-	}
-	finished := func() bool {
-		return admission.Pending+len(queue.Holds)+len(admission.FenceFaults) == 0 && !evacuating
-	}
-	// Most looks change nothing, and a rehearsal on a copy spares them the writers' queue.
+	// Most turns change nothing. Deciding on a copy first keeps those out of the ledger's write queue.
 	rehearsal := l.Clone()
-	if err := decide(rehearsal); err != nil {
+	if err := d.decide(rehearsal); err != nil {
 		return wait.Verdict{}, nil, err
 	}
-	// What is switched off stays so through a pause, though others may switch it on, as EKS does after a shift.
-	keepsGuards := len(rollout.Guards) > 0 && l.Freeze == nil && !finished() && rollout.Fence.Zone == ""
-	if keepsGuards || !evacuating && len(queue.Holds) > 0 && !admission.Halted {
-		if safe, err := a.pools().Guard(ctx, l, rollout, sight); !safe {
+	if d.needsGuards(l) {
+		safe, err := a.pools().Guard(ctx, l, rollout, sight)
+		if !safe {
 			return wait.Pending, nil, err
 		}
 	}
-	if finished() || !reflect.DeepEqual(rehearsal, l) {
-		if needsFreshPools(rollout, rehearsal.Find(rollout.Key), finished()) {
-			for _, ref := range rollout.Pools {
-				if _, err := sight.RefreshSoon(ctx, ref); err != nil {
-					return wait.Verdict{}, nil, err
-				}
-			}
-		}
-		if _, err := a.LedgerStore.Update(ctx, decide); err != nil {
+	if d.finished() || !reflect.DeepEqual(rehearsal, l) {
+		if err := a.store(ctx, d, rehearsal.Find(rollout.Key)); err != nil {
 			return wait.Verdict{}, nil, err
 		}
 	}
-	if finished() {
-		// Close knows a rollout's nodes by their annotations, and would miss a mark that has lost its own.
-		queue.Warnings = admission.Warnings
-		return wait.Done, queue, a.applyMarks(ctx, rollout.Key, queue.Stage, admission.Marks)
+	return a.conclude(ctx, d)
+}
+
+// decision is the admission of one turn. It is made on a copy of the ledger, and again in each try to store it.
+type decision struct {
+	// rollout is the record as the turn read it.
+	rollout *ledger.Rollout
+	sight   *observe.Sight
+
+	nodes.Admission
+	queue *call.Queue
+}
+
+func (d *decision) decide(l *ledger.Ledger) error {
+	current := l.Find(d.rollout.Key)
+	// The sight serves only the stage and the pools that it was gathered for.
+	if !current.At(d.rollout.Stage) || !slices.Equal(current.Pools, d.rollout.Pools) {
+		return wait.ErrChanged
 	}
-	if a.mark(ctx, rollout.Key, queue.Stage, admission.Marks) {
+	return d.sight.Decide(l, func(f *nodes.Facts) {
+		d.Admission = f.Admit(current)
+		d.queue = queueOf(f, current, d.Admission)
+	})
+}
+
+// keepsFence reports whether the rollout stays open for its fence, even with no node left to do.
+func (d *decision) keepsFence() bool { return d.rollout.HasFence() && d.rollout.Stage == ledger.Active }
+
+func (d *decision) finished() bool {
+	return d.Pending == 0 && len(d.queue.Holds) == 0 && len(d.FenceFaults) == 0 && !d.keepsFence()
+}
+
+// needsGuards reports whether the pools' hazards must be switched off before the turn goes on.
+func (d *decision) needsGuards(l *ledger.Ledger) bool {
+	if d.keepsFence() {
+		return false // preparePools has seen to it.
+	}
+	if len(d.queue.Holds) > 0 && !d.Halted {
+		return true
+	}
+	// What is switched off stays so through a pause, though others may switch it on, as EKS does after a shift.
+	return len(d.rollout.Guards) > 0 && l.Freeze == nil && !d.finished() && !d.rollout.HasFence()
+}
+
+// store makes the decision again, on the stored ledger. rehearsed is the record that it gave on the copy.
+func (a *admitter) store(ctx context.Context, d *decision, rehearsed *ledger.Rollout) error {
+	if needsFreshPools(d.rollout, rehearsed, d.finished()) {
+		for _, ref := range d.rollout.Pools {
+			if _, err := d.sight.RefreshSoon(ctx, ref); err != nil {
+				return err
+			}
+		}
+	}
+	_, err := a.LedgerStore.Update(ctx, d.decide)
+	return err
+}
+
+// conclude writes a decision's marks, and returns the result of the turn.
+func (a *admitter) conclude(ctx context.Context, d *decision) (wait.Verdict, *call.Queue, error) {
+	key, queue := d.rollout.Key, d.queue
+	if d.finished() {
+		queue.Warnings = d.Warnings
+		// Close knows a rollout's nodes by their annotations, and would miss a mark that has lost its own.
+		return wait.Done, queue, a.applyMarks(ctx, key, queue.Stage, d.Marks)
+	}
+	written := a.mark(ctx, key, queue.Stage, d.Marks)
+	if written {
 		return wait.Acted, nil, nil
 	}
-	v := wait.Blocked(admission.Blockers...)
-	if len(admission.Marks) > 0 {
+	v := wait.Blocked(d.Blockers...)
+	if len(d.Marks) > 0 {
 		v.Soon = markEvery
 	}
-	if len(admission.FenceFaults) > 0 && a.markErr != nil {
+	if len(d.FenceFaults) > 0 && a.markErr != nil {
 		v.Blockers = []status.Blocker{wait.Explain(a.markErr)}
 	}
 	return v, queue, nil
@@ -199,11 +154,11 @@ func scopeOf(rollout *ledger.Rollout) observe.Scope {
 	if rollout.Stage != ledger.Restoring {
 		return observe.Scope{Spec: rollout.Spec, Pools: rollout.Pools, Checks: true}
 	}
-	needsPool := func(h *ledger.Hold) bool { return h.Surges() || h.Route == ledger.Remove }
+	needsPool := func(h *ledger.Hold) bool { return h.Surges() || h.Route.ShrinksPool() }
 	if len(rollout.Fence.Added) == 0 && !slices.ContainsFunc(rollout.Holds, needsPool) {
 		return observe.Scope{Spec: rollout.Spec, NodesOnly: true}
 	}
-	// A restore that removes machines can no more do without their pools than a scale-down can.
+	// A restore that removes machines must read their pools, so its scope does not name the evacuation.
 	return observe.Scope{Spec: spec.Spec{Checks: rollout.Spec.Checks}, Pools: rollout.Pools, Checks: true}
 }
 
@@ -211,30 +166,17 @@ func scopeOf(rollout *ledger.Rollout) observe.Scope {
 // is gone or lack one that has come. That would end a rollout with work left, take a scale-down past
 // its goal, or make a restore forget a machine.
 func needsFreshPools(before, after *ledger.Rollout, finished bool) bool {
-	if before.Fence.Zone != "" {
+	if before.HasFence() {
 		return len(after.Fence.Added) < len(before.Fence.Added)
 	}
 	return finished || before.Spec.To != nil
 }
 
-// mark writes marks, unless it has only just done so, and reports whether it succeeded. The ledger has
-// the targets, so a failure holds up nothing but a fence.
-func (a *admitter) mark(ctx context.Context, key ledger.Key, stage ledger.Stage, marks []nodes.Marking) bool {
-	if len(marks) == 0 || time.Since(a.lastMarked) < markEvery {
-		return false
-	}
-	err := a.applyMarks(ctx, key, stage, marks)
-	if err != nil && a.markErr == nil {
-		a.Log.Warn("cannot mark nodes", zap.Error(err))
-	}
-	a.lastMarked, a.markErr = time.Now(), err
-	return err == nil
-}
-
 func queueOf(f *nodes.Facts, rollout *ledger.Rollout, admission nodes.Admission) *call.Queue {
 	q := &call.Queue{Stage: rollout.Stage, Tally: rollout.Tally, Halted: admission.Halted, Note: admission.Note}
 	for _, h := range rollout.Holds {
-		q.Holds, q.New = append(q.Holds, h.ID), append(q.New, call.TaskOf(h))
+		q.Holds = append(q.Holds, h.ID)
+		q.New = append(q.New, call.TaskOf(h))
 	}
 	q.Fenced = rollout.Fencing() && admission.Pending+len(q.Holds)+len(admission.FenceFaults) == 0
 	if rollout.Fencing() {
@@ -260,7 +202,8 @@ func (r *Steps) unwind(ctx context.Context, l *ledger.Ledger, rollout *ledger.Ro
 	var queue *call.Queue
 	err = sight.Decide(l, func(f *nodes.Facts) {
 		halt := f.Halt(rollout)
-		if queue = queueOf(f, rollout, nodes.Admission{Halted: halt != nil}); halt != nil {
+		queue = queueOf(f, rollout, nodes.Admission{Halted: halt != nil})
+		if halt != nil {
 			v = wait.Blocked(*halt)
 		}
 		if len(rollout.Holds) == 0 {
@@ -268,33 +211,6 @@ func (r *Steps) unwind(ctx context.Context, l *ledger.Ledger, rollout *ledger.Ro
 		}
 	})
 	return v, queue, err
-}
-
-// Reopen lifts an aborted rollout's fence and target taints, so that pods on its spares can go back.
-func (r *Steps) Reopen(ctx context.Context, id string) error {
-	var marked []*corev1.Node
-	key := mark.TargetKey(id)
-	r.Cache.Read(func(c *snapshot.Cluster) {
-		marked = slices.DeleteFunc(c.Nodes(), func(n *corev1.Node) bool { return !mark.HasAnyOfTarget(n, key) && !mark.HasAnyOfFence(n, id) })
-	})
-	aborted := func(l *ledger.Ledger) bool { return l.Ended(id) || l.Rollout(id).At(ledger.Aborting) }
-	_, err := marking.EditNodes(ctx, r.Kube, r.LedgerStore, names(marked), aborted, func(node *corev1.Node) { nodes.Marking{}.Apply(node, id) })
-	return err
-}
-
-func (r *Steps) applyMarks(ctx context.Context, key ledger.Key, stage ledger.Stage, marks []nodes.Marking) error {
-	if len(marks) == 0 {
-		return nil
-	}
-	byNode := map[string]nodes.Marking{}
-	var nodes []string
-	for _, m := range marks {
-		byNode[m.Node], nodes = m, append(nodes, m.Node)
-	}
-	// A restore reverses the marks, so they hold only for the stage that they were decided in.
-	unchanged := func(l *ledger.Ledger) bool { return l.Find(key).At(stage) }
-	version, err := marking.EditNodes(ctx, r.Kube, r.LedgerStore, nodes, unchanged, func(node *corev1.Node) { byNode[node.Name].Apply(node, key.ID) })
-	return errors.Join(err, r.marked(ctx, key, version, func(*ledger.Rollout) {}))
 }
 
 // Resize takes a rollout's sets to their sizes, or undoes what an aborted one has in flight. It returns

@@ -81,8 +81,8 @@ func TestARolloutAtWorkSpacesItsTurnsUntilAHoldEnds(t *testing.T) {
 		}
 
 		assert.Zero(t, wait(2))
-		assert.Equal(t, restATurn*cost, wait(2))
-		time.Sleep(restATurn * cost)
+		assert.Equal(t, restPerTurn*cost, wait(2))
+		time.Sleep(restPerTurn * cost)
 		assert.Zero(t, wait(2), "once it is due")
 		assert.Zero(t, wait(1), "after a hold has ended")
 		assert.Zero(t, wait(0))

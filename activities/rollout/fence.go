@@ -1,13 +1,12 @@
 package rollout
 
 import (
-	"github.com/tidegate/tidegate/activities/wait"
-
 	"context"
 	"errors"
 	"reflect"
 	"slices"
 
+	"github.com/tidegate/tidegate/activities/wait"
 	"github.com/tidegate/tidegate/internal/api/ledger"
 	"github.com/tidegate/tidegate/internal/api/pool"
 	"github.com/tidegate/tidegate/internal/cluster/observe"
@@ -51,7 +50,9 @@ func (r *Steps) listPools(ctx context.Context, key ledger.Key) error {
 	refs, listErr := r.AllPools(ctx)
 	_, err := r.LedgerStore.Update(ctx, func(l *ledger.Ledger) error {
 		if rollout := l.Find(key); rollout.At(ledger.Active) {
-			rollout.Pools = slices.Compact(slices.Sorted(slices.Values(slices.Concat(rollout.Pools, refs))))
+			all := slices.Concat(rollout.Pools, refs)
+			slices.Sort(all)
+			rollout.Pools = slices.Compact(all)
 			rollout.Fence.PoolsUnlisted = listErr != nil
 		}
 		return nil
@@ -63,7 +64,9 @@ func (r *Steps) listPools(ctx context.Context, key ledger.Key) error {
 // fails or takes long. It reports whether the sight is still current.
 func (r *Steps) preparePools(ctx context.Context, l *ledger.Ledger, rollout *ledger.Rollout, sight *observe.Sight) (current bool) {
 	if rollout.Fence.PoolsUnlisted {
-		err := r.errands.run(ctx, errandKey{rollout.Key, budget.AnyPool}, func(ctx context.Context) error { return r.listPools(ctx, rollout.Key) })()
+		list := func(ctx context.Context) error { return r.listPools(ctx, rollout.Key) }
+		outcome := r.errands.run(ctx, errandKey{rollout.Key, budget.AnyPool}, list)
+		err := outcome()
 		if err == nil {
 			return false
 		}

@@ -1,22 +1,19 @@
 package rollout
 
 import (
-	"github.com/tidegate/tidegate/activities/wait"
-	"github.com/tidegate/tidegate/internal/api/call"
-	"github.com/tidegate/tidegate/internal/cluster/marking"
-
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/tidegate/tidegate/activities/wait"
+	"github.com/tidegate/tidegate/internal/api/call"
 	"github.com/tidegate/tidegate/internal/api/ledger"
 	"github.com/tidegate/tidegate/internal/api/mark"
-	"github.com/tidegate/tidegate/internal/api/spec"
 	"github.com/tidegate/tidegate/internal/api/status"
 	"github.com/tidegate/tidegate/internal/api/text"
+	"github.com/tidegate/tidegate/internal/cluster/marking"
 	"github.com/tidegate/tidegate/internal/cluster/observe"
 	"github.com/tidegate/tidegate/internal/decide/nodes"
 )
@@ -46,16 +43,17 @@ func (r *Steps) Open(ctx context.Context, req call.Request) (call.Result, error)
 		case entered != nil && entered.Stage != ledger.Opening:
 			return wait.Done, nil
 		}
-		if job.Spec.Kind == spec.ScaleStatefulSets {
+		if job.Spec.Kind.OnSets() {
 			return r.statefulSets().Open(ctx, key, job.Spec)
 		}
 		return wait.Done, r.open(ctx, l, key, job)
 	})
 }
 
+// open enters a node rollout in the ledger, marks its targets and makes it Active.
 func (r *Steps) open(ctx context.Context, l *ledger.Ledger, key ledger.Key, job nodes.Job) error {
 	// Marks admit nothing, so a policy that cannot be read is left for admission to report.
-	sight, err := r.Look(ctx, l, observe.Scope{Spec: job.Spec, Pools: job.Pools, Undoing: true, NodesOnly: job.Zone != ""})
+	sight, err := r.Look(ctx, l, observe.Scope{Spec: job.Spec, Pools: job.Pools, Undoing: true, NodesOnly: job.Spec.Kind.LeavesZone()})
 	if err != nil {
 		return err
 	}
@@ -73,10 +71,10 @@ func (r *Steps) open(ctx context.Context, l *ledger.Ledger, key ledger.Key, job 
 				rollout.Home = r.Home
 				l.Rollouts = append(l.Rollouts, rollout)
 			}
-			var nodes []*corev1.Node
-			nodes, fault = f.Targets(rollout, job)
-			f.Record(rollout, nodes)
-			targets = names(nodes)
+			var chosen []*corev1.Node
+			chosen, fault = f.Targets(rollout, job)
+			f.Record(rollout, chosen)
+			targets = names(chosen)
 			marked = names(slices.Collect(f.Cluster.NodesLabelled(mark.TargetKey(key.ID), "true")))
 			rollout.Tally.Total = len(targets)
 		})
@@ -87,11 +85,13 @@ func (r *Steps) open(ctx context.Context, l *ledger.Ledger, key ledger.Key, job 
 	}
 
 	version := ""
-	if job.Zone == "" { // An evacuation marks its targets as it fences them.
-		// An attempt that died half way may have chosen differently.
+	if !job.Spec.Kind.LeavesZone() { // The fence marks its own targets.
 		slices.Sort(targets)
+		// An attempt that died half way may have marked other nodes.
+		affected := slices.Concat(marked, targets)
+		slices.Sort(affected)
 		opening := func(l *ledger.Ledger) bool { return l.Find(key).At(ledger.Opening) }
-		version, err = marking.EditNodes(ctx, r.Kube, r.LedgerStore, slices.Compact(slices.Sorted(slices.Values(append(marked, targets...)))), opening, func(node *corev1.Node) {
+		version, err = marking.EditNodes(ctx, r.Kube, r.LedgerStore, slices.Compact(affected), opening, func(node *corev1.Node) {
 			_, wanted := slices.BinarySearch(targets, node.Name)
 			nodes.Marking{Target: wanted}.Apply(node, key.ID)
 		})
@@ -101,33 +101,4 @@ func (r *Steps) open(ctx context.Context, l *ledger.Ledger, key ledger.Key, job 
 			rollout.Stage = ledger.Active
 		}
 	}))
-}
-
-// marked records that nodes have been marked for a rollout. If it has closed meanwhile, this was an
-// attempt that Temporal had given up on, and it takes its marks back.
-func (r *Steps) marked(ctx context.Context, key ledger.Key, version string, change func(*ledger.Rollout)) error {
-	ctx, cancel := wait.Finishing(ctx)
-	defer cancel()
-	l, err := r.LedgerStore.Update(ctx, func(l *ledger.Ledger) error {
-		if rollout := l.Find(key); rollout != nil {
-			l.RequireNodeVersion(version)
-			change(rollout)
-		}
-		return nil
-	})
-	if err != nil {
-		return fmt.Errorf("record the marks on nodes: %w", err)
-	}
-	if l.Ended(key.ID) {
-		return r.unmark(ctx, key.ID)
-	}
-	return nil
-}
-
-func names(nodes []*corev1.Node) []string {
-	list := make([]string, len(nodes))
-	for i, node := range nodes {
-		list[i] = node.Name
-	}
-	return list
 }

@@ -17,7 +17,7 @@ func (l *Ledger) GuardsDue(r *Rollout, state *pool.State) []string {
 		if hazard == pool.ScaleIn {
 			// An evacuation has every pool in its list, and changes the size only of those that it launches in.
 			launches := slices.ContainsFunc(r.Holds, func(h *Hold) bool { return h.Replacement.Pool == state.Ref })
-			if r.Fence.Zone != "" && !launches && !recordedBy(r) {
+			if r.HasFence() && !launches && !recordedBy(r) {
 				continue
 			}
 			// Another rollout's record will not do, as that one may be lifting the protection just now.

@@ -22,21 +22,6 @@ const (
 	Committed State = "Committed"
 )
 
-// Route is the series of steps that a hold's node goes through.
-type Route string
-
-// The routes.
-const (
-	// Replace launches a replacement, and then removes the node.
-	Replace Route = "Replace"
-	// Refill terminates the node first. The pool, or Pending pods, then bring a new one.
-	Refill Route = "Refill"
-	// Remove shrinks the pool by the node.
-	Remove Route = "Remove"
-	// Evacuate empties the node and leaves it running.
-	Evacuate Route = "Evacuate"
-)
-
 // Outcome is what a released hold means for its node.
 type Outcome string
 
@@ -125,7 +110,7 @@ type Hold struct {
 }
 
 // Surges reports whether the hold has, or is about to have, a replacement beside its node.
-func (h *Hold) Surges() bool { return h.Replacement.Pool != "" && h.Route != Refill }
+func (h *Hold) Surges() bool { return h.Replacement.Pool != "" && !h.Route.AwaitsRefill() }
 
 // HasSlot reports whether the hold counts as a disruption.
 func (h *Hold) HasSlot() bool { return h.Slot != 0 }
@@ -139,7 +124,7 @@ func (h *Hold) Draining() bool { return h.State == Cordoned && h.Revoked == "" }
 
 // AwaitsMachine reports whether the pool owes the hold a machine that has not been identified yet.
 func (h *Hold) AwaitsMachine() bool {
-	if h.Route == Refill {
+	if h.Route.AwaitsRefill() {
 		return h.State == Committed && h.Replacement.Pool != "" && h.Replacement.ID == ""
 	}
 	return h.Order != nil && h.Replacement.ID == ""

@@ -21,12 +21,12 @@ func (l *Ledger) Refilled(state *pool.State, h *Hold) (refilled, known bool) {
 			continue
 		}
 		switch {
-		case other.Route == Refill && other.Terminated != "":
+		case other.Route.AwaitsRefill() && other.Terminated != "":
 			// A refill that came before this hold last looked is not among the arrivals.
 			if machine, paired := l.Pair(state)[other]; !paired || h.isNew(machine) {
 				owed++
 			}
-		case other.Route == Refill || other.Order.Blind || state.Unfilled > 0 || slices.ContainsFunc(newcomers, other.mayHaveLaunched):
+		case other.Route.AwaitsRefill() || other.Order.Blind || state.Unfilled > 0 || slices.ContainsFunc(newcomers, other.mayHaveLaunched):
 			doubtful++
 		}
 	}

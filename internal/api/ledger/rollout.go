@@ -132,6 +132,9 @@ func (r *Rollout) Working() bool { return r.Stage == Active || r.Stage == Restor
 // Moving reports whether the rollout is working and no person has paused it.
 func (r *Rollout) Moving() bool { return r.Working() && r.Paused == nil }
 
+// HasFence reports whether the rollout has a zone to close, whether or not it is closed now.
+func (r *Rollout) HasFence() bool { return r.Fence.Zone != "" }
+
 // Fencing reports whether the rollout keeps a zone closed.
 func (r *Rollout) Fencing() bool {
 	return !r.Fence.Raised.IsZero() && (r.Stage == Opening || r.Stage == Active)
@@ -225,7 +228,7 @@ func (r *Rollout) StruckOut() bool { return r.Strikes >= cmp.Or(r.Spec.MaxFailur
 // Release forgets a hold that has nothing left to do or undo, and counts its outcome.
 func (r *Rollout) Release(h *Hold, now time.Time) {
 	r.Holds = slices.DeleteFunc(r.Holds, func(o *Hold) bool { return o == h })
-	if h.Route == Evacuate && h.Replacement.ID != "" {
+	if h.Route.UnderFence() && h.Replacement.ID != "" {
 		r.Fence.Added = append(r.Fence.Added, h.Replacement)
 	}
 	if h.EvensZones {

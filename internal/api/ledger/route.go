@@ -1,5 +1,20 @@
 package ledger
 
+// Route is the series of steps that a hold's node goes through.
+type Route string
+
+// The routes.
+const (
+	// Replace launches a replacement, and then removes the node.
+	Replace Route = "Replace"
+	// Refill terminates the node first. The pool, or Pending pods, then bring a new one.
+	Refill Route = "Refill"
+	// Remove shrinks the pool by the node.
+	Remove Route = "Remove"
+	// Evacuate empties the node and leaves it running.
+	Evacuate Route = "Evacuate"
+)
+
 // routeTraits are the properties in which routes differ. The methods of Route describe each.
 type routeTraits struct {
 	terminates, keepsNode                bool
@@ -33,6 +48,3 @@ func (r Route) ShrinksPool() bool { return routes[r].shrinks }
 // UnderFence reports whether the node is in a zone that its rollout has fenced. The fence stands in for
 // a cordon, the zone may be unreachable, and what is launched for the node stays until the restore.
 func (r Route) UnderFence() bool { return routes[r].underFence }
-
-// HasFence reports whether the rollout has a zone to close, whether or not it is closed now.
-func (r *Rollout) HasFence() bool { return r.Fence.Zone != "" }

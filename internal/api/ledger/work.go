@@ -31,7 +31,7 @@ func (w Work) Evacuated(uid types.UID) bool {
 
 // Removes reports whether the rollout has yet to end a machine: a target, or one that a restore takes back.
 func (r *Rollout) Removes(m Machine) bool {
-	if r.Fence.Zone != "" {
+	if r.HasFence() {
 		return r.Stage == Restoring && slices.Contains(r.Fence.Added, m)
 	}
 	return r.Work.Targets.Has(m.Entry())
@@ -47,13 +47,13 @@ func (r *Rollout) SkipMachine(m Machine) {
 func (r *Rollout) finish(h *Hold, outcome Outcome) {
 	r.Fence.Added = slices.DeleteFunc(r.Fence.Added, func(m Machine) bool { return m == h.Machine })
 	entry := h.Machine.Entry()
-	if h.Route == Evacuate {
+	if h.Route.KeepsNode() {
 		entry = NodeEntry(h.UID)
 	}
 	r.Work.Targets = r.Work.Targets.Without(entry)
 	if outcome == Skipped {
 		r.Work.Skipped = r.Work.Skipped.With(entry)
-	} else if h.Route == Evacuate {
+	} else if h.Route.KeepsNode() {
 		r.Work.Emptied = r.Work.Emptied.With(entry)
 	}
 }

@@ -36,7 +36,7 @@ func (b Budget) Selects(nodeLabels map[string]string) bool {
 
 // AppliesTo reports whether the budget limits rollouts of this kind.
 func (b Budget) AppliesTo(kind spec.Kind) bool {
-	return kind != spec.ScaleStatefulSets && (len(b.Kinds) == 0 || slices.Contains(b.Kinds, kind))
+	return kind.OnNodes() && (len(b.Kinds) == 0 || slices.Contains(b.Kinds, kind))
 }
 
 // Active reports whether the budget applies at this time.

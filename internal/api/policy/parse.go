@@ -45,7 +45,7 @@ func validateEntries[E entry](doc input.Doc, path string, entries []E, validate 
 // compile validates the budget and prepares its windows.
 func (b *Budget) compile(doc input.Doc, path string) error {
 	switch {
-	case slices.Contains(b.Kinds, spec.ScaleStatefulSets):
+	case slices.ContainsFunc(b.Kinds, spec.Kind.OnSets):
 		return doc.Errorf(path+".kinds", "a policy budget counts nodes, so it cannot limit %s", spec.ScaleStatefulSets)
 	case b.MaxDisrupted.Unlimited():
 		return doc.Errorf(path+".maxDisrupted", "must not be negative")

@@ -42,7 +42,7 @@ func (w *World) Resolve(ctx context.Context, s spec.Spec) (nodes.Job, error) {
 			return job, BadSpec(fmt.Errorf("checks: %w", err))
 		}
 	}
-	if s.Kind == spec.EvacuateZone {
+	if s.Kind.LeavesZone() {
 		job.Zone = w.zoneName(ctx, s.Zone)
 	}
 	for _, ref := range job.Pools {
@@ -126,7 +126,7 @@ func (w *World) Plan(ctx context.Context, s spec.Spec) (*nodes.Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	if s.Kind == spec.EvacuateZone {
+	if s.Kind.LeavesZone() {
 		return w.planEvacuation(ctx, job, l)
 	}
 	sight, err := w.Look(ctx, l, Scope{Spec: s, Pools: job.Pools, Checks: true})

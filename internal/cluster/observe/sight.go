@@ -60,7 +60,7 @@ func (w *World) Look(ctx context.Context, l *ledger.Ledger, scope Scope) (*Sight
 	}
 
 	f.Pools, f.Unreadable = map[pool.Ref]*pool.State{}, map[pool.Ref]error{}
-	refs, evacuation := slices.Concat(scope.Pools, heldPools(l)), scope.Spec.Kind == spec.EvacuateZone
+	refs, evacuation := slices.Concat(scope.Pools, heldPools(l)), scope.Spec.Kind.LeavesZone()
 	switch {
 	case scope.NodesOnly:
 		for _, ref := range refs {

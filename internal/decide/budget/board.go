@@ -7,7 +7,6 @@ import (
 
 	"github.com/tidegate/tidegate/internal/api/ledger"
 	"github.com/tidegate/tidegate/internal/api/policy"
-	"github.com/tidegate/tidegate/internal/api/spec"
 )
 
 // Board answers who may start, from one set of facts.
@@ -46,7 +45,7 @@ func (b *Board) Accounts(r *ledger.Rollout) []*Account {
 		return accounts
 	}
 	units := b.units
-	if len(b.facts.Impaired) > 0 && b.facts.Policy.Zones.OnImpaired == policy.PauseAffected && r.Spec.Kind != spec.EvacuateZone {
+	if len(b.facts.Impaired) > 0 && b.facts.Policy.Zones.OnImpaired == policy.PauseAffected && !r.Spec.Kind.LeavesZone() {
 		units = slices.DeleteFunc(slices.Clone(units), func(u *unit) bool { return b.facts.Impaired[u.zone()] != "" })
 	}
 	if drainsZone(r) {
@@ -100,8 +99,8 @@ func (b *Board) Reserve(r *ledger.Rollout, req Request) *Denial {
 	}
 	accounts := b.Accounts(r)
 	lead := 0
-	if surge, _ := accounts[0].SurgeLimit(); req.Surge && req.Early {
-		lead = max(0, surge-accounts[0].Limit)
+	if req.Surge && req.Early {
+		lead = b.lead(r)
 	}
 	for _, a := range accounts {
 		if a.covers(u) && !a.admits(r, u, lead) {
@@ -128,8 +127,7 @@ func (a *Account) admits(r *ledger.Rollout, u *unit, lead int) bool {
 	if u.disrupted() {
 		return a.slots+a.rescues < a.Limit
 	}
-	room := a.Limit - a.foreign
-	return room > 0 && a.shares[r].holds < room+lead
+	return a.foreign < a.Limit && a.foreign+a.shares[r].holds < a.holdLimit(lead)
 }
 
 // surgePromised reports whether another rollout has waited longer for surge that it can now use.

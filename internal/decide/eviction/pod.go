@@ -96,7 +96,7 @@ func (r Rules) Moving(node *corev1.Node, pods []*corev1.Pod) []*corev1.Pod {
 }
 
 func (r Rules) evacuates(node *corev1.Node) bool {
-	return r.Rollout.Fence.Zone != "" && r.Rollout.Fence.Zone == snapshot.Zone(node)
+	return r.Rollout.HasFence() && r.Rollout.Fence.Zone == snapshot.Zone(node)
 }
 
 // Forced reports whether a person has told the rollout to delete the pod.

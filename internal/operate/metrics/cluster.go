@@ -9,7 +9,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/tidegate/tidegate/internal/api/ledger"
-	"github.com/tidegate/tidegate/internal/api/spec"
 	"github.com/tidegate/tidegate/internal/cluster/ledgerstore"
 	"github.com/tidegate/tidegate/internal/cluster/observe"
 	"github.com/tidegate/tidegate/internal/decide/budget"
@@ -43,7 +42,7 @@ func (c cluster) readLedger(ctx context.Context, s *samples) error {
 	}
 	s.flag(frozen, l.Freeze != nil)
 	for _, r := range l.Rollouts[:min(len(l.Rollouts), maxNamed)] {
-		if r.Spec.Kind != spec.ScaleStatefulSets {
+		if r.Spec.Kind.OnNodes() {
 			s.count(targets, r.Tally.Total, r.ID)
 			s.count(targetsDone, r.Tally.Done, r.ID)
 		}

@@ -34,7 +34,7 @@ func readRollouts(ctx context.Context, temporal *roster.Inquirer, s *samples) er
 }
 
 func (s *samples) rollouts(found []status.Status, now time.Time) {
-	for _, kind := range spec.Kind("").Choices() {
+	for _, kind := range spec.Kinds() {
 		counts := map[status.Phase]int{}
 		for _, st := range found {
 			if st.Kind == string(kind) {
@@ -49,7 +49,7 @@ func (s *samples) rollouts(found []status.Status, now time.Time) {
 		s.flag(rolloutPhase, true, st.ID, st.Kind, string(st.Phase))
 		s.pauses(st, now)
 		// The ledger has the exact count for nodes, and none for members.
-		if st.Kind == string(spec.ScaleStatefulSets) && !st.Phase.Final() {
+		if spec.Kind(st.Kind).OnSets() && !st.Phase.Final() {
 			s.count(targets, st.Progress.Total, st.ID)
 			s.count(targetsDone, st.Progress.Done, st.ID)
 		}

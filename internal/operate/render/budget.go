@@ -48,7 +48,7 @@ func CountBudgets(f budget.Facts, policyErr error) Budgets {
 		})
 	}
 	for _, r := range f.Ledger.Rollouts {
-		if r.Spec.Kind != spec.ScaleStatefulSets {
+		if r.Spec.Kind.OnNodes() {
 			b.Rollouts = append(b.Rollouts, RolloutBudget{r.ID, board.Accounts(r)[0]})
 		}
 	}

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tidegate/tidegate/internal/api/spec"
 	"github.com/tidegate/tidegate/internal/api/status"
 	"github.com/tidegate/tidegate/internal/api/text"
 	"github.com/tidegate/tidegate/internal/decide/nodes"
@@ -15,40 +14,11 @@ import (
 // A plan fits 40 lines of 120 columns, with a question under it.
 const planRows, planColumns = 38, 120
 
-// Summary says in one line what a spec asks for.
-func Summary(s spec.Spec) string {
-	pools := text.List(s.Pools, 3)
-	switch {
-	case s.Kind == spec.ReplaceNodes:
-		which := "the drifted nodes"
-		if s.Select == spec.SelectAll {
-			which = "all nodes"
-		}
-		if s.NodeSelector != "" || len(s.Nodes) > 0 || s.OlderThan > 0 {
-			which = "selected nodes"
-		}
-		return fmt.Sprintf("Replace %s of %s (%s)", which, pools, s.Strategy)
-	case s.Kind == spec.ScaleDownNodes && s.To != nil:
-		return fmt.Sprintf("Scale %s down to %s", pools, text.Count(*s.To, "node"))
-	case s.Kind == spec.ScaleDownNodes:
-		return fmt.Sprintf("Remove %s from %s", text.Count(len(s.Nodes), "node"), pools)
-	case s.Kind == spec.EvacuateZone && s.Mode == spec.ModeFence:
-		return "Fence " + s.Zone
-	case s.Kind == spec.EvacuateZone:
-		return "Evacuate " + s.Zone
-	}
-	sets := make([]string, len(s.Sets))
-	for i, set := range s.Sets {
-		sets[i] = fmt.Sprintf("%s to %d", set.Name, set.Replicas)
-	}
-	return fmt.Sprintf("Scale %s in the namespace %s", text.List(sets, 3), s.Namespace)
-}
-
 // Plan shows a node rollout's plan. Its remedies are for the rollout with this ID.
 func Plan(id string, pl *nodes.Plan) Page {
 	return Screen{Width: planColumns}.fit(planRows, func(d detail) Page {
 		var p Page
-		p.add(0, strong, "%s", Summary(pl.Spec))
+		p.add(0, strong, "%s", pl.Spec.Summary())
 		p.figures(pl)
 		p.order(pl.Nodes, d)
 		p.blockers(id, pl.Blockers, d)
@@ -77,7 +47,7 @@ func (p *Page) figures(pl *nodes.Plan) {
 	case len(pl.Nodes) > 0:
 		p.add(2, plain, "%s, at most %d disrupted at once; %d to launch, peak surge %d; %s to move",
 			text.Count(len(pl.Nodes), "node"), pl.MaxDisrupted, pl.Launches, pl.PeakSurge, text.Count(pl.PodsMoved, "pod"))
-	case pl.Spec.Kind == spec.EvacuateZone:
+	case pl.Spec.Kind.LeavesZone():
 		p.add(2, plain, "No node is drained.")
 	case len(pl.Blockers) == 0:
 		p.add(2, plain, "No node is selected, so there is nothing to do.")

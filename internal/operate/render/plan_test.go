@@ -120,6 +120,6 @@ func TestSummaryNamesTheJob(t *testing.T) {
 		"{kind: EvacuateZone, zone: c, mode: Fence}":                                        "Fence c",
 		"{kind: ScaleStatefulSets, namespace: s, sets: [{name: data, replicas: 3}]}":        "Scale data to 3 in the namespace s",
 	} {
-		assert.Equal(t, want, Summary(decode(t, document)))
+		assert.Equal(t, want, decode(t, document).Summary())
 	}
 }

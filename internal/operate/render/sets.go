@@ -12,7 +12,7 @@ import (
 func SetPlan(id string, pl *statefulsets.Plan) Page {
 	return Screen{Width: planColumns}.fit(planRows, func(d detail) Page {
 		var p Page
-		p.add(0, strong, "%s", Summary(pl.Spec))
+		p.add(0, strong, "%s", pl.Spec.Summary())
 		if len(pl.Steps) > 0 {
 			p.add(2, plain, "%s; at most %s, and at least %d in service", text.Count(len(pl.Steps), "step"), text.Count(pl.PeakPods, "pod"), pl.FewestPods)
 		} else if len(pl.Blockers) == 0 {

@@ -103,7 +103,7 @@ func (q Queue) Latest(ctx context.Context, id string) (*workflowpb.WorkflowExecu
 // rolloutQuery is the visibility query for the rollouts of a task queue.
 func rolloutQuery(queue string) string {
 	var kinds []string
-	for _, kind := range spec.Kind("").Choices() {
+	for _, kind := range spec.Kinds() {
 		kinds = append(kinds, literal(string(kind)))
 	}
 	return fmt.Sprintf("WorkflowType IN (%s) AND TaskQueue = %s", strings.Join(kinds, ", "), literal(queue))
@@ -113,9 +113,9 @@ func literal(s string) string {
 	return "'" + strings.NewReplacer(`\`, `\\`, `'`, `\'`).Replace(s) + "'"
 }
 
-// IsRollout reports whether a workflow is one of the four kinds.
+// IsRollout reports whether a workflow is a rollout of any kind.
 func IsRollout(info *workflowpb.WorkflowExecutionInfo) bool {
-	return slices.Contains(spec.Kind("").Choices(), spec.Kind(info.GetType().GetName()))
+	return spec.Kind(info.GetType().GetName()).Known()
 }
 
 // Open reports whether a workflow has yet to end. That includes one that continued as new or that Temporal has paused.
