@@ -14,6 +14,7 @@ import (
 	"github.com/tidegate/tidegate/internal/cluster/ledgerstore"
 	"github.com/tidegate/tidegate/internal/cluster/observe"
 	"github.com/tidegate/tidegate/internal/decide/nodes"
+	"github.com/tidegate/tidegate/internal/decide/statefulsets"
 	"github.com/tidegate/tidegate/internal/operate/render"
 )
 
@@ -84,6 +85,19 @@ func (k cluster) preview(ctx context.Context, id string, s spec.Spec) (preview, 
 		return preview{}, err
 	}
 	return preview{p, render.Plan(id, p), len(p.Blockers) > 0}, nil
+}
+
+// previewSets is preview for StatefulSets. The cache must have been started.
+func (k cluster) previewSets(ctx context.Context, id string, s spec.Spec) (preview, error) {
+	p, err := k.PlanSets(ctx, s)
+	if errors.Is(err, observe.ErrPolicy) || errors.Is(err, ledgerstore.ErrDamaged) {
+		p = statefulsets.NewPlan(s)
+		p.Blockers, err = misconfigured(s, err).Blockers, nil
+	}
+	if err != nil {
+		return preview{}, err
+	}
+	return preview{p, render.SetPlan(id, p), len(p.Blockers) > 0}, nil
 }
 
 // misconfigured is the plan of a rollout that would pause before it could choose a node.

@@ -12,6 +12,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/utils/ptr"
 
 	"github.com/tidegate/tidegate/internal/api/mark"
 	"github.com/tidegate/tidegate/internal/decide/placement"
@@ -75,9 +76,7 @@ func (l *Layout) obey(constraint corev1.TopologySpreadConstraint, domains []stri
 	if skew := int(constraint.MaxSkew); l.MaxSkew == 0 || skew < l.MaxSkew {
 		l.MaxSkew = skew
 	}
-	if constraint.MinDomains != nil {
-		l.MinDomains = max(l.MinDomains, int(*constraint.MinDomains))
-	}
+	l.MinDomains = max(l.MinDomains, int(ptr.Deref(constraint.MinDomains, 0)))
 	for _, zone := range domains {
 		if !slices.Contains(l.Zones, zone) && !slices.Contains(l.Closed, zone) {
 			l.Closed = append(l.Closed, zone)

@@ -25,14 +25,6 @@ type node struct {
 	residents []*resident
 }
 
-// Node returns a node as it is in the simulation, or nil.
-func (s *Sim) Node(name string) *corev1.Node {
-	if n := s.node(name); n != nil {
-		return n.Node
-	}
-	return nil
-}
-
 // Close cordons a node. It still counts as a domain for topology spread.
 func (s *Sim) Close(node string) {
 	s.edit(node, func(spec *corev1.NodeSpec) { spec.Unschedulable = true })
@@ -45,14 +37,6 @@ func (s *Sim) Seal(node string) {
 		n.free.Pods -= morePodsThanAnyNodeHolds
 		s.journal = append(s.journal, func() { n.free.Pods += morePodsThanAnyNodeHolds })
 	}
-}
-
-// Open lifts a node's cordon.
-func (s *Sim) Open(node string) {
-	s.edit(node, func(spec *corev1.NodeSpec) {
-		spec.Unschedulable = false
-		spec.Taints = slices.DeleteFunc(spec.Taints, func(t corev1.Taint) bool { return t.MatchTaint(&cordonTaint) })
-	})
 }
 
 // Taint adds a taint to a node, in place of one with the same key and effect. It evicts nothing.

@@ -134,12 +134,6 @@ func (s *Sim) Place(pod *corev1.Pod, prefer Preference) Verdict {
 	return verdict
 }
 
-// Move is Remove, then Place: a pod that gets no node is left on none.
-func (s *Sim) Move(pod *corev1.Pod, prefer Preference) Verdict {
-	s.Remove(pod)
-	return s.Place(pod, prefer)
-}
-
 func nameOf(pod *corev1.Pod) types.NamespacedName {
 	return types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name}
 }

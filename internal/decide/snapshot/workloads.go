@@ -12,6 +12,7 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 )
 
 func setOwner[T metav1.Object](c *Cluster, owners map[objectKey]T, owner T, replicas *int32, present bool) {
@@ -21,10 +22,7 @@ func setOwner[T metav1.Object](c *Cluster, owners map[objectKey]T, owner T, repl
 	if !present {
 		return
 	}
-	c.replicas[owner.GetUID()] = 1 // the API's default
-	if replicas != nil {
-		c.replicas[owner.GetUID()] = int(*replicas)
-	}
+	c.replicas[owner.GetUID()] = int(ptr.Deref(replicas, 1)) // 1 is the API's default.
 }
 
 func (c *Cluster) setReplicaSet(set *appsv1.ReplicaSet, present bool) {

@@ -29,14 +29,10 @@ func To(pod *corev1.Pod, zone string) *corev1.Pod {
 
 // HardZoneSpread reports whether a constraint leaves a pod Pending rather than let the zones become uneven.
 func HardZoneSpread(constraint corev1.TopologySpreadConstraint) bool {
-	return constraint.WhenUnsatisfiable == corev1.DoNotSchedule &&
-		(ZoneNameLabel(constraint.TopologyKey) || constraint.TopologyKey == snapshot.ZoneIDLabel)
+	return constraint.WhenUnsatisfiable == corev1.DoNotSchedule && slices.Contains(zoneLabels, constraint.TopologyKey)
 }
 
-// ZoneNameLabel reports whether a node label's value is the name of the node's zone.
-func ZoneNameLabel(key string) bool {
-	return key == corev1.LabelTopologyZone || key == corev1.LabelFailureDomainBetaZone || key == "topology.ebs.csi.aws.com/zone"
-}
+var zoneLabels = []string{corev1.LabelTopologyZone, corev1.LabelFailureDomainBetaZone, snapshot.ZoneIDLabel, "topology.ebs.csi.aws.com/zone"}
 
 // confine adds a zone affinity to the pod. left is the number of zones that it can then use.
 func confine(pod *corev1.Pod, operator corev1.NodeSelectorOperator, zones []string, left int32) *corev1.Pod {
