@@ -13,7 +13,6 @@ import (
 // version is set by the linker in a release. Other builds have the one that Go gives them.
 var version string
 
-// build says which tidegate this is.
 type build struct {
 	Version  string `json:"version"`
 	Go       string `json:"go"`

@@ -15,7 +15,6 @@ import (
 	"github.com/tidegate/tidegate/internal/operate/render"
 )
 
-// start is the start command with its flags.
 type start struct {
 	specSource
 	id         *string

@@ -37,7 +37,6 @@ func Main(wire connect.Wiring, runWorker func(context.Context, *rest.Config, con
 // patience is how long one request to Temporal or the cluster may take.
 const patience = 10 * time.Second
 
-// cli is one run of one command.
 type cli struct {
 	wire      connect.Wiring
 	runWorker func(context.Context, *rest.Config, connect.Wiring) error
@@ -91,7 +90,6 @@ func (c *cli) run(ctx context.Context, args []string) int {
 
 var errInterrupted = errors.New("interrupted")
 
-// warn writes one line to standard error.
 func (c *cli) warn(format string, args ...any) {
 	fmt.Fprintln(c.stderr, "tidegate:", text.Terminal(fmt.Sprintf(format, args...)))
 }

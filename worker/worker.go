@@ -29,7 +29,6 @@ import (
 // stopTimeout lets a cloud call that is under way be recorded, within a pod's default grace period.
 const stopTimeout = 20 * time.Second
 
-// process is one running worker.
 type process struct {
 	settings connect.Settings
 	log      *zap.Logger

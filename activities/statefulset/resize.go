@@ -168,7 +168,6 @@ func (r *Resizer) commit(ctx context.Context, action statefulsets.Action, change
 	})
 }
 
-// step changes one size.
 func (r *Resizer) step(ctx context.Context, action statefulsets.Action) error {
 	owners, err := r.Owners(r.rollout.Spec.Namespace)
 	if err != nil {

@@ -109,7 +109,6 @@ func removeTaint(node *corev1.Node, key string) {
 	node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == key })
 }
 
-// record is the JSON value of an annotation.
 type record interface{ Hold | Replacement | shield }
 
 func read[T record](node *corev1.Node, key string) (value T, ok bool) {

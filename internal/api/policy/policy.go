@@ -130,7 +130,6 @@ func (p *Policy) DataService(name string) (DataService, error) {
 	return find("data service", name, p.DataServices)
 }
 
-// entry is an item of one of the policy's lists.
 type entry interface{ name() string }
 
 func (b Budget) name() string      { return b.Name }

@@ -72,7 +72,6 @@ func (s *Store) Replace(ctx context.Context, l *ledger.Ledger) error {
 	return nil
 }
 
-// markedRollouts asks the API server which rollouts have marks on nodes.
 func (s *Store) markedRollouts(ctx context.Context) ([]string, error) {
 	nodes, err := s.MarkedNodes(ctx)
 	var ids []string

@@ -37,7 +37,6 @@ type Sim struct {
 	journal []func()
 }
 
-// resident is a pod on a node.
 type resident struct {
 	pod         *corev1.Pod
 	node        *node

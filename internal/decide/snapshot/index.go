@@ -43,7 +43,6 @@ func (s sortedNames) with(name string, present bool) sortedNames {
 	return s
 }
 
-// label is one label in one namespace.
 type label struct{ namespace, key, value string }
 
 // narrowest returns a selector's anchors: labels of which every match has exactly one. Of the possible sets it picks

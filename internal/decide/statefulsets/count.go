@@ -29,7 +29,6 @@ type census struct {
 	voterLeaving bool
 }
 
-// refusal is why a member may not go.
 type refusal int
 
 const (
@@ -40,7 +39,6 @@ const (
 	noMajority
 )
 
-// mayAdd returns how many pods may be added.
 func mayAdd(existing, target, surge int) int {
 	if surge < 0 {
 		return math.MaxInt

@@ -55,7 +55,6 @@ func NewPlan(s spec.Spec) *Plan {
 	return &Plan{Spec: s, Sets: []Set{}, Steps: []Step{}, Blockers: []status.Pause{}, Warnings: []nodes.Remark{}, Unknown: []nodes.Remark{}}
 }
 
-// builder works out one Plan.
 type builder struct {
 	*survey
 	*Plan

@@ -37,7 +37,6 @@ const (
 	forWebhook   feature = "the webhook"
 )
 
-// rule is some rights that a worker needs.
 type rule struct {
 	feature feature
 	group   string
@@ -77,7 +76,6 @@ var rules = []rule{
 	{feature: forWebhook, resources: "secrets", verbs: "create", local: true},
 }
 
-// right is one verb on one resource.
 type right struct {
 	authorizationv1.ResourceAttributes
 	feature feature

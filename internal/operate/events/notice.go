@@ -32,7 +32,6 @@ type notice struct {
 	kind, reason, message string
 }
 
-// state is what the notices are made from.
 type state struct {
 	ledger *ledger.Ledger
 	// rollouts have their pauses, and pausedNodes are the workflows of holds that have one.

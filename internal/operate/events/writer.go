@@ -24,8 +24,7 @@ const (
 	renewAfter = 15 * time.Minute
 	// rewordAfter is how often a pause whose numbers keep changing is written.
 	rewordAfter = time.Minute
-	// maxWrites bounds the Events of one round.
-	maxWrites = 50
+	maxWrites   = 50
 	// writePatience bounds the requests of one round.
 	writePatience = 30 * time.Second
 

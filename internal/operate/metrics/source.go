@@ -24,7 +24,6 @@ func gauge(name, help string, labels ...string) *prometheus.Desc {
 	return prometheus.NewDesc("tidegate_"+name, help, labels, nil)
 }
 
-// samples are the gauges of one reading.
 type samples []prometheus.Metric
 
 func (s *samples) add(desc *prometheus.Desc, value float64, labels ...string) {

@@ -100,7 +100,6 @@ func (q Queue) Latest(ctx context.Context, id string) (*workflowpb.WorkflowExecu
 	return described.GetWorkflowExecutionInfo(), nil
 }
 
-// rolloutQuery is the visibility query for the rollouts of a task queue.
 func rolloutQuery(queue string) string {
 	var kinds []string
 	for _, kind := range spec.Kinds() {

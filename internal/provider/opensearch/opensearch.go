@@ -74,7 +74,6 @@ func (s service) Release(ctx context.Context, undos []data.Undo, record data.Rec
 	return s.include(ctx, undos)
 }
 
-// named returns the names in the records of one kind.
 func named(undos []data.Undo, kind data.Kind) []string {
 	var names []string
 	for _, undo := range undos {
