@@ -8,14 +8,13 @@ import (
 	"sync"
 	"time"
 
+	"go.uber.org/zap"
+	"golang.org/x/sync/errgroup"
+
 	"github.com/tidegate/tidegate/activities/node"
 	rolloutsteps "github.com/tidegate/tidegate/activities/rollout"
 	"github.com/tidegate/tidegate/activities/wait"
 	"github.com/tidegate/tidegate/internal/api/call"
-
-	"go.uber.org/zap"
-	"golang.org/x/sync/errgroup"
-
 	"github.com/tidegate/tidegate/internal/api/input"
 	"github.com/tidegate/tidegate/internal/api/ledger"
 	"github.com/tidegate/tidegate/internal/api/pool"
@@ -126,17 +125,7 @@ func find(ctx context.Context, world *observe.World, id string, dry bool) (rollo
 	rebuilt = damaged || lost && len(marks.Rollouts) > 0
 	switch {
 	case rollout == nil && !rebuilt:
-		var open []string
-		if !lost {
-			for _, r := range l.Rollouts {
-				open = append(open, r.ID)
-			}
-		}
-		hint := ""
-		if len(open) > 0 {
-			hint = "; " + input.Hint(id, open)
-		}
-		return nil, false, fmt.Errorf("nothing is left of a rollout %q, in the ledger or on nodes%s", id, hint)
+		return nil, false, notFound(l, id)
 	case dry:
 	case lost:
 		err = world.LedgerStore.Replace(ctx, marks)
@@ -149,6 +138,19 @@ func find(ctx context.Context, world *observe.World, id string, dry bool) (rollo
 		})
 	}
 	return rollout, rebuilt, err
+}
+
+// notFound is the error for an ID that names nothing. The ledger may be nil.
+func notFound(l *ledger.Ledger, id string) error {
+	hint := ""
+	if l != nil && len(l.Rollouts) > 0 {
+		var open []string
+		for _, r := range l.Rollouts {
+			open = append(open, r.ID)
+		}
+		hint = "; " + input.Hint(id, open)
+	}
+	return fmt.Errorf("nothing is left of a rollout %q, in the ledger or on nodes%s", id, hint)
 }
 
 func describe(rollout *ledger.Rollout) []string {
@@ -165,7 +167,7 @@ func describe(rollout *ledger.Rollout) []string {
 			lines = append(lines, "put "+h.Node+" back in service")
 		}
 		if h.Replacement.ID != "" {
-			lines = append(lines, fmt.Sprintf("drain and terminate %s, the spare for %s", h.Replacement.ID, h.Node))
+			lines = append(lines, fmt.Sprintf("drain and terminate %s, the replacement for %s", h.Replacement.ID, h.Node))
 		} else if h.Order != nil {
 			lines = append(lines, "withdraw the launch for "+h.Node)
 		}

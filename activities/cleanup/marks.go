@@ -24,7 +24,7 @@ type rebuild struct {
 }
 
 // fromMarks returns a ledger in which each rollout that has left a mark is aborting. A replacement
-// that had not joined the cluster has no mark, and stays in its pool as an ordinary member.
+// that had not joined the cluster has no mark, and stays in its pool as an ordinary machine.
 func fromMarks(ctx context.Context, world *observe.World) (*ledger.Ledger, error) {
 	b := &rebuild{ledger: ledger.New(), nodes: map[string]*corev1.Node{}, live: map[string]ledger.Machine{}}
 	nodes, err := world.LedgerStore.MarkedNodes(ctx)
@@ -83,6 +83,10 @@ func (b *rebuild) rollout(id string) *ledger.Rollout {
 	return b.ledger.Rollout(id)
 }
 
+func (b *rebuild) running(node *corev1.Node) bool {
+	return node != nil && b.live[node.Spec.ProviderID].ID != ""
+}
+
 func (b *rebuild) holdOn(node *corev1.Node, id int) *ledger.Hold {
 	return &ledger.Hold{
 		ID: id, Node: node.Name, UID: node.UID, Zone: snapshot.Zone(node), Machine: b.live[node.Spec.ProviderID],
@@ -92,8 +96,9 @@ func (b *rebuild) holdOn(node *corev1.Node, id int) *ledger.Hold {
 
 func (b *rebuild) addHold(node *corev1.Node) {
 	held, ok := mark.Held(node)
-	if replacement, isReplacement := mark.ReplacementOf(node); !ok || isReplacement && replacement.Rollout == held.Rollout {
-		return
+	replacement, isReplacement := mark.ReplacementOf(node)
+	if !ok || isReplacement && replacement.Rollout == held.Rollout {
+		return // A replacement that is being drained belongs to the hold on its node.
 	}
 	h, r := b.holdOn(node, held.Hold), b.rollout(held.Rollout)
 	r.Holds = append(r.Holds, h)
@@ -101,11 +106,11 @@ func (b *rebuild) addHold(node *corev1.Node) {
 	h.Revoke(ledger.Requeued)
 }
 
-// addReplacement gives a spare to the hold on its node. If that node is done with, the spare stays.
+// addReplacement gives a replacement to the hold on its node. If that node is done with, the replacement stays.
 func (b *rebuild) addReplacement(node *corev1.Node) {
 	replacement, ok := mark.ReplacementOf(node)
 	old := b.nodes[replacement.Node]
-	if !ok || old == nil || b.live[old.Spec.ProviderID].ID == "" || b.live[node.Spec.ProviderID].ID == "" {
+	if !ok || !b.running(old) || !b.running(node) {
 		return
 	}
 	r := b.rollout(replacement.Rollout)

@@ -1,9 +1,6 @@
 package node
 
 import (
-	"github.com/tidegate/tidegate/activities/wait"
-	"github.com/tidegate/tidegate/internal/api/call"
-
 	"context"
 	"fmt"
 	"slices"
@@ -11,6 +8,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/tidegate/tidegate/activities/wait"
+	"github.com/tidegate/tidegate/internal/api/call"
 	"github.com/tidegate/tidegate/internal/api/status"
 	"github.com/tidegate/tidegate/internal/api/text"
 	"github.com/tidegate/tidegate/internal/decide/eviction"
@@ -28,8 +27,7 @@ func (t *task) detach(s subject) (wait.Verdict, error) {
 	if s.off() {
 		return wait.Done, nil
 	}
-	var volumes []string
-	err := t.decide(func(f *nodes.Facts) { volumes = attached(f.Cluster, s.node) })
+	volumes, err := ask(t, func(f *nodes.Facts) []string { return attached(f.Cluster, s.node) })
 	if err != nil || len(volumes) == 0 {
 		return wait.Done, err
 	}

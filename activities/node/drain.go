@@ -1,13 +1,12 @@
 package node
 
 import (
-	"github.com/tidegate/tidegate/activities/wait"
-	"github.com/tidegate/tidegate/internal/api/call"
-
 	"cmp"
 	"context"
 	"time"
 
+	"github.com/tidegate/tidegate/activities/wait"
+	"github.com/tidegate/tidegate/internal/api/call"
 	"github.com/tidegate/tidegate/internal/api/ledger"
 	"github.com/tidegate/tidegate/internal/api/status"
 	"github.com/tidegate/tidegate/internal/cluster/drain"
@@ -22,13 +21,13 @@ func (r *Steps) Drain(ctx context.Context, req call.NodeRequest) (call.NodeResul
 }
 
 // onTarget runs a try on the hold's node, unless that has been terminated already.
-func onTarget(try func(*task, context.Context, subject) (wait.Verdict, error)) func(*task, context.Context) (wait.Verdict, error) {
+func onTarget(try func(*task, context.Context, subject) (wait.Verdict, error)) tryFunc {
 	return func(t *task, ctx context.Context) (wait.Verdict, error) {
 		if t.h.State == ledger.Committed {
 			return wait.Done, nil
 		}
-		if v, err := t.checkTarget(ctx); v != nil || err != nil {
-			return *cmp.Or(v, &wait.Verdict{}), err
+		if v, err := t.checkTarget(ctx); !v.IsDone() || err != nil {
+			return v, err
 		}
 		s, err := t.subject(t.h.Machine)
 		if err != nil || s.node == nil {
@@ -39,13 +38,13 @@ func onTarget(try func(*task, context.Context, subject) (wait.Verdict, error)) f
 }
 
 func (t *task) drain(ctx context.Context, s subject) (wait.Verdict, error) {
-	if b, err := t.halted(s.Pool, s.machine.Zone); b != nil || err != nil {
-		return stop(b, err)
-	}
-	if v, err := t.close(ctx, s); !v.IsDone() || err != nil {
+	if v, err := t.checkHalt(s.Pool, s.machine.Zone); !v.IsDone() || err != nil {
 		return v, err
 	}
-	if s.off() && (t.h.Route != ledger.Evacuate || s.Machine != t.h.Machine) {
+	if v, err := t.closeNode(ctx, s); !v.IsDone() || err != nil {
+		return v, err
+	}
+	if s.off() && !t.evacuates(s.Machine) {
 		return t.losses(s)
 	}
 

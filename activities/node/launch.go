@@ -1,18 +1,14 @@
 package node
 
 import (
-	"github.com/tidegate/tidegate/activities/wait"
-	"github.com/tidegate/tidegate/internal/api/call"
-	"github.com/tidegate/tidegate/internal/cluster/marking"
-
-	"cmp"
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/tidegate/tidegate/activities/wait"
+	"github.com/tidegate/tidegate/internal/api/call"
 	"github.com/tidegate/tidegate/internal/api/ledger"
 	"github.com/tidegate/tidegate/internal/api/mark"
 	"github.com/tidegate/tidegate/internal/api/pool"
@@ -32,66 +28,41 @@ func (t *task) launch(ctx context.Context) (wait.Verdict, error) {
 		return wait.Done, nil
 	}
 	state := t.sight.Pool(h.Replacement.Pool)
-	// Until the size has been raised, a new member is somebody else's.
-	if h.Order != nil && h.Order.Blind && state.Supplied() > h.Order.Size {
+	// Until the size has been raised, a new machine is somebody else's.
+	if h.Order != nil && sizeRaised(state, h.Order) {
 		if paired, err := t.pair(ctx); paired || err != nil {
 			return wait.Acted, err
 		}
 	}
 	if h.Order == nil {
-		if v, err := t.checkTarget(ctx); v != nil || err != nil {
-			return *cmp.Or(v, &wait.Verdict{}), err
+		if v, err := t.checkTarget(ctx); !v.IsDone() || err != nil {
+			return v, err
 		}
 	}
-	b, err := t.halted(h.Replacement.Pool, h.ReplacementZone)
-	if b == nil && err == nil {
-		err = t.decide(func(f *nodes.Facts) { b = f.Unsafe(state, h.ReplacementZone) })
-	}
-	if b != nil || err != nil {
-		return stop(b, err)
-	}
-
 	if v, err := t.prepareLaunch(ctx, state); !v.IsDone() || err != nil {
 		return v, err
 	}
 	state = t.sight.Pool(state.Ref)
-
-	order := h.Order
-	if order == nil {
-		// The hold may have waited long since it was admitted.
-		unwanted := false
-		if err := t.decide(func(f *nodes.Facts) { unwanted = f.Overdrawn(t.rollout, h) }); err != nil {
-			return wait.Verdict{}, err
-		}
-		if unwanted {
-			return t.revoke(ctx, ledger.Requeued)
-		}
-		if state.Blind || t.locked(state.Ref) {
-			if locked, err := t.lockPool(ctx, state.Ref); !locked {
-				return t.awaitLock(state.Ref), err
-			}
-			if state, err = t.sight.Refresh(ctx, state.Ref); err != nil {
-				return wait.Verdict{}, err
-			}
-			if state.Blind && state.Excess > 0 {
-				return wait.Pending, nil
-			}
-		}
-		// A workflow that is reset or retried after it was undone has the same key, and counts its holds anew.
-		token := fmt.Sprintf("tidegate-%s-%d", wait.Digest([]string{t.Rollout.ID, t.Rollout.Run, t.rollout.Opened.Format(time.RFC3339Nano)}), h.ID)
-		order = &pool.Order{Token: token, Zone: h.ReplacementZone, Blind: state.Blind, Size: state.Size, Placed: time.Now().UTC()}
-	} else if t.sizeOnItsWay() {
-		return wait.Pending, t.callErr
-	} else if order.Blind && h.Waited(time.Now()) > t.rollout.Spec.ReadyTimeout.Std() {
-		return wait.Acted, t.record(ctx, func() { t.decline(pool.Launch{Declined: "its size was raised, and it launched nothing"}) })
-	} else if order.Blind && time.Since(t.polled) < t.Interval {
-		return t.waiting(status.LaunchFailed, string(state.Ref)+" has been asked for a node and has not launched it yet", "wait for it"), nil
+	if h.Order == nil {
+		return t.newOrder(ctx, state)
 	}
-	return wait.Acted, t.order(ctx, state, order)
+	return t.repeatOrder(ctx, state, h.Order)
 }
 
-// prepareLaunch is done when the pool could end no machine of its own choosing, and its size is sound.
+// sizeRaised reports whether a Blind pool has grown since the order was made.
+func sizeRaised(state *pool.State, order *pool.Order) bool {
+	return order.Blind && state.Supplied() > order.Size
+}
+
+// prepareLaunch is done when nothing halts the hold, the pool could end no machine of its own choosing, and its size is sound.
 func (t *task) prepareLaunch(ctx context.Context, state *pool.State) (wait.Verdict, error) {
+	if v, err := t.checkHalt(t.h.Replacement.Pool, t.h.ReplacementZone); !v.IsDone() || err != nil {
+		return v, err
+	}
+	v, err := t.check(func(f *nodes.Facts) *status.Blocker { return f.Unsafe(state, t.h.ReplacementZone) })
+	if !v.IsDone() || err != nil {
+		return v, err
+	}
 	safe, err := t.pools().GuardPool(ctx, t.Rollout, t.sight, state.Ref, func(state *pool.State) []string { return t.ledger.GuardsDue(t.rollout, state) })
 	if !safe {
 		return wait.Pending, err
@@ -103,14 +74,45 @@ func (t *task) prepareLaunch(ctx context.Context, state *pool.State) (wait.Verdi
 	return t.awaitSize(ctx, state.Ref)
 }
 
-// sizeOnItsWay reports whether an earlier call may yet set the pool's size. A token makes a late launch
-// harmless, but a size that lands after its repeat overwrites whatever has happened since.
-func (t *task) sizeOnItsWay() bool {
-	return t.h.Order != nil && t.h.Order.Blind && time.Now().Before(t.h.Calling)
+func (t *task) newOrder(ctx context.Context, state *pool.State) (wait.Verdict, error) {
+	// The hold may have waited long since it was admitted.
+	unwanted, err := ask(t, func(f *nodes.Facts) bool { return f.Overdrawn(t.rollout, t.h) })
+	if err != nil {
+		return wait.Verdict{}, err
+	}
+	if unwanted {
+		return t.revoke(ctx, ledger.Requeued)
+	}
+	// Another hold's lock also binds a worker that has not found out yet that the pool is Blind.
+	if state.Blind || t.attempt().LockedOut(state.Ref) {
+		if v, err := t.lockPool(ctx, state.Ref); !v.IsDone() || err != nil {
+			return v, err
+		}
+		state, err = t.sight.Refresh(ctx, state.Ref)
+		if err != nil || state.Blind && state.Excess > 0 {
+			return wait.Pending, err
+		}
+	}
+	// A workflow that is reset or retried after it was undone has the same key, and counts its holds anew.
+	run := wait.Digest([]string{t.Rollout.ID, t.Rollout.Run, t.rollout.Opened.Format(time.RFC3339Nano)})
+	token := fmt.Sprintf("tidegate-%s-%d", run, t.h.ID)
+	return wait.Acted, t.place(ctx, state, &pool.Order{Token: token, Zone: t.h.ReplacementZone, Blind: state.Blind, Size: state.Size, Placed: t.Now()})
 }
 
-// order places an order, or repeats it.
-func (t *task) order(ctx context.Context, state *pool.State, order *pool.Order) error {
+func (t *task) repeatOrder(ctx context.Context, state *pool.State, order *pool.Order) (wait.Verdict, error) {
+	switch now := t.Now(); {
+	case t.h.SettingSize(now):
+		return wait.Pending, t.callErr
+	case order.Blind && t.h.Waited(now) > t.rollout.Spec.ReadyTimeout.Std():
+		return t.decline(ctx, "its size was raised, and it launched nothing")
+	case order.Blind && now.Sub(t.orderedAt) < t.Interval:
+		return t.waiting(status.LaunchFailed, string(state.Ref)+" has been asked for a node and has not launched it yet", "wait for it"), nil
+	}
+	return wait.Acted, t.place(ctx, state, order)
+}
+
+// place stores an order and then makes its call.
+func (t *task) place(ctx context.Context, state *pool.State, order *pool.Order) error {
 	provider, err := t.Provider(state.Ref)
 	if err != nil {
 		return err
@@ -122,7 +124,7 @@ func (t *task) order(ctx context.Context, state *pool.State, order *pool.Order) 
 	}
 	need.Replacement = t.replacementMark()
 	if state.OnDemand {
-		_, err := marking.EditNode(ctx, t.Kube, t.h.Node, t.h.UID, marking.Infallible(func(node *corev1.Node) { mark.AwaitReplacement(node, t.Rollout.ID) }))
+		_, err := t.editNode(ctx, t.h.Node, t.h.UID, func(node *corev1.Node) { mark.AwaitReplacement(node, t.Rollout.ID) })
 		if err != nil {
 			return err
 		}
@@ -130,67 +132,32 @@ func (t *task) order(ctx context.Context, state *pool.State, order *pool.Order) 
 
 	callCtx, cancel := context.WithTimeout(ctx, ledger.CallTimeout)
 	defer cancel()
-	lease := time.Now().UTC().Add(ledger.CallLease)
-	err = t.update(ctx, func() bool {
-		if t.sizeOnItsWay() || t.ledger.Repairing(state.Ref, time.Now()) {
-			return false
-		}
-		if t.h.Order == nil {
-			t.h.State, t.h.Order = ledger.Launched, order
-			if t.h.Saw(newest); order.Blind {
-				for _, m := range slices.Concat(t.ledger.Newcomers(state, t.h), t.ledger.Undated(state, t.h)) {
-					t.h.Known = slices.Concat(t.h.Known, []string{m.ID})
-				}
-			}
-		}
-		t.h.Calling = lease
-		return t.mayAct() && t.h.Replacement.ID == "" && !t.locked(state.Ref)
+	var lease time.Time
+	err = t.update(ctx, func() (ok bool) {
+		lease, ok = t.attempt().BeginLaunch(order, state, newest, t.Now())
+		return ok
 	})
 	if err != nil {
 		return err
 	}
 
 	launch, err := provider.Launch(callCtx, state.Ref.Name(), *t.h.Order, need)
-	if t.callErr = err; err != nil {
+	t.callErr = err
+	if err != nil {
 		return err
 	}
-	t.polled = time.Now()
+	t.orderedAt = t.Now()
 	ctx, cancel = wait.Finishing(ctx)
 	defer cancel()
-	return t.record(ctx, func() {
-		if t.h.Calling.Equal(lease) {
-			t.h.Calling = time.Time{}
-		}
-		t.ledger.PoolChanged(state.Ref)
-		switch {
-		case t.h.Order == nil: // It has been withdrawn or handed over.
-		case launch.Machine != "":
-			t.claim(launch.Machine, t.h.ReplacementZone)
-		case launch.Declined != "":
-			t.decline(launch)
-		}
-	})
+	return t.record(ctx, func() { t.attempt().EndLaunch(state.Ref, lease, launch, t.Now()) })
 }
 
-// claim makes a member the hold's spare, within an update.
-func (t *task) claim(machine, zone string) {
-	h := t.h
-	if h.Replacement.ID == "" {
-		t.rollout.Launched(h.Replacement.Pool, h.ReplacementZone)
-		h.Replacement.ID, h.ReplacementZone, h.ReplacementSince = machine, zone, time.Now().UTC()
-		h.Resizing, h.Calling, h.Known = false, time.Time{}, nil
-	}
+// decline gives up the hold because its pool would not launch.
+func (t *task) decline(ctx context.Context, why string) (wait.Verdict, error) {
+	return wait.Acted, t.record(ctx, func() { t.attempt().Decline(pool.Launch{Declined: why}, t.Now()) })
 }
 
-// decline gives up the hold because its pool would not launch, within an update.
-func (t *task) decline(launch pool.Launch) {
-	if t.h.Revoked == "" {
-		t.rollout.Decline(t.h.Replacement.Pool, t.h.ReplacementZone, launch, time.Now().UTC())
-		t.h.Revoke(ledger.Requeued)
-	}
-}
-
-// pair claims the member that the pool has launched for the hold without saying so, if there is one.
+// pair claims the machine that the pool has launched for the hold without saying so, if there is one.
 func (t *task) pair(ctx context.Context) (paired bool, err error) {
 	state := t.sight.Pool(t.h.Replacement.Pool)
 	if _, found := t.ledger.Pair(state)[t.h]; !found {
@@ -199,7 +166,7 @@ func (t *task) pair(ctx context.Context) (paired bool, err error) {
 	return true, t.update(ctx, func() bool {
 		m, found := t.ledger.Pair(state)[t.h]
 		if found {
-			t.claim(m.ID, m.Zone)
+			t.attempt().Claim(m.ID, m.Zone, t.Now())
 		}
 		return found
 	})

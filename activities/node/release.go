@@ -1,16 +1,13 @@
 package node
 
 import (
-	"github.com/tidegate/tidegate/activities/wait"
-	"github.com/tidegate/tidegate/internal/api/call"
-	"github.com/tidegate/tidegate/internal/cluster/marking"
-
 	"context"
 	"errors"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/tidegate/tidegate/activities/wait"
+	"github.com/tidegate/tidegate/internal/api/call"
 	"github.com/tidegate/tidegate/internal/api/ledger"
 	"github.com/tidegate/tidegate/internal/api/mark"
 	"github.com/tidegate/tidegate/internal/api/pool"
@@ -24,17 +21,14 @@ func (r *Steps) Release(ctx context.Context, req call.NodeRequest) (call.NodeRes
 }
 
 func (t *task) release(ctx context.Context) (wait.Verdict, error) {
-	h, outcome := t.h, t.h.Outcome()
-	old, err := marking.EditNode(ctx, t.Kube, h.Node, h.UID, marking.Infallible(t.unmarkTarget))
+	seen := t.h
+	old, err := t.editNode(ctx, seen.Node, seen.UID, t.unmarkTarget)
 	if err != nil {
 		return wait.Verdict{}, err
 	}
 	var replacement subject
-	if h.Replacement.ID != "" {
-		// The step before may have run on a worker that has seen more of the pool.
-		if replacement, err = t.subject(h.Replacement); err == nil && replacement.node == nil && !h.Abandoned && !t.vanished(replacement) {
-			replacement, err = t.freshSubject(ctx, h.Replacement)
-		}
+	if seen.Replacement.ID != "" {
+		replacement, err = t.findReplacement(ctx)
 		if err == nil {
 			err = t.adopt(ctx, replacement)
 		}
@@ -49,26 +43,37 @@ func (t *task) release(ctx context.Context) (wait.Verdict, error) {
 		if replacement.live {
 			t.ledger.Settle(replacement.Machine, replacement.machine.Created)
 		}
-		// A skip that arrives as the work ends must not leave the node a target.
-		same := t.h.Outcome() == outcome || outcome == ledger.Done && h.Revoked == ""
-		t.h.Revoked = h.Revoked
-		t.rollout.Release(t.h, time.Now().UTC())
-		return same
+		return t.rollout.ReleaseAs(t.h, seen, t.Now())
 	})
 }
 
-func (t *task) unmarkTarget(node *corev1.Node) {
-	if t.h.Terminated == t.h.Machine.ID && t.h.Machine.ID != "" {
+// findReplacement reads the pool again if the last reading may be too old to have the replacement. The step
+// before may have run on a worker that has seen more.
+func (t *task) findReplacement(ctx context.Context) (subject, error) {
+	s, err := t.subject(t.h.Replacement)
+	if err != nil || s.node != nil || t.h.Abandoned || t.vanished(s) {
+		return s, err
+	}
+	return t.freshSubject(ctx, s.Machine)
+}
+
+// dropClaim takes the hold's mark off a node. The node stays closed if its machine has been terminated.
+func (t *task) dropClaim(node *corev1.Node, m ledger.Machine) {
+	if m.ID != "" && t.h.Terminated == m.ID {
 		mark.Retire(node, t.owner())
 	} else {
 		mark.Uncordon(node, t.owner())
 	}
+}
+
+func (t *task) unmarkTarget(node *corev1.Node) {
+	t.dropClaim(node, t.h.Machine)
 	if t.h.Outcome() != ledger.Requeued {
 		mark.Untarget(node, t.Rollout.ID)
 	}
 }
 
-// adopt leaves the spare in service. An evacuation's stays shielded until the zone is restored.
+// adopt leaves the replacement in service. An evacuation's stays shielded until the zone is restored.
 func (t *task) adopt(ctx context.Context, s subject) error {
 	provider, err := t.Provider(s.Pool)
 	if err == nil {
@@ -80,15 +85,11 @@ func (t *task) adopt(ctx context.Context, s subject) error {
 	if s.node == nil {
 		return nil
 	}
-	_, err = marking.EditNode(ctx, t.Kube, s.node.Name, s.node.UID, marking.Infallible(func(node *corev1.Node) {
-		if t.h.Terminated == s.ID {
-			mark.Retire(node, t.owner())
-		} else {
-			mark.Uncordon(node, t.owner())
-		}
+	_, err = t.editNode(ctx, s.node.Name, s.node.UID, func(node *corev1.Node) {
+		t.dropClaim(node, s.Machine)
 		if t.h.Route != ledger.Evacuate {
 			mark.Adopt(node, t.Rollout.ID)
 		}
-	}))
+	})
 	return err
 }

@@ -1,40 +1,49 @@
 package node
 
 import (
-	"github.com/tidegate/tidegate/activities/wait"
-
 	"context"
 	"time"
 
+	"github.com/tidegate/tidegate/activities/wait"
 	"github.com/tidegate/tidegate/internal/api/ledger"
 	"github.com/tidegate/tidegate/internal/api/pool"
 	"github.com/tidegate/tidegate/internal/api/status"
 	"github.com/tidegate/tidegate/internal/decide/nodes"
 )
 
-// readingAgeAMachine is how old the reading before a decrement may be, for each machine of the pool. A
-// large pool is dear to read, so its terminations share readings.
-const readingAgeAMachine = 2 * time.Millisecond
+// readingAgePerMachine is how old the reading before a decrement may be, for each machine of the pool. A
+// large pool is costly to read, so its terminations share readings.
+const readingAgePerMachine = 2 * time.Millisecond
 
 func (t *task) judgeSize(ref pool.Ref) ledger.SizeVerdict {
-	return t.ledger.JudgeSize(t.sight.Pool(ref), time.Now())
+	return t.ledger.JudgeSize(t.sight.Pool(ref), t.Now())
 }
 
 // awaitSize is done when a pool's size covers its machines, so that the hold may change it by one.
 func (t *task) awaitSize(ctx context.Context, ref pool.Ref) (wait.Verdict, error) {
 	size := t.judgeSize(ref)
 	switch {
-	case size == ledger.SizeRight && !t.ledger.Repairing(ref, time.Now()):
+	case size == ledger.SizeRight && !t.ledger.Repairing(ref, t.Now()):
 		return wait.Done, nil
 	case size == ledger.SizeRepairable && t.ledger.Freeze == nil:
 		return wait.Acted, t.pools().RepairSize(ctx, t.sight, ref)
 	}
-	var b *status.Blocker
-	err := t.decide(func(f *nodes.Facts) { b = f.SizeContested(t.sight.Pool(ref)) })
-	if b != nil || err != nil {
-		return stop(b, err)
+	v, err := t.check(func(f *nodes.Facts) *status.Blocker { return f.SizeContested(t.sight.Pool(ref)) })
+	if !v.IsDone() || err != nil {
+		return v, err
 	}
 	return t.waiting(status.CompetingController, "something else has lowered the size of "+string(ref)+", which is being put back", "wait for that"), nil
+}
+
+// lockPool is done when the hold has the lock on a pool's size.
+func (t *task) lockPool(ctx context.Context, ref pool.Ref) (wait.Verdict, error) {
+	if t.h.Resizing {
+		return wait.Done, nil
+	}
+	if !t.attempt().MayLock(ref, t.Now()) {
+		return t.waiting(status.LaunchFailed, string(ref)+" takes one change of size at a time, and another node's is not complete", "free that node"), nil
+	}
+	return wait.Done, t.update(ctx, func() bool { return t.attempt().Lock(ref, t.Now()) })
 }
 
 // prepareShrink is done when the hold may terminate a machine that the pool is not to refill. It says
@@ -48,16 +57,16 @@ func (t *task) prepareShrink(ctx context.Context, ref pool.Ref) (v wait.Verdict,
 	}
 	// Without the lock, two holds could both count on one place that the outsider took.
 	state := t.sight.Pool(ref)
-	if state.Blind || t.locked(ref) || keepsSize() {
-		if locked, err := t.lockPool(ctx, ref); !locked {
-			return t.awaitLock(ref), false, err
+	if state.Blind || t.attempt().LockedOut(ref) || keepsSize() {
+		if v, err := t.lockPool(ctx, ref); !v.IsDone() || err != nil {
+			return v, false, err
 		}
 	}
 	if state.OnDemand {
 		return wait.Done, true, nil
 	}
 	// The last poll may be from before an outsider's write.
-	if t.h.Resizing || time.Since(state.Asked) > time.Duration(len(state.Machines))*readingAgeAMachine {
+	if t.h.Resizing || t.Now().Sub(state.Asked) > time.Duration(len(state.Machines))*readingAgePerMachine {
 		if _, err := t.sight.Refresh(ctx, ref); err != nil {
 			return wait.Verdict{}, false, err
 		}

@@ -16,7 +16,7 @@ import (
 	"github.com/tidegate/tidegate/internal/cluster/observe"
 )
 
-// slowPool has no members, and takes long to say so.
+// slowPool has no machines, and takes long to say so.
 type slowPool struct{ pool.Provider }
 
 func (slowPool) Describe(context.Context, string) (*pool.State, error) {

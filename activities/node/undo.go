@@ -1,17 +1,14 @@
 package node
 
 import (
-	"github.com/tidegate/tidegate/activities/wait"
-	"github.com/tidegate/tidegate/internal/api/call"
-	"github.com/tidegate/tidegate/internal/cluster/marking"
-
 	"cmp"
 	"context"
 	"errors"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/tidegate/tidegate/activities/wait"
+	"github.com/tidegate/tidegate/internal/api/call"
 	"github.com/tidegate/tidegate/internal/api/ledger"
 	"github.com/tidegate/tidegate/internal/api/mark"
 	"github.com/tidegate/tidegate/internal/api/pool"
@@ -20,7 +17,7 @@ import (
 )
 
 // Undo ends a revoked hold: it finishes a termination that was committed, and otherwise puts the
-// node back in service and removes the spare. Abort, skip, cleanup and recovery all come here.
+// node back in service and removes the replacement. Abort, skip, cleanup and recovery all come here.
 func (r *Steps) Undo(ctx context.Context, req call.NodeRequest) (call.NodeResult, error) {
 	return r.run(ctx, req, true, (*task).undo)
 }
@@ -31,7 +28,7 @@ func (t *task) undo(ctx context.Context) (wait.Verdict, error) {
 		return t.revoke(ctx, ledger.Requeued)
 	}
 	if h.State == ledger.Committed {
-		if h.Abandoned && h.Terminated == "" && time.Now().Before(h.Calling) {
+		if h.Abandoned && h.Terminated == "" && h.InCall(t.Now()) {
 			return wait.Pending, nil
 		}
 		if !h.Abandoned {
@@ -48,16 +45,17 @@ func (t *task) undo(ctx context.Context) (wait.Verdict, error) {
 	if h.Replacement.ID == "" || h.Abandoned {
 		return t.release(ctx)
 	}
-	if keep, err := t.keepsReplacement(); keep || err != nil {
-		if err != nil {
-			return wait.Verdict{}, err
-		}
+	keep, err := t.keepsReplacement()
+	if err != nil {
+		return wait.Verdict{}, err
+	}
+	if keep {
 		return t.release(ctx)
 	}
 	if v, err := t.retire(ctx, h.Replacement, true); !v.IsDone() || err != nil {
 		return v, err
 	}
-	return wait.Acted, t.record(ctx, func() { t.h.Replacement.ID, t.h.Order = "", nil })
+	return wait.Acted, t.record(ctx, func() { t.h.ForgetReplacement(h.Replacement) })
 }
 
 // putBack returns the hold's node to service.
@@ -67,47 +65,49 @@ func (t *task) putBack(ctx context.Context) error {
 	}
 	// An old attempt may be about to cordon. It has read the node's version, so that must change.
 	if t.h.HasSlot() {
-		if _, err := marking.EditNode(ctx, t.Kube, t.h.Node, t.h.UID, marking.Infallible(func(node *corev1.Node) {
+		_, err := t.editNode(ctx, t.h.Node, t.h.UID, func(node *corev1.Node) {
 			if !mark.HeldBy(node, t.owner()) {
 				mark.Touch(node)
 			}
-		})); err != nil {
+		})
+		if err != nil {
 			return err
 		}
 	}
-	node, err := marking.EditNode(ctx, t.Kube, t.h.Node, t.h.UID, marking.Infallible(t.unmarkTarget))
+	node, err := t.editNode(ctx, t.h.Node, t.h.UID, t.unmarkTarget)
 	if err == nil && node != nil && t.h.HasSlot() {
-		// The spare's pods may need the node, so no decision is made until the cache shows it open.
+		// The replacement's pods may need the node, so no decision is made until the cache shows it open.
 		err = t.record(ctx, func() { t.ledger.RequireNodeVersion(node.ResourceVersion) })
 	}
 	t.uncordoned = err == nil
 	return err
 }
 
-// keepsReplacement reports whether an evacuation has use for the spare of a hold that it gives up.
-func (t *task) keepsReplacement() (keep bool, err error) {
+// keepsReplacement reports whether an evacuation has use for the replacement of a hold that it gives up.
+func (t *task) keepsReplacement() (bool, error) {
 	if t.h.Route != ledger.Evacuate {
 		return false, nil
 	}
-	err = t.decide(func(f *nodes.Facts) {
+	return ask(t, func(f *nodes.Facts) bool {
 		// Not even an abort takes capacity away while a zone is impaired.
-		keep = (t.rollout.Working() || len(f.Impaired) > 0 || f.ZonesErr != nil) && f.Unusable(f.Node(t.h.Replacement)) == ""
+		wanted := t.rollout.Working() || len(f.Impaired) > 0 || f.ZonesErr != nil
+		return wanted && f.Unusable(f.Node(t.h.Replacement)) == ""
 	})
-	return keep, err
 }
 
-// withdraw finds out what became of an order whose member is not known.
+// withdraw finds out what became of an order whose machine is not known.
 func (t *task) withdraw(ctx context.Context) (wait.Verdict, error) {
 	h := t.h
 	if err := t.sight.Unread(h.Replacement.Pool); err != nil {
 		return wait.Verdict{}, err
 	}
-	if h.Order.Blind && t.sight.Pool(h.Replacement.Pool).Supplied() > h.Order.Size || h.Order.Token == "" {
+	awaitsSubstitute := h.Order.Token == ""
+	if awaitsSubstitute || sizeRaised(t.sight.Pool(h.Replacement.Pool), h.Order) {
 		if v, err := t.identify(ctx, *h.Order); !v.IsDone() || err != nil {
 			return v, err
 		}
 	}
-	if time.Now().Before(h.Calling) {
+	if h.InCall(t.Now()) {
 		return wait.Pending, nil
 	}
 	provider, err := t.Provider(h.Replacement.Pool)
@@ -123,27 +123,21 @@ func (t *task) withdraw(ctx context.Context) (wait.Verdict, error) {
 		if err != nil {
 			return wait.Verdict{}, err
 		}
-		// A size that is still raised means that the member is on its way, or the reading is old.
-		if t.polled = cmp.Or(t.polled, time.Now()); state.Supplied() > h.Order.Size {
+		t.withdrawnAt = cmp.Or(t.withdrawnAt, t.Now())
+		// A size that is still raised means that the machine is on its way, or the reading is old.
+		if sizeRaised(state, h.Order) {
 			if v, err := t.identify(ctx, *h.Order); !v.IsDone() || err != nil {
 				return v, err
 			}
-			if !readingIncludes(state, t.polled) {
+			if !readingIncludes(state, t.withdrawnAt) {
 				return wait.Pending, nil
 			}
 		}
 	}
-	return wait.Acted, t.record(ctx, func() {
-		if machine != "" {
-			t.claim(machine, t.h.ReplacementZone)
-		} else if t.h.Replacement.ID == "" {
-			t.h.Order, t.h.Resizing = nil, false
-		}
-		t.ledger.PoolChanged(t.h.Replacement.Pool)
-	})
+	return wait.Acted, t.record(ctx, func() { t.attempt().Withdraw(machine, t.Now()) })
 }
 
-// identify claims the member that has filled a Blind order. It is done if the reading has none that could have.
+// identify claims the machine that has filled a Blind order. It is done if the reading has none that could have.
 func (t *task) identify(ctx context.Context, order pool.Order) (wait.Verdict, error) {
 	if paired, err := t.pair(ctx); paired || err != nil {
 		return wait.Acted, err

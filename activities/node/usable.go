@@ -1,20 +1,15 @@
 package node
 
 import (
-	"github.com/tidegate/tidegate/activities/wait"
-	"github.com/tidegate/tidegate/internal/api/call"
-	"github.com/tidegate/tidegate/internal/cluster/marking"
-
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/tidegate/tidegate/internal/api/ledger"
+	"github.com/tidegate/tidegate/activities/wait"
+	"github.com/tidegate/tidegate/internal/api/call"
 	"github.com/tidegate/tidegate/internal/api/mark"
-	"github.com/tidegate/tidegate/internal/api/pool"
 	"github.com/tidegate/tidegate/internal/api/status"
 	"github.com/tidegate/tidegate/internal/decide/nodes"
 )
@@ -25,66 +20,74 @@ func (r *Steps) AwaitUsable(ctx context.Context, req call.NodeRequest) (call.Nod
 	return r.forward(ctx, req, (*task).usable)
 }
 
-func (t *task) usable(ctx context.Context) (wait.Verdict, error) {
+func (t *task) usable(ctx context.Context) (wait.Verdict, error) { return t.awaitUsable(ctx, false) }
+
+// stillUsable is usable for a replacement that has been so. If it no longer is, it has the whole timeout to recover.
+func (t *task) stillUsable(ctx context.Context) (wait.Verdict, error) {
+	return t.awaitUsable(ctx, true)
+}
+
+func (t *task) awaitUsable(ctx context.Context, wasUsable bool) (wait.Verdict, error) {
 	s, trouble, err := t.inspectReplacement(ctx)
 	switch {
 	case err != nil:
 		return wait.Verdict{}, err
 	case trouble == "":
-		t.grace = time.Now()
+		t.Memo.Unusable = time.Time{}
 		return wait.Done, nil
 	case s.machine.Declined != "":
-		return wait.Acted, t.record(ctx, func() { t.decline(pool.Launch{Declined: s.machine.Declined}) })
+		return t.decline(ctx, s.machine.Declined)
 	}
-	if b, err := t.halted(s.Pool, t.h.ReplacementZone); b != nil || err != nil {
-		if !t.grace.IsZero() {
-			t.grace = time.Now()
-		}
-		return stop(b, err)
+	if v, err := t.checkHalt(s.Pool, t.h.ReplacementZone); !v.IsDone() || err != nil {
+		t.Memo.Unusable = time.Time{}
+		return v, err
 	}
 	if err := t.sight.RuledOut(s.Pool); err != nil {
 		return wait.Verdict{}, err // The last reading of the pool may not have the replacement.
 	}
+	if wasUsable && t.Memo.Unusable.IsZero() {
+		t.Memo.Unusable = t.Now()
+	}
 	if !t.overdue(s) {
 		return t.notReady(s, trouble), nil
 	}
-	return wait.Acted, t.record(ctx, func() {
-		if t.h.Revoked == "" {
-			t.rollout.Fail(s.name() + " in " + t.h.ReplacementZone + ", " + trouble)
-			t.h.Revoke(ledger.Requeued)
-		}
-	})
+	return wait.Acted, t.record(ctx, func() { t.rollout.FailReplacement(t.h, t.describeFailure(s, trouble)) })
+}
+
+func (t *task) describeFailure(s subject, trouble string) string {
+	return s.name() + " in " + t.h.ReplacementZone + ", " + trouble
 }
 
 // keepClock stops the replacement's clock while the hold stands still, and starts it again afterwards.
 // A zonal shift cordons good nodes too, and nothing could be done about a bad one meanwhile.
-func (t *task) keepClock(ctx context.Context) (changed bool, err error) {
+func (t *task) keepClock(ctx context.Context) (wait.Verdict, error) {
 	if !t.h.Timed() {
-		return false, nil
+		return wait.Done, nil
 	}
-	halt, err := t.halted(t.h.Replacement.Pool, t.h.ReplacementZone)
-	still := halt != nil || t.sight.RuledOut(t.h.Replacement.Pool) != nil
-	running := t.h.Clock.Stopped.IsZero()
-	if err != nil || still != running {
-		return false, err
+	v, err := t.checkHalt(t.h.Replacement.Pool, t.h.ReplacementZone)
+	still := !v.IsDone() || t.sight.RuledOut(t.h.Replacement.Pool) != nil
+	stopped := !t.h.Clock.Stopped.IsZero()
+	if err != nil || still == stopped {
+		return wait.Done, err
 	}
-	return true, t.record(ctx, func() {
+	return wait.Acted, t.record(ctx, func() {
 		if still {
-			t.h.StopClock(time.Now().UTC())
-		} else if t.mayAct() {
-			t.h.StartClock(time.Now().UTC())
+			t.h.StopClock(t.Now())
+		} else if t.attempt().MayAct() {
+			t.h.StartClock(t.Now())
 		}
 	})
 }
 
-// inspectReplacement marks the spare once it has joined, and says what keeps it from being usable.
+// inspectReplacement marks the replacement once it has joined, and says what keeps it from being usable.
 func (t *task) inspectReplacement(ctx context.Context) (s subject, trouble string, err error) {
-	if s, err = t.subject(t.h.Replacement); err != nil {
+	s, err = t.subject(t.h.Replacement)
+	if err != nil {
 		return s, "", err
 	}
 	if s.node != nil && s.live {
 		if current, _ := mark.ReplacementOf(s.node); current != t.replacementMark() {
-			_, err := marking.EditNode(ctx, t.Kube, s.node.Name, s.node.UID, marking.Infallible(func(n *corev1.Node) { mark.AsReplacement(n, t.replacementMark()) }))
+			_, err := t.editNode(ctx, s.node.Name, s.node.UID, func(n *corev1.Node) { mark.AsReplacement(n, t.replacementMark()) })
 			if err != nil {
 				return s, "", err
 			}
@@ -93,17 +96,16 @@ func (t *task) inspectReplacement(ctx context.Context) (s subject, trouble strin
 	if t.vanished(s) {
 		return s, "was terminated by something else", nil
 	}
-	err = t.decide(func(f *nodes.Facts) { trouble = f.Unusable(s.node) })
+	trouble, err = ask(t, func(f *nodes.Facts) string { return f.Unusable(s.node) })
 	return s, trouble, err
 }
 
-// vanished reports whether a spare has ended, as opposed to not showing in its pool yet.
-func (t *task) vanished(s subject) bool {
-	return !s.live && (s.machine.Phase == pool.Terminating || readingIncludes(s.state, t.h.ReplacementSince))
-}
-
 func (t *task) overdue(s subject) bool {
-	return t.vanished(s) || min(t.h.Waited(time.Now()), time.Since(t.grace)) > t.rollout.Spec.ReadyTimeout.Std()
+	waited := t.h.Waited(t.Now())
+	if !t.Memo.Unusable.IsZero() {
+		waited = min(waited, t.Now().Sub(t.Memo.Unusable))
+	}
+	return t.vanished(s) || waited > t.rollout.Spec.ReadyTimeout.Std()
 }
 
 func (t *task) notReady(s subject, trouble string) wait.Verdict {
@@ -112,59 +114,4 @@ func (t *task) notReady(s subject, trouble string) wait.Verdict {
 		"check the image, the user data and the DaemonSets")
 	v.Blockers[0].Objects = []string{"instance/" + s.ID}
 	return v
-}
-
-// AwaitRefill waits until the pool has replaced the terminated node with a usable one.
-func (r *Steps) AwaitRefill(ctx context.Context, req call.NodeRequest) (call.NodeResult, error) {
-	return r.forward(ctx, req, (*task).refill)
-}
-
-func (t *task) refill(ctx context.Context) (wait.Verdict, error) {
-	if t.h.Replacement.ID == "" {
-		return t.findRefill(ctx)
-	}
-	s, trouble, err := t.inspectReplacement(ctx)
-	retiring := s.node != nil && mark.HeldBy(s.node, t.owner())
-	switch {
-	case err != nil:
-		return wait.Verdict{}, err
-	case trouble == "":
-		return wait.Done, nil
-	case !t.h.ReplacementFailed && t.overdue(s):
-		return wait.Acted, t.record(ctx, func() {
-			if !t.h.ReplacementFailed {
-				t.h.ReplacementFailed = true
-				t.rollout.Fail(s.name() + " in " + t.h.ReplacementZone + ", " + trouble)
-			}
-		})
-	case !t.h.ReplacementFailed:
-		return t.notReady(s, trouble), nil
-	case t.rollout.StruckOut() && !retiring:
-		// The pool would only launch another like it.
-		return wait.Blocked(*nodes.TooManyFailures(t.rollout), t.notReady(s, trouble).Blockers[0]), nil
-	}
-	if v, err := t.retire(ctx, t.h.Replacement, false); !v.IsDone() || err != nil {
-		return v, err
-	}
-	return wait.Acted, t.record(ctx, func() {
-		if t.h.Replacement == s.Machine {
-			t.h.Replacement.ID, t.h.ReplacementFailed = "", false
-		}
-	})
-}
-
-func (t *task) findRefill(ctx context.Context) (wait.Verdict, error) {
-	if paired, err := t.pair(ctx); paired || err != nil {
-		return wait.Acted, err
-	}
-	// Someone who has shrunk the pool meanwhile, such as Cluster Autoscaler, has cancelled the refill.
-	state := t.sight.Pool(t.h.Replacement.Pool)
-	starting := slices.ContainsFunc(state.Machines, func(m pool.Machine) bool { return m.Phase == pool.Starting || m.Created.IsZero() })
-	if state.Unfilled > 0 || starting || t.polled.IsZero() {
-		t.polled = time.Now()
-	}
-	if readingIncludes(state, t.polled) {
-		return wait.Done, nil
-	}
-	return t.waiting(status.LaunchFailed, string(state.Ref)+" has not launched a node in place of this one", "read the pool's scaling activities for the cause"), nil
 }

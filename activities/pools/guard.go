@@ -2,15 +2,14 @@
 package pools
 
 import (
-	"go.uber.org/zap"
-
-	"github.com/tidegate/tidegate/activities/wait"
-
 	"context"
 	"errors"
 	"slices"
 	"time"
 
+	"go.uber.org/zap"
+
+	"github.com/tidegate/tidegate/activities/wait"
 	"github.com/tidegate/tidegate/internal/api/ledger"
 	"github.com/tidegate/tidegate/internal/api/pool"
 	"github.com/tidegate/tidegate/internal/cluster/observe"
@@ -19,13 +18,13 @@ import (
 // Keeper guards the pools of one cluster.
 type Keeper struct{ *wait.Loop }
 
-// Guard switches off what in a rollout's pools would end members behind its back, and repairs their
+// Guard switches off what in a rollout's pools would end machines behind its back, and repairs their
 // sizes. It reports whether all of that is off by now.
 func (r Keeper) Guard(ctx context.Context, l *ledger.Ledger, rollout *ledger.Rollout, sight *observe.Sight) (safe bool, err error) {
 	safe = true
 	for _, ref := range rollout.Pools {
 		guarded, err := r.GuardPool(ctx, rollout.Key, sight, ref, func(state *pool.State) []string { return l.GuardsDue(rollout, state) })
-		if err == nil && l.Freeze == nil && l.JudgeSize(sight.Pool(ref), time.Now()) == ledger.SizeRepairable {
+		if err == nil && l.Freeze == nil && l.JudgeSize(sight.Pool(ref), r.Now()) == ledger.SizeRepairable {
 			err = r.RepairSize(ctx, sight, ref)
 		}
 		if err != nil {
@@ -65,15 +64,12 @@ func (r Keeper) guardOne(ctx context.Context, key ledger.Key, guard ledger.Guard
 	var earlier, lease time.Time
 	_, err = r.LedgerStore.Update(ctx, func(l *ledger.Ledger) error {
 		rollout := l.Find(key)
-		// A rollout that is closing would switch it on again after we have switched it off.
-		if rollout == nil || !rollout.Working() || slices.ContainsFunc(l.Rollouts, func(o *ledger.Rollout) bool {
-			return o.Stage == ledger.Closing && slices.Contains(o.Guards, guard)
-		}) {
+		if rollout == nil || !rollout.Working() || beingLifted(l, guard) {
 			return wait.ErrChanged
 		}
 		rollout.Guard(guard)
 		l.PoolChanged(guard.Pool)
-		earlier, lease = l.Guarding, time.Now().UTC().Add(ledger.CallLease)
+		earlier, lease = l.Guarding, r.Now().Add(ledger.CallLease)
 		l.Guarding = lease
 		return nil
 	})
@@ -96,6 +92,11 @@ func (r Keeper) guardOne(ctx context.Context, key ledger.Key, guard ledger.Guard
 	return errors.Join(err, recordErr)
 }
 
+// beingLifted reports whether a closing rollout may yet switch a hazard on again, after we have switched it off.
+func beingLifted(l *ledger.Ledger, guard ledger.Guard) bool {
+	return slices.ContainsFunc(l.Rollouts, func(r *ledger.Rollout) bool { return r.Stage == ledger.Closing && slices.Contains(r.Guards, guard) })
+}
+
 // RepairSize puts back a size that an outsider has lowered under our surge. The write is an absolute
 // number, so it takes a lease that keeps our launches and terminations out meanwhile.
 func (r Keeper) RepairSize(ctx context.Context, sight *observe.Sight, ref pool.Ref) error {
@@ -109,9 +110,9 @@ func (r Keeper) RepairSize(ctx context.Context, sight *observe.Sight, ref pool.R
 	}
 	callCtx, cancel := context.WithTimeout(ctx, ledger.CallTimeout)
 	defer cancel()
-	lease := time.Now().UTC().Add(ledger.CallLease)
+	lease := r.Now().Add(ledger.CallLease)
 	_, err = r.LedgerStore.Update(ctx, func(l *ledger.Ledger) error {
-		if l.Freeze != nil || l.JudgeSize(state, time.Now()) != ledger.SizeRepairable {
+		if l.Freeze != nil || l.JudgeSize(state, r.Now()) != ledger.SizeRepairable {
 			return wait.ErrChanged
 		}
 		l.SetRepair(ref, ledger.Repair{Calling: lease})
@@ -127,7 +128,7 @@ func (r Keeper) RepairSize(ctx context.Context, sight *observe.Sight, ref pool.R
 	}
 	var repair ledger.Repair
 	if raised {
-		repair.Done = time.Now().UTC()
+		repair.Done = r.Now()
 		r.Log.Warn("put back a size that something else had lowered", zap.String("pool", string(ref)), zap.Int("size", state.Size), zap.Int("excess", state.Excess))
 	}
 	ctx, cancel = wait.Finishing(ctx)

@@ -1,23 +1,21 @@
 package rollout
 
 import (
-	"github.com/tidegate/tidegate/activities/wait"
-	"github.com/tidegate/tidegate/internal/api/call"
-	"github.com/tidegate/tidegate/internal/cluster/marking"
-
 	"context"
 	"errors"
 	"slices"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/tidegate/tidegate/activities/wait"
+	"github.com/tidegate/tidegate/internal/api/call"
 	"github.com/tidegate/tidegate/internal/api/ledger"
 	"github.com/tidegate/tidegate/internal/api/mark"
 	"github.com/tidegate/tidegate/internal/api/pool"
 	"github.com/tidegate/tidegate/internal/api/status"
 	"github.com/tidegate/tidegate/internal/api/text"
 	"github.com/tidegate/tidegate/internal/cluster/ledgerstore"
+	"github.com/tidegate/tidegate/internal/cluster/marking"
 )
 
 // Close removes a rollout's marks, puts its pools' settings back and takes it out of the ledger. It
@@ -58,8 +56,8 @@ func (r *Steps) Close(ctx context.Context, req call.Request) (call.Result, error
 		if err := r.unmark(ctx, key.ID); err != nil {
 			return wait.Verdict{}, err
 		}
-		if len(rollout.Guards) > 0 && time.Now().Before(l.Guarding) {
-			return wait.Verdict{}, nil
+		if len(rollout.Guards) > 0 && r.Now().Before(l.Guarding) {
+			return wait.Blocked(), nil // A call that switches a hazard off may yet land.
 		}
 		warnings, err = r.pools().Unguard(ctx, rollout.Guards)
 		if errors.Is(err, pool.ErrStarting) {
@@ -86,7 +84,8 @@ func (r *Steps) Close(ctx context.Context, req call.Request) (call.Result, error
 	return result, err
 }
 
-// beginClosing leaves a rollout only those guards that no other rollout needs.
+// beginClosing aborts a rollout that still has work. One that has none starts to close, and hands each
+// guard over to a rollout that still needs it.
 func beginClosing(l *ledger.Ledger, rollout *ledger.Rollout) {
 	if rollout == nil || rollout.Stage == ledger.Closing {
 		return

@@ -1,16 +1,16 @@
 package rollout
 
 import (
-	"github.com/tidegate/tidegate/activities/wait"
-	"github.com/tidegate/tidegate/internal/api/call"
-
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/tidegate/tidegate/activities/wait"
+	"github.com/tidegate/tidegate/internal/api/call"
 	"github.com/tidegate/tidegate/internal/api/ledger"
 	"github.com/tidegate/tidegate/internal/api/status"
 	"github.com/tidegate/tidegate/internal/cluster/observe"
@@ -41,6 +41,9 @@ func (r *Steps) Control(ctx context.Context, cmd call.Command) (call.Reply, erro
 			return rejection("a later signal has overtaken it")
 		}
 		rollout.Commanded = cmd.At
+		if cmd.Signal == status.SignalSkip {
+			return skip(sight, l, rollout, cmd.Payload.Node)
+		}
 		if cmd.Signal == status.SignalResume && cmd.Payload.Budget != nil {
 			changed, err := rollout.Spec.WithBudget(*cmd.Payload.Budget)
 			if err != nil {
@@ -48,13 +51,7 @@ func (r *Steps) Control(ctx context.Context, cmd call.Command) (call.Reply, erro
 			}
 			rollout.Spec, reply.Budget = changed, &changed.Budget
 		}
-		if cmd.Signal == status.SignalResume {
-			l.AllowRepairs(rollout.Pools)
-		}
-		if cmd.Signal == status.SignalSkip {
-			return skip(sight, l, rollout, cmd.Payload)
-		}
-		return r.apply(rollout, cmd)
+		return r.apply(l, rollout, cmd)
 	}
 	if err == nil {
 		_, err = r.LedgerStore.Update(ctx, change)
@@ -68,15 +65,16 @@ func (r *Steps) Control(ctx context.Context, cmd call.Command) (call.Reply, erro
 	return reply, err
 }
 
-func (r *Steps) apply(rollout *ledger.Rollout, cmd call.Command) error {
+func (r *Steps) apply(l *ledger.Ledger, rollout *ledger.Rollout, cmd call.Command) error {
 	switch cmd.Signal {
 	case status.SignalPause:
 		if rollout.Stage == ledger.Aborting {
 			return rejection(call.PauseTooLate)
 		}
-		rollout.Paused = &ledger.Note{By: cmd.Payload.By, Reason: cmd.Payload.Reason, At: time.Now().UTC()}
+		rollout.Paused = &ledger.Note{By: cmd.Payload.By, Reason: cmd.Payload.Reason, At: r.Now()}
 		rollout.StopClocks(rollout.Paused.At)
 	case status.SignalResume:
+		l.AllowRepairs(rollout.Pools)
 		rollout.Resume()
 	case status.SignalApprove:
 		if !rollout.Approved(cmd.Consent) {
@@ -110,40 +108,43 @@ func (r *Steps) lookForSkip(ctx context.Context, l *ledger.Ledger, cmd call.Comm
 	return r.Look(ctx, l, scope)
 }
 
-// skip revokes the hold on a node. A target that has none gets one, so that one path unmarks both.
-func skip(sight *observe.Sight, l *ledger.Ledger, rollout *ledger.Rollout, p status.Payload) error {
-	var refused error
-	err := sight.Decide(l, func(f *nodes.Facts) {
-		h := rollout.HoldOn(p.Node)
-		if i := slices.IndexFunc(rollout.Holds, func(h *ledger.Hold) bool {
-			replacement := f.Node(h.Replacement)
-			return replacement != nil && replacement.Name == p.Node && (h.Revoked != "" || h.ReplacementFailed)
-		}); i >= 0 {
-			h = rollout.Holds[i]
-			h.Abandoned = true
+func skip(sight *observe.Sight, l *ledger.Ledger, rollout *ledger.Rollout, name string) error {
+	skipped := false
+	err := sight.Decide(l, func(f *nodes.Facts) { skipped = skipNode(f, rollout, name) })
+	if err == nil && !skipped {
+		return rejection(fmt.Sprintf("%q is not a node that this rollout still has to do", name))
+	}
+	return err
+}
+
+// skipNode skips a node, a replacement that is being removed, or a machine that has no Node. A target that
+// has no hold gets one, so that the same undo removes its marks.
+func skipNode(f *nodes.Facts, rollout *ledger.Rollout, name string) bool {
+	for _, h := range rollout.Holds {
+		if node := f.Node(h.Replacement); node != nil && node.Name == name && h.RejectsReplacement() {
+			h.SkipReplacement()
+			return true
 		}
-		nodeless := f.Nodeless(rollout)
-		named := slices.IndexFunc(nodeless, func(m ledger.Machine) bool { return m.ID == p.Node })
-		if h == nil && named >= 0 {
-			h = rollout.HoldOnMachine(nodeless[named])
-		}
-		switch node := f.Cluster.Node(p.Node); {
-		case h != nil:
-			// A termination cannot be taken back, so all that a skip can do is to stop waiting.
-			h.Abandoned = h.Abandoned || h.State == ledger.Committed
-		case rollout.Working() && node != nil && f.IsTarget(rollout, node):
-			h = f.NewHold(rollout, node)
-			rollout.Add(h)
-		case rollout.Working() && named >= 0:
-			rollout.SkipMachine(nodeless[named])
-			return
-		default:
-			refused = rejection(fmt.Sprintf("%q is not a node that this rollout still has to do", p.Node))
-			return
-		}
-		h.Revoke(ledger.Skipped)
-	})
-	return errors.Join(err, refused)
+	}
+	h := rollout.HoldOn(name)
+	nodeless := f.Nodeless(rollout)
+	named := slices.IndexFunc(nodeless, func(m ledger.Machine) bool { return m.ID == name })
+	if h == nil && named >= 0 {
+		h = rollout.HoldOnMachine(nodeless[named])
+	}
+	switch node := f.Cluster.Node(name); {
+	case h != nil:
+		h.Skip()
+	case rollout.Working() && node != nil && f.IsTarget(rollout, node):
+		h = f.NewHold(rollout, node)
+		rollout.Add(h)
+		h.Skip()
+	case rollout.Working() && named >= 0:
+		rollout.SkipMachine(nodeless[named])
+	default:
+		return false
+	}
+	return true
 }
 
 func (r *Steps) force(rollout *ledger.Rollout, cmd call.Command) error {
@@ -154,17 +155,17 @@ func (r *Steps) force(rollout *ledger.Rollout, cmd call.Command) error {
 	if !p.AllowForce {
 		return rejection("force needs allowForce: true in the policy")
 	}
-	refused := error(rejection(fmt.Sprintf("%q is not a pod that blocks this rollout", cmd.Payload.Pod)))
 	namespace, name, _ := strings.Cut(cmd.Payload.Pod, "/")
-	r.Cache.Read(func(c *snapshot.Cluster) {
-		// A pause also names pods on other nodes, as its root cause. Those are not ours to delete.
-		if pod := c.Pod(namespace, name); pod != nil && pod.Spec.NodeName != "" && slices.Contains(cmd.Nodes, pod.Spec.NodeName) {
-			if refused = nil; !slices.Contains(rollout.Forced, pod.UID) {
-				rollout.Forced = append(rollout.Forced, pod.UID)
-			}
-		}
-	})
-	return refused
+	var pod *corev1.Pod
+	r.Cache.Read(func(c *snapshot.Cluster) { pod = c.Pod(namespace, name) })
+	// A pause also names pods on other nodes, as its root cause. Those are not ours to delete.
+	if pod == nil || pod.Spec.NodeName == "" || !slices.Contains(cmd.Nodes, pod.Spec.NodeName) {
+		return rejection(fmt.Sprintf("%q is not a pod that blocks this rollout", cmd.Payload.Pod))
+	}
+	if !slices.Contains(rollout.Forced, pod.UID) {
+		rollout.Forced = append(rollout.Forced, pod.UID)
+	}
+	return nil
 }
 
 // Abort revokes all of a rollout's holds. A rollout that the ledger does not have needs nothing.

@@ -25,7 +25,7 @@ func fatal(err error) bool {
 	return bad
 }
 
-// Explain turns an error into the pause that shows it. Wait marks one that may well pass unseen.
+// Explain turns an error into the pause that shows it. Its Wait is set if the error may well go away by itself.
 func Explain(err error) status.Blocker {
 	if failure, ok := errors.AsType[PauseError](err); ok {
 		return failure.Blocker
@@ -58,7 +58,7 @@ func (r *Loop) backoff(err error, failures int) time.Duration {
 	if errors.Is(err, ErrChanged) || errors.Is(err, observe.ErrBehind) {
 		return minRest
 	}
-	if failures&(failures-1) == 0 {
+	if powerOfTwo := failures&(failures-1) == 0; powerOfTwo {
 		r.Log.Warn("step failed and will be retried", zap.Error(err), zap.Int("failures", failures))
 	}
 	return min(100*time.Millisecond<<min(failures, 6), 3*time.Second)

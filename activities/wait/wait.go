@@ -2,9 +2,6 @@
 package wait
 
 import (
-	"github.com/tidegate/tidegate/internal/api/call"
-	"github.com/tidegate/tidegate/internal/api/ledger"
-
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -15,6 +12,8 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/tidegate/tidegate/internal/api/call"
+	"github.com/tidegate/tidegate/internal/api/ledger"
 	"github.com/tidegate/tidegate/internal/api/status"
 	"github.com/tidegate/tidegate/internal/cluster/observe"
 )
@@ -24,8 +23,8 @@ const (
 	Tick = time.Second
 	// minRest coalesces bursts of changes.
 	minRest = 10 * time.Millisecond
-	// restAWait is added for each wait in the process, so that together they try no more often as they multiply.
-	restAWait = 2 * time.Millisecond
+	// restPerWait is added for each wait in the process, so that together they try no more often as they multiply.
+	restPerWait = 2 * time.Millisecond
 	// RewordAfter limits how often a pause whose numbers keep changing adds to a history.
 	RewordAfter = 30 * time.Second
 	// errorPatience is how long a step may fail before that is shown as a pause.
@@ -40,22 +39,32 @@ type Loop struct {
 	Log *zap.Logger
 	// Home is recorded in the rollouts that this process opens.
 	Home string
+	// Clock tells steps the time. Nil means the wall clock.
+	Clock func() time.Time
 
 	waits atomic.Int64
+}
+
+// Now returns the time by which steps set and judge deadlines, in UTC.
+func (r *Loop) Now() time.Time {
+	if r.Clock == nil {
+		return time.Now().UTC()
+	}
+	return r.Clock().UTC()
 }
 
 // Until tries until the step is done or has something new to show. It sleeps on the informers, so
 // a wait adds nothing to a workflow's history however long it lasts.
 func (r *Loop) Until(ctx context.Context, memo call.Memo, try func(context.Context) (Verdict, error)) (call.Result, error) {
-	began := time.Now()
+	began := r.Now()
 	if memo.Stalled.IsZero() {
-		memo.Stalled = began.UTC()
+		memo.Stalled = began
 	}
 	r.waits.Add(1)
 	defer r.waits.Add(-1)
 	var failing time.Time
 	for failures := 0; ctx.Err() == nil; {
-		changed, start := r.Watch(), time.Now()
+		changed, tried := r.Watch(), r.Now()
 		v, err := try(ctx)
 		rest := minRest
 		switch {
@@ -66,14 +75,14 @@ func (r *Loop) Until(ctx context.Context, memo call.Memo, try func(context.Conte
 		default:
 			failures++
 			if failures == 1 {
-				failing = start
+				failing = tried
 			}
 			rest = r.backoff(err, failures)
-			v = failure(err, time.Since(failing))
+			v = failure(err, r.Now().Sub(failing))
 		}
 
 		if v.Progressed {
-			memo.Stalled = time.Now().UTC()
+			memo.Stalled = r.Now()
 		}
 		switch v.outcome {
 		case done:
@@ -82,13 +91,14 @@ func (r *Loop) Until(ctx context.Context, memo call.Memo, try func(context.Conte
 			continue
 		case pending:
 		case blocked:
-			result := show(v, memo)
-			if v.Report || result.Memo.Shown != memo.Shown || result.Memo.Worded != memo.Worded && time.Since(began) >= RewordAfter {
+			result := show(v, memo, r.Now())
+			reworded := result.Memo.Worded != memo.Worded && r.Now().Sub(began) >= RewordAfter
+			if v.Report || result.Memo.Shown != memo.Shown || reworded {
 				return result, nil
 			}
 		}
 		// Resting in proportion to the work keeps many waits on a big cluster from taking the CPU.
-		rest = max(rest, min(3*time.Since(start), Tick/4), min(time.Duration(r.waits.Load())*restAWait, Tick/2))
+		rest = max(rest, min(3*r.Now().Sub(tried), Tick/4), min(time.Duration(r.waits.Load())*restPerWait, Tick/2))
 		Sleep(ctx, rest)
 		if v.Soon == 0 || v.Soon > Tick {
 			v.Soon = Tick
@@ -109,20 +119,13 @@ func failure(err error, failingFor time.Duration) Verdict {
 }
 
 // show picks the blockers that are pauses by now.
-func show(v Verdict, memo call.Memo) call.Result {
-	overdue := time.Since(memo.Stalled) >= memo.PauseAfter
+func show(v Verdict, memo call.Memo, now time.Time) call.Result {
+	overdue := now.Sub(memo.Stalled) >= memo.PauseAfter
 	var result call.Result
 	var keys []string
 	seen := map[string]bool{}
 	for _, b := range v.Blockers {
-		// One pause stands for all the pods that the same PDB or grace period holds up.
-		cause := b.Key()
-		if b.Reason == status.PDBBlocked || b.Reason == status.PDBConflict || b.Reason == status.PodsTerminating || b.Reason == status.NodeUnreachable {
-			cause = string(b.Reason) + b.Node
-			if len(b.Objects) > 1 {
-				cause += b.Objects[1] // The PDB follows the pod.
-			}
-		}
+		cause := causeOf(b)
 		if b.Wait && !overdue || seen[cause] {
 			continue
 		}
@@ -140,6 +143,19 @@ func show(v Verdict, memo call.Memo) call.Result {
 		result.Memo.Shown, result.Memo.Worded = Digest(append(keys, v.News)), Digest(result.Blockers)
 	}
 	return result
+}
+
+// causeOf is the same for blockers that one pause stands for, such as all the pods that one PDB holds up on a node.
+func causeOf(b status.Blocker) string {
+	perPod := []status.Reason{status.PDBBlocked, status.PDBConflict, status.PodsTerminating, status.NodeUnreachable}
+	if !slices.Contains(perPod, b.Reason) {
+		return b.Key()
+	}
+	cause := string(b.Reason) + b.Node
+	if len(b.Objects) > 1 {
+		cause += b.Objects[1] // The objects are the pod, and then its PDB.
+	}
+	return cause
 }
 
 // Digest returns a short hash of a value's JSON.

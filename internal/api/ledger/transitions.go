@@ -81,14 +81,15 @@ func (h *Hold) Skip() {
 	h.Revoke(Skipped)
 }
 
-// SkipReplacement stops the wait for a replacement to be removed. It refuses if the replacement is meant to stay.
-func (h *Hold) SkipReplacement() bool {
-	if h.Revoked == "" && !h.ReplacementFailed {
-		return false
+// RejectsReplacement reports whether the hold's replacement is not meant to stay.
+func (h *Hold) RejectsReplacement() bool { return h.Revoked != "" || h.ReplacementFailed }
+
+// SkipReplacement stops the wait for a rejected replacement to be removed.
+func (h *Hold) SkipReplacement() {
+	if h.RejectsReplacement() {
+		h.Abandoned = true
+		h.Revoke(Skipped)
 	}
-	h.Abandoned = true
-	h.Revoke(Skipped)
-	return true
 }
 
 // HandOver gives the replacement to a new hold, and requeues this one.

@@ -1,0 +1,100 @@
+package node
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+
+	"github.com/tidegate/tidegate/activities/wait"
+	"github.com/tidegate/tidegate/internal/api/mark"
+	"github.com/tidegate/tidegate/internal/decide/eviction"
+	"github.com/tidegate/tidegate/internal/decide/nodes"
+	"github.com/tidegate/tidegate/internal/decide/snapshot"
+)
+
+// lastChecks is done when a machine may be terminated: it has no Node, is off, or its Node is empty.
+func (t *task) lastChecks(ctx context.Context, s subject) (wait.Verdict, error) {
+	if s.node == nil {
+		if t.onlyARequest(s) {
+			return wait.Done, nil
+		}
+		return t.checkHalt(s.Pool, s.machine.Zone)
+	}
+	if v, err := t.drain(ctx, s); !v.IsDone() || err != nil {
+		return v, err
+	}
+	if s.off() {
+		// Off waives every check below, so it must not come from an old reading.
+		s, err := t.freshSubject(ctx, s.Machine)
+		if s.off() {
+			return wait.Done, err
+		}
+		return wait.Acted, err
+	}
+	out, err := ask(t, func(f *nodes.Facts) bool { return f.OutOfBalancers(s.node) })
+	if !out || err != nil {
+		return wait.Verdict{Progressed: true}, err
+	}
+	return t.checkEmpty(ctx, s)
+}
+
+// checkEmpty is done when the API server itself, and not the cache, shows the node closed and with no pod that must move.
+func (t *task) checkEmpty(ctx context.Context, s subject) (wait.Verdict, error) {
+	pods, err := t.Kube.CoreV1().Pods("").List(ctx, metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("spec.nodeName", s.node.Name).String()})
+	if err != nil {
+		return wait.Verdict{}, fmt.Errorf("list the pods on %s: %w", s.node.Name, err)
+	}
+	node, err := t.Kube.CoreV1().Nodes().Get(ctx, s.node.Name, metav1.GetOptions{})
+	if err != nil && !apierrors.IsNotFound(err) {
+		return wait.Verdict{}, fmt.Errorf("read node %s: %w", s.node.Name, err)
+	}
+	if err != nil || node.UID != s.node.UID || !node.Spec.Unschedulable || !mark.HeldBy(node, t.owner()) {
+		return wait.Pending, nil
+	}
+	s.node = node
+	var mustMove, returned []*corev1.Pod
+	err = t.decide(func(f *nodes.Facts) {
+		rules := f.Rules(t.rollout)
+		for i := range pods.Items {
+			pod := snapshot.Trim(&pods.Items[i]).(*corev1.Pod)
+			if rules.EndsWithNode(node, pod) {
+				returned = append(returned, pod)
+			} else if eviction.MustMove(node, pod) {
+				mustMove = append(mustMove, pod)
+			}
+		}
+	})
+	if len(mustMove) > 0 || err != nil {
+		return wait.Pending, err
+	}
+	if v, err := t.detach(s); !v.IsDone() || err != nil {
+		return v, err
+	}
+	return t.evictReturned(ctx, s, returned)
+}
+
+// evictReturned is done once the pods that have come back to the node may end with it.
+func (t *task) evictReturned(ctx context.Context, s subject, pods []*corev1.Pod) (wait.Verdict, error) {
+	if len(pods) == 0 {
+		return wait.Done, nil
+	}
+	d, _ := t.draining(s)
+	batch, err := ask(t, func(f *nodes.Facts) nodes.Batch { return f.LastEvictions(d, pods) })
+	if err != nil {
+		return wait.Verdict{}, err
+	}
+	if len(batch.Evict) == 0 {
+		return wait.DoneUnless(batch.Blockers), nil
+	}
+	err = t.carryOut(ctx, batch)
+	refused := slices.ContainsFunc(batch.Evict, func(pod *corev1.Pod) bool { return !t.evictor.Evicted()[pod.UID] })
+	if refused {
+		return wait.Acted, err
+	}
+	return wait.Done, err
+}
