@@ -18,6 +18,7 @@ import (
 // rebuild works a ledger out from the marks on nodes and pools.
 type rebuild struct {
 	ledger *ledger.Ledger
+	now    time.Time
 	nodes  map[string]*corev1.Node
 	// live are the machines that are not being terminated, by provider ID.
 	live map[string]ledger.Machine
@@ -26,7 +27,7 @@ type rebuild struct {
 // fromMarks returns a ledger in which each rollout that has left a mark is aborting. A replacement
 // that had not joined the cluster has no mark, and stays in its pool as an ordinary machine.
 func fromMarks(ctx context.Context, world *observe.World) (*ledger.Ledger, error) {
-	b := &rebuild{ledger: ledger.New(), nodes: map[string]*corev1.Node{}, live: map[string]ledger.Machine{}}
+	b := &rebuild{ledger: ledger.New(), now: world.Now(), nodes: map[string]*corev1.Node{}, live: map[string]ledger.Machine{}}
 	nodes, err := world.LedgerStore.MarkedNodes(ctx)
 	if err != nil || len(nodes) == 0 {
 		return b.ledger, err
@@ -76,7 +77,7 @@ func fromMarks(ctx context.Context, world *observe.World) (*ledger.Ledger, error
 func (b *rebuild) rollout(id string) *ledger.Rollout {
 	if b.ledger.Rollout(id) == nil {
 		b.ledger.Rollouts = append(b.ledger.Rollouts, &ledger.Rollout{
-			Key: ledger.Key{ID: id}, Opened: time.Now().UTC(), Stage: ledger.Aborting,
+			Key: ledger.Key{ID: id}, Opened: b.now, Stage: ledger.Aborting,
 			Spec: spec.Spec{Kind: spec.ReplaceNodes, PauseAfter: spec.Duration(reportAfter)},
 		})
 	}

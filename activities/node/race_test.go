@@ -232,9 +232,8 @@ func TestDangerAPoolsReadingIsOld(t *testing.T) {
 	attempt.mustTry(t, (*task).usable)
 	assert.Empty(t, s.Stored().Hold(1).Revoked, "the reading lacks the replacement, but is as old as its launch")
 
-	s.Change(func(_ *ledger.Ledger, r *ledger.Rollout) {
-		r.Hold(1).ReplacementSince = time.Now().Add(-2 * ledger.CallLease)
-	})
+	_, err := s.FreshPool(t.Context(), steptest.Web)
+	require.NoError(t, err)
 	begin(t, s).mustTry(t, (*task).usable)
 	assert.Contains(t, s.Stored().LastFailure, "was terminated by something else")
 }

@@ -39,18 +39,8 @@ type Loop struct {
 	Log *zap.Logger
 	// Home is recorded in the rollouts that this process opens.
 	Home string
-	// Clock tells steps the time. Nil means the wall clock.
-	Clock func() time.Time
 
 	waits atomic.Int64
-}
-
-// Now returns the time by which steps set and judge deadlines, in UTC.
-func (r *Loop) Now() time.Time {
-	if r.Clock == nil {
-		return time.Now().UTC()
-	}
-	return r.Clock().UTC()
 }
 
 // Until tries until the step is done or has something new to show. It sleeps on the informers, so

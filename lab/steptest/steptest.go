@@ -63,10 +63,10 @@ func New(t *testing.T, nodes ...*corev1.Node) *Scene {
 	})
 	world := observe.NewWorld(observe.Config{
 		Kube: kube, Namespace: "tidegate", Interval: time.Hour,
+		Clock:  func() time.Time { return time.Now().Add(time.Duration(s.skipped.Load())) },
 		Clouds: observe.Clouds{Providers: map[string]pool.Provider{Web.Kind(): s.Pool}},
 	})
 	s.Loop = &wait.Loop{World: world, Log: zap.NewNop()}
-	s.Clock = func() time.Time { return time.Now().Add(time.Duration(s.skipped.Load())) }
 	require.NoError(t, world.Cache.Start(t.Context()))
 	return s
 }
@@ -127,7 +127,7 @@ func (s *Scene) StoredNode(name string) *corev1.Node {
 	return node
 }
 
-// Skip moves the steps' clock on.
+// Skip moves the worker's clock on.
 func (s *Scene) Skip(d time.Duration) { s.skipped.Add(int64(d)) }
 
 // Pool is a pool whose readings and answers a test scripts. A call that has no script panics.

@@ -137,9 +137,9 @@ type Termination struct {
 
 // Commitment is what CancelTermination needs to take a Commit back.
 type Commitment struct {
-	lease  time.Time
-	before State
-	pool   pool.Ref
+	lease   time.Time
+	before  State
+	machine Machine
 }
 
 // Commit stores a termination before its call is made. Its refusals shut out late attempts and a second decrement.
@@ -150,7 +150,7 @@ func (a Attempt) Commit(t Termination, now time.Time) (Commitment, bool) {
 	if !allowed || !h.mayEnd(t.Machine) || h.InCall(now) || sizeBusy {
 		return Commitment{}, false
 	}
-	c := Commitment{lease: now.Add(CallLease), before: h.State, pool: ref}
+	c := Commitment{lease: now.Add(CallLease), before: h.State, machine: t.Machine}
 	if t.Shrink {
 		h.Decremented = now
 	}
@@ -166,7 +166,8 @@ func (a Attempt) Commit(t Termination, now time.Time) (Commitment, bool) {
 // mayEnd reports whether a machine is the hold's to terminate, and has not been terminated yet.
 func (h *Hold) mayEnd(m Machine) bool {
 	drained := m == h.Machine && (h.Draining() || h.State == Committed)
-	return (drained || m == h.Replacement) && h.Terminated != m.ID
+	rejected := m == h.Replacement && h.RejectsReplacement()
+	return (drained || rejected) && h.Terminated != m.ID
 }
 
 // CancelTermination takes back a commit whose call the pool has refused, so that an abort may still put the node back.
@@ -176,9 +177,11 @@ func (a Attempt) CancelTermination(c Commitment) {
 	if !h.Calling.Equal(c.lease) {
 		return
 	}
-	h.State, h.Resizing = c.before, false
-	h.Calling, h.Decremented = time.Time{}, time.Time{}
-	a.Ledger.PoolChanged(c.pool)
+	if c.machine == h.Machine {
+		h.State = c.before
+	}
+	h.Calling, h.Decremented, h.Resizing = time.Time{}, time.Time{}, false
+	a.Ledger.PoolChanged(c.machine.Pool)
 }
 
 // Terminated records that one of the hold's machines is going or gone.

@@ -107,7 +107,7 @@ func (w *walk) step() {
 			func() { h.AwaitSubstitute(h.Replacement, 3, w.now) },
 			func() { h.ForgetReplacement(h.Replacement) })
 	}
-	steps := slices.Concat(slices.Repeat(common, 5), rare)
+	steps := slices.Concat(slices.Repeat(common, 8), rare)
 	w.refused = nil
 	w.pass(time.Millisecond)
 	steps[w.random.IntN(len(steps))]()
@@ -136,7 +136,8 @@ func TestAHoldsInvariantsSurviveTransitionsInAnyOrder(t *testing.T) {
 	for seed := range uint64(300) {
 		w := &walk{race: newRace(t), random: rand.New(rand.NewPCG(seed, 0)), lastCommit: map[*ledger.Hold]ledger.Commitment{}}
 		w.cordoned("a")
-		w.reserved("b")
+		w.cordoned("b")
+		w.reserved("c")
 		for range 100 {
 			before := w.ledger.Clone().Rollouts[0]
 			w.step()

@@ -97,7 +97,7 @@ func (w *World) polledPool(ref pool.Ref) *polledPool {
 			if err != nil {
 				return nil, err
 			}
-			asked := time.Now()
+			asked := w.Now()
 			state, err := provider.Describe(ctx, ref.Name())
 			if err != nil {
 				return nil, err

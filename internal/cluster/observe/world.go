@@ -45,6 +45,16 @@ type Config struct {
 	Shifts bool
 	// Interval is the time between two readings of a pool, of zone state or of a check.
 	Interval time.Duration
+	// Clock tells steps the time, and dates the readings of pools. Nil means the wall clock.
+	Clock func() time.Time
+}
+
+// Now returns the clock's time, in UTC.
+func (c *Config) Now() time.Time {
+	if c.Clock == nil {
+		return time.Now().UTC()
+	}
+	return c.Clock().UTC()
 }
 
 // World is one cluster with its pools, ledger and policy, as a worker or a command sees them.

@@ -193,7 +193,7 @@ func (ad *admitter) try(a *assessment) {
 func (ad *admitter) reserve(a *assessment) *ledger.Hold {
 	h := ad.NewHold(ad.rollout, a.node)
 	if len(a.sites) > 0 {
-		h.Replacement.Pool, h.ReplacementZone = a.sites[0].pool.Ref, a.sites[0].zone
+		h.PlanReplacement(a.sites[0].pool.Ref, a.sites[0].zone)
 	}
 	ad.rollout.Add(h)
 	ad.board.Add(ad.rollout, h)
@@ -203,14 +203,15 @@ func (ad *admitter) reserve(a *assessment) *ledger.Hold {
 
 // NewHold returns a hold on one of a rollout's targets, with no replacement.
 func (f *Facts) NewHold(r *ledger.Rollout, node *corev1.Node) *ledger.Hold {
-	h := &ledger.Hold{
-		Node: node.Name, UID: node.UID, Zone: snapshot.Zone(node), Route: routeOf(r), State: ledger.Reserved,
-		Outside: budget.Outside(f.Policy, node.Labels),
-	}
+	var held ledger.Machine
+	var newest time.Time
 	if m := f.machineOf(node); m.state != nil {
-		h.Machine, h.Newest = ledger.Machine{Pool: m.state.Ref, ID: m.ID}, f.Newest(m.state)
+		held, newest = m.key(), f.Newest(m.state)
 	}
-	return h
+	return &ledger.Hold{
+		Node: node.Name, UID: node.UID, Zone: snapshot.Zone(node), Route: routeOf(r), State: ledger.Reserved,
+		Outside: budget.Outside(f.Policy, node.Labels), Machine: held, Newest: newest,
+	}
 }
 
 // Newest returns the creation time of a pool's youngest machine that has joined and is no hold's replacement.
