@@ -23,10 +23,13 @@ func (r *rollout) status() status.Status {
 // overview is the status without the spec.
 func (r *rollout) overview() status.Status {
 	tally, open := r.Queue.Tally, r.allPauses()
+	listed := min(len(open), maxListed)
+	active := len(r.Nodes) + r.Queue.Members
 	s := status.Status{
-		ID: r.Key.ID, Kind: string(r.kind()), Phase: r.phase(len(open) > 0), Message: cmp.Or(r.failure, r.Queue.Note), Started: r.Started.UTC(),
-		Progress: status.Progress{Total: tally.Total, Done: tally.Done, Active: len(r.Nodes) + r.Queue.Members, Skipped: tally.Skipped, Failed: tally.Failed},
-		Pauses:   public(open[:min(len(open), maxListed)]), MorePauses: max(0, len(open)-maxListed) + r.Pauses.More,
+		ID: r.Key.ID, Kind: string(r.kind()), Started: r.Started.UTC(),
+		Phase: r.phase(len(open) > 0), Message: cmp.Or(r.failure, r.Queue.Note),
+		Progress: status.Progress{Total: tally.Total, Done: tally.Done, Active: active, Skipped: tally.Skipped, Failed: tally.Failed},
+		Pauses:   public(open[:listed]), MorePauses: len(open) - listed + r.Pauses.More,
 		Nodes: []status.Node{}, Signals: append([]status.SignalRecord{}, r.Signals...),
 		Staying: r.Queue.Staying, MoreStaying: r.Queue.MoreStaying, Warnings: r.Warnings,
 	}

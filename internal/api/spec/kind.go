@@ -25,8 +25,8 @@ type definition struct {
 	// command is the short form that starts it on the command line.
 	command string
 	// The methods of Kind describe these.
-	onNodes, onSets, leavesZone bool
-	oneOf                       []string
+	onNodes, onSets, clusterWide, leavesZone bool
+	oneOf                                    []string
 
 	summary func(Spec) string
 	// applyDefaults is nil for a kind with no defaults of its own.
@@ -37,7 +37,10 @@ type definition struct {
 var definitions = []definition{
 	{kind: ReplaceNodes, command: "replace", onNodes: true, summary: replaceSummary, applyDefaults: replaceDefaults},
 	{kind: ScaleDownNodes, command: "scale-down", onNodes: true, oneOf: []string{"to", "nodes"}, summary: scaleDownSummary},
-	{kind: EvacuateZone, command: "evacuate", onNodes: true, leavesZone: true, summary: evacuateSummary, applyDefaults: evacuateDefaults},
+	{
+		kind: EvacuateZone, command: "evacuate", onNodes: true, clusterWide: true, leavesZone: true,
+		summary: evacuateSummary, applyDefaults: evacuateDefaults,
+	},
 	{kind: ScaleStatefulSets, command: "scale", onSets: true, summary: scaleSetsSummary},
 }
 
@@ -75,8 +78,11 @@ func (k Kind) OnNodes() bool { return k.definition().onNodes }
 // OnSets reports whether the kind resizes StatefulSets, under a budget that counts pods.
 func (k Kind) OnSets() bool { return k.definition().onSets }
 
-// LeavesZone reports whether the kind answers a zone's outage. It works in every pool, goes on while
-// the zone is impaired, and does not wait for a cloud that is slow to answer.
+// ClusterWide reports whether the kind names no pools, so that its own budget counts every node.
+func (k Kind) ClusterWide() bool { return k.definition().clusterWide }
+
+// LeavesZone reports whether the kind answers a zone's outage. It fences the zone, goes on while
+// that is impaired, and does not wait for a cloud that is slow to answer.
 func (k Kind) LeavesZone() bool { return k.definition().leavesZone }
 
 // OneOf names the two fields of which the kind needs exactly one, or returns nil.

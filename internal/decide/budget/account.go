@@ -110,7 +110,7 @@ func (a *Account) addHold(u *unit) {
 func ownAccount(r *ledger.Rollout) *Account {
 	return &Account{
 		MaxDisrupted: r.Spec.Budget.MaxDisrupted, MaxSurge: r.Spec.Budget.MaxSurge,
-		covers: func(u *unit) bool { return r.Spec.Kind.LeavesZone() || slices.Contains(r.Pools, u.pool) },
+		covers: func(u *unit) bool { return r.Spec.Kind.ClusterWide() || slices.Contains(r.Pools, u.pool) },
 	}
 }
 

@@ -178,12 +178,13 @@ func (b *batcher) consider(pod *corev1.Pod) {
 func (b *batcher) noRoom(pod *corev1.Pod) *status.Blocker {
 	pdb := b.rules.PDB(pod)
 	words, refused := b.Refused[pod.UID]
+	exhausted := pdb != nil && b.room(pdb) <= b.drawn[pdb]
 	var wait status.Blocker
 	switch {
 	case refused && (words != "" || pdb == nil):
 		wait = b.rules.Denied(b.Node.Name, pod, cmp.Or(words, "the pod or its PDB has just changed"))
 	// A handover pod is tried now and then regardless, since the refusal is what tells its operator to act.
-	case refused, pdb != nil && b.room(pdb) <= b.drawn[pdb] && (b.Asked[pod.UID] || !b.rules.Handover(pod)):
+	case refused, exhausted && (b.Asked[pod.UID] || !b.rules.Handover(pod)):
 		wait = b.rules.NoRoom(b.Node.Name, pod, pdb)
 	default:
 		return nil

@@ -73,7 +73,8 @@ func (t *trial) shifted(pods []*corev1.Pod) (count int, zone string) {
 	}
 	for _, pod := range filter(pods, eviction.Serves) {
 		if node := t.Cluster.Node(pod.Spec.NodeName); node != nil && t.Impaired[snapshot.Zone(node)] != "" {
-			count, zone = count+1, snapshot.Zone(node)
+			count++
+			zone = snapshot.Zone(node)
 		}
 	}
 	return count, zone

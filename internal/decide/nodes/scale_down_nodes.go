@@ -144,8 +144,11 @@ func (ad *admitter) chooseAgain(left remaining) (changed bool, unchosen int) {
 		lasting[m.key()] = true
 	}
 	requeued := len(filter(r.Holds, func(h *ledger.Hold) bool { return h.Outcome() == ledger.Requeued && lasting[h.Machine] }))
-	chosen := requeued + len(left.nodeless) + len(filter(left.nodes, func(node *corev1.Node) bool { return lasting[ad.machineOf(node).key()] }))
-	wanted := max(0, min(max(chosen, surplus-skipped), surplus))
+	pending := len(filter(left.nodes, func(node *corev1.Node) bool { return lasting[ad.machineOf(node).key()] }))
+	chosen := requeued + pending + len(left.nodeless)
+	// Keep what is chosen, add what the goal still needs, and never go past the goal.
+	wanted := max(chosen, surplus-skipped)
+	wanted = min(wanted, max(0, surplus))
 	if wanted == chosen {
 		return false, 0
 	}
@@ -192,6 +195,7 @@ func regrowing(r *ledger.Rollout) *status.Blocker {
 	if r.Spec.To == nil {
 		return nil
 	}
+	// A person is asked again each time that a little over twice the planned number has been removed.
 	rounds := r.Tally.Done / (2*r.Work.Planned + 3)
 	consent := fmt.Sprint("keep shrinking:", rounds)
 	if rounds == 0 || r.Approved(consent) {
