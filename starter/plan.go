@@ -74,7 +74,7 @@ func (k cluster) preview(ctx context.Context, id string, s spec.Spec) (preview, 
 	if err := k.Cache.Start(ctx); err != nil {
 		return preview{}, err
 	}
-	if s.Kind == spec.ScaleStatefulSets {
+	if s.Kind.OnSets() {
 		return k.previewSets(ctx, id, s)
 	}
 	p, err := k.Plan(ctx, s)

@@ -44,7 +44,7 @@ func (t *task) drain(ctx context.Context, s subject) (wait.Verdict, error) {
 	if v, err := t.closeNode(ctx, s); !v.IsDone() || err != nil {
 		return v, err
 	}
-	if s.off() && !t.evacuates(s.Machine) {
+	if s.off() && !t.keeps(s.Machine) {
 		return t.losses(s)
 	}
 
@@ -67,7 +67,7 @@ func (t *task) drain(ctx context.Context, s subject) (wait.Verdict, error) {
 		return wait.Verdict{}, err
 	}
 	if len(batch.Evict)+len(batch.Delete) == 0 {
-		if batch.Stranded && t.h.Route == ledger.Evacuate && t.h.Revoked == "" {
+		if batch.Stranded && t.h.Route.UnderFence() && t.h.Revoked == "" {
 			return t.revoke(ctx, ledger.Requeued) // The next hold on it launches what is missing.
 		}
 		return v, nil

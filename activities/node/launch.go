@@ -68,7 +68,7 @@ func (t *task) prepareLaunch(ctx context.Context, state *pool.State) (wait.Verdi
 		return wait.Pending, err
 	}
 	// An evacuation must not stop over the size, which a launch by token raises from wherever it is.
-	if t.h.Route == ledger.Evacuate && !state.Blind && t.judgeSize(state.Ref).Contested() {
+	if t.h.Route.UnderFence() && !state.Blind && t.judgeSize(state.Ref).Contested() {
 		return wait.Done, nil
 	}
 	return t.awaitSize(ctx, state.Ref)

@@ -12,13 +12,13 @@ import (
 // else has removed them, and it settles the hold so that the pool ends at the right size.
 func (t *task) checkTarget(ctx context.Context) (wait.Verdict, error) {
 	s, err := t.subject(t.h.Machine)
-	evacuated := t.evacuates(s.Machine)
+	kept := t.keeps(s.Machine)
 	switch {
 	case err != nil:
 		return wait.Verdict{}, err
-	case s.node != nil && (s.live || evacuated):
+	case s.node != nil && (s.live || kept):
 		return wait.Done, nil
-	case evacuated:
+	case kept:
 		return t.revoke(ctx, ledger.Done)
 	}
 	if !s.live {

@@ -35,8 +35,8 @@ func (s subject) name() string {
 
 func (t *task) subject(m ledger.Machine) (subject, error) {
 	s := subject{Machine: m, state: t.sight.Pool(m.Pool)}
-	// An evacuation ends no machine in its zone, so the Node is all that it needs.
-	if err := t.sight.Unread(m.Pool); err != nil && !t.evacuates(m) {
+	// For a machine that is not terminated, the Node is all that the hold needs.
+	if err := t.sight.Unread(m.Pool); err != nil && !t.keeps(m) {
 		return s, err
 	}
 	if s.state != nil {
@@ -63,10 +63,11 @@ func (t *task) freshSubject(ctx context.Context, m ledger.Machine) (subject, err
 	return s, errors.Join(err, decideErr)
 }
 
-// evacuates reports whether a machine is one that the hold empties and leaves running.
-func (t *task) evacuates(m ledger.Machine) bool {
-	return t.h.Route == ledger.Evacuate && m == t.h.Machine
-}
+// keeps reports whether a machine is one that the hold empties and leaves running.
+func (t *task) keeps(m ledger.Machine) bool { return t.h.Route.KeepsNode() && m == t.h.Machine }
+
+// evacuates reports whether a machine is the hold's own, in a zone that its rollout has fenced.
+func (t *task) evacuates(m ledger.Machine) bool { return t.h.Route.UnderFence() && m == t.h.Machine }
 
 // vanished reports whether a replacement has ended, as opposed to not showing in its pool yet.
 func (t *task) vanished(s subject) bool {

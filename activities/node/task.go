@@ -100,7 +100,7 @@ func (t *task) prepare(ctx context.Context) (wait.Verdict, error) {
 		}
 		scope = observe.Scope{Undoing: true}
 	}
-	if t.h.Route == ledger.Evacuate {
+	if t.h.Route.UnderFence() {
 		scope.Spec = t.rollout.Spec
 	}
 	if err := t.look(ctx, scope); err != nil {

@@ -25,7 +25,7 @@ func (t *task) terminate(ctx context.Context) (wait.Verdict, error) {
 			return v, err
 		}
 	}
-	return t.retire(ctx, t.h.Machine, t.h.Route != ledger.Refill)
+	return t.retire(ctx, t.h.Machine, !t.h.Route.AwaitsRefill())
 }
 
 // retire takes a machine all the way out: the hold's node, or a replacement that is not wanted. It goes

@@ -32,7 +32,7 @@ func (t *task) undo(ctx context.Context) (wait.Verdict, error) {
 			return wait.Pending, nil
 		}
 		if !h.Abandoned {
-			if v, err := t.retire(ctx, h.Machine, h.Route != ledger.Refill); !v.IsDone() || err != nil {
+			if v, err := t.retire(ctx, h.Machine, !h.Route.AwaitsRefill()); !v.IsDone() || err != nil {
 				return v, err
 			}
 		}
@@ -85,7 +85,7 @@ func (t *task) putBack(ctx context.Context) error {
 
 // keepsReplacement reports whether an evacuation has use for the replacement of a hold that it gives up.
 func (t *task) keepsReplacement() (bool, error) {
-	if t.h.Route != ledger.Evacuate {
+	if !t.h.Route.UnderFence() {
 		return false, nil
 	}
 	return ask(t, func(f *nodes.Facts) bool {

@@ -165,7 +165,7 @@ func (a Attempt) Commit(t Termination, now time.Time) (Commitment, bool) {
 
 // mayEnd reports whether a machine is the hold's to terminate, and has not been terminated yet.
 func (h *Hold) mayEnd(m Machine) bool {
-	drained := m == h.Machine && (h.Draining() || h.State == Committed)
+	drained := m == h.Machine && h.Route.Terminates() && (h.Draining() || h.State == Committed)
 	rejected := m == h.Replacement && h.RejectsReplacement()
 	return (drained || rejected) && h.Terminated != m.ID
 }

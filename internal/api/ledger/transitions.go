@@ -21,7 +21,7 @@ func (h *Hold) EvenZones() { h.EvensZones = h.State == Reserved }
 
 // FollowNode keeps the hold with its machine, which has registered as a new Node. Under another name it is requeued.
 func (h *Hold) FollowNode(name string, uid types.UID) {
-	if uid == h.UID || h.Revoked != "" || h.State == Committed || h.Route == Evacuate {
+	if uid == h.UID || h.Revoked != "" || h.State == Committed || h.Route.KeepsNode() {
 		return
 	}
 	if name == h.Node {
@@ -131,11 +131,11 @@ func (r *Rollout) FailRefill(h *Hold, why string) {
 func (r *Rollout) LoseMachine(h *Hold, refilled bool) {
 	switch {
 	case h.State == Committed || h.Revoked != "":
-	case h.Route == Remove && refilled && r.Spec.To != nil:
+	case h.Route.ShrinksPool() && refilled && r.Spec.To != nil:
 		h.Revoke(Requeued) // The pool is no smaller, so another node is chosen.
-	case h.Route == Remove && refilled:
+	case h.Route.ShrinksPool() && refilled:
 		h.Revoke(Skipped)
-	case h.Route == Replace && (refilled || h.Replacement.ID == ""):
+	case h.Route.ReplacesFirst() && (refilled || h.Replacement.ID == ""):
 		h.Revoke(Done) // Our replacement would be one too many.
 	default:
 		h.State, h.Terminated, h.Queued = Committed, h.Machine.ID, time.Time{}
