@@ -55,15 +55,19 @@ func Cleanup(ctx context.Context, world *observe.World, id string, options Optio
 	if options.DryRun {
 		return nil
 	}
+	return undo(ctx, world, rollout.Key, say)
+}
 
+// undo runs the steps of an abort: it revokes the holds, undoes them side by side, and closes the rollout.
+func undo(ctx context.Context, world *observe.World, key ledger.Key, say func(format string, args ...any)) error {
 	loop := &wait.Loop{World: world, Log: zap.NewNop()}
 	rollouts, nodes := &rolloutsteps.Steps{Loop: loop}, &node.Steps{Loop: loop}
-	if err := errors.Join(rollouts.Abort(ctx, rollout.Key), rollouts.Reopen(ctx, id)); err != nil {
+	if err := errors.Join(rollouts.Abort(ctx, key), rollouts.Reopen(ctx, key.ID)); err != nil {
 		return err
 	}
 	// A hold may have been added between the first reading and the abort.
 	l, err := world.LedgerStore.Read(ctx)
-	if err != nil || l.Find(rollout.Key) == nil {
+	if err != nil || l.Find(key) == nil {
 		return err
 	}
 	repeat := func(do func(call.Memo) (call.Result, error)) error {
@@ -82,10 +86,10 @@ func Cleanup(ctx context.Context, world *observe.World, id string, options Optio
 		}
 	}
 	var group errgroup.Group
-	for _, h := range l.Find(rollout.Key).Holds {
+	for _, h := range l.Find(key).Holds {
 		group.Go(func() error {
 			return repeat(func(memo call.Memo) (call.Result, error) {
-				result, err := nodes.Undo(ctx, call.NodeRequest{Rollout: rollout.Key, Hold: h.ID, Memo: memo})
+				result, err := nodes.Undo(ctx, call.NodeRequest{Rollout: key, Hold: h.ID, Memo: memo})
 				return result.Result, err
 			})
 		})
@@ -94,7 +98,7 @@ func Cleanup(ctx context.Context, world *observe.World, id string, options Optio
 		return err
 	}
 	return repeat(func(memo call.Memo) (call.Result, error) {
-		return rollouts.Close(ctx, call.Request{Rollout: rollout.Key, Memo: memo})
+		return rollouts.Close(ctx, call.Request{Rollout: key, Memo: memo})
 	})
 }
 

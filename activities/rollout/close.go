@@ -52,31 +52,9 @@ func (r *Steps) Close(ctx context.Context, req call.Request) (call.Result, error
 				Remedies: []status.Remedy{status.Fix("free the workflows of this rollout's nodes")},
 			}), nil
 		}
-
-		if err := r.unmark(ctx, key.ID); err != nil {
-			return wait.Verdict{}, err
-		}
-		if len(rollout.Guards) > 0 && r.Now().Before(l.Guarding) {
-			return wait.Blocked(), nil // A call that switches a hazard off may yet land.
-		}
-		warnings, err = r.pools().Unguard(ctx, rollout.Guards)
-		if errors.Is(err, pool.ErrStarting) {
-			return wait.Blocked(status.Blocker{
-				Reason: status.ReplacementNotReady, Wait: true, Message: text.Terminal(err.Error()),
-				Remedies: []status.Remedy{status.Fix("complete its lifecycle hook, if one holds it")},
-			}), nil
-		}
-		if err != nil {
-			return wait.Verdict{}, err
-		}
-		_, err = r.LedgerStore.Update(ctx, func(l *ledger.Ledger) error {
-			for _, guard := range rollout.Guards {
-				l.PoolChanged(guard.Pool)
-			}
-			l.Remove(l.Find(key))
-			return nil
-		})
-		return wait.Done, err
+		v, found, err := r.finishClosing(ctx, l, rollout)
+		warnings = found
+		return v, err
 	})
 	if result.Done {
 		result.Warnings = warnings
@@ -104,6 +82,34 @@ func beginClosing(l *ledger.Ledger, rollout *ledger.Rollout) {
 		}
 		return false
 	})
+}
+
+// finishClosing removes a closing rollout's marks and guards, and then its record.
+func (r *Steps) finishClosing(ctx context.Context, l *ledger.Ledger, rollout *ledger.Rollout) (v wait.Verdict, warnings []string, err error) {
+	if err := r.unmark(ctx, rollout.ID); err != nil {
+		return wait.Verdict{}, nil, err
+	}
+	if len(rollout.Guards) > 0 && r.Now().Before(l.Guarding) {
+		return wait.Blocked(), nil, nil // A call that switches a hazard off may yet land.
+	}
+	warnings, err = r.pools().Unguard(ctx, rollout.Guards)
+	if errors.Is(err, pool.ErrStarting) {
+		return wait.Blocked(status.Blocker{
+			Reason: status.ReplacementNotReady, Wait: true, Message: text.Terminal(err.Error()),
+			Remedies: []status.Remedy{status.Fix("complete its lifecycle hook, if one holds it")},
+		}), warnings, nil
+	}
+	if err != nil {
+		return wait.Verdict{}, warnings, err
+	}
+	_, err = r.LedgerStore.Update(ctx, func(l *ledger.Ledger) error {
+		for _, guard := range rollout.Guards {
+			l.PoolChanged(guard.Pool)
+		}
+		l.Remove(l.Find(rollout.Key))
+		return nil
+	})
+	return wait.Done, warnings, err
 }
 
 // unmark clears a rollout's marks from every node that the API server says has one.

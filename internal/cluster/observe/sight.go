@@ -156,7 +156,7 @@ func (s *Sight) Decide(l *ledger.Ledger, decide func(*nodes.Facts)) error {
 	}
 	s.world.Cache.Read(func(c *snapshot.Cluster) {
 		f := s.facts
-		f.Cluster, f.Ledger, f.Now = c, l, time.Now().UTC()
+		f.Cluster, f.Ledger, f.Now = c, l, s.world.Now()
 		decide(&f)
 	})
 	return nil
