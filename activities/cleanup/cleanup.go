@@ -176,7 +176,7 @@ func describe(rollout *ledger.Rollout) []string {
 			lines = append(lines, "withdraw the launch for "+h.Node)
 		}
 	}
-	if rollout.Fence.Zone != "" {
+	if rollout.HasFence() {
 		lines = append(lines, "lift the fence from "+rollout.Fence.Zone)
 	}
 	for _, guard := range rollout.Guards {

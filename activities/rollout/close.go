@@ -137,7 +137,7 @@ func (r *Steps) takeOnGuards(ctx context.Context, key ledger.Key) error {
 		return err
 	}
 	rollout := l.Find(key)
-	if rollout == nil || !rollout.Working() || rollout.Fence.Zone != "" {
+	if rollout == nil || !rollout.Working() || rollout.HasFence() {
 		return nil
 	}
 	var found []ledger.Guard
