@@ -88,9 +88,7 @@ func member(cluster *snapshot.Cluster, set *appsv1.StatefulSet, ordinal int) Mem
 	name := set.Name + "-" + strconv.Itoa(ordinal)
 	var m Member
 	if pod := cluster.Pod(set.Namespace, name); pod != nil && snapshot.Occupies(pod) {
-		if node := cluster.Node(pod.Spec.NodeName); node != nil {
-			m.Zone = snapshot.Zone(node)
-		}
+		m.Zone = cluster.ZoneOf(pod)
 	}
 	for i := range set.Spec.VolumeClaimTemplates {
 		claim := cluster.Claim(set.Namespace, set.Spec.VolumeClaimTemplates[i].Name+"-"+name)

@@ -20,12 +20,6 @@ type start struct {
 	before *start
 }
 
-// started returns how many members of an ordered set start if none is moved.
-func (s spread) started() int {
-	count, _ := s.search(false)
-	return count
-}
-
 func (s spread) mendOrdered() []Move {
 	count, best := s.search(true)
 	if count < len(s.ties) {

@@ -70,7 +70,8 @@ func (l Layout) Pending(size int) int {
 	}
 	s := l.spread(size)
 	if l.Ordered {
-		return size - s.started()
+		started, _ := s.search(false) // None may move.
+		return size - started
 	}
 	return s.excess(s.filled())
 }

@@ -22,38 +22,18 @@ var passingTaints = []string{
 // Zones returns the zones of the nodes that a pod's selector, affinity and tolerations allow, sorted. Cordons, fences
 // and unready nodes are ignored: they are temporary, while a volume stays in the zone where it was made.
 func Zones(cluster *snapshot.Cluster, pod *corev1.Pod) []string {
-	selected := selects(pod)
-	return zonesWith(cluster, func(node *corev1.Node) bool { return selected(node) && tolerates(pod, node) })
+	return domains(cluster, pod, corev1.TopologySpreadConstraint{NodeTaintsPolicy: new(corev1.NodeInclusionPolicyHonor)})
 }
 
 // domains returns the zones that the scheduler counts for a constraint.
 func domains(cluster *snapshot.Cluster, pod *corev1.Pod, constraint corev1.TopologySpreadConstraint) []string {
-	selected := selects(pod)
+	affinity := nodeaffinity.GetRequiredNodeAffinity(pod)
 	anyLabels := constraint.NodeAffinityPolicy != nil && *constraint.NodeAffinityPolicy == corev1.NodeInclusionPolicyIgnore
 	anyTaints := constraint.NodeTaintsPolicy == nil || *constraint.NodeTaintsPolicy == corev1.NodeInclusionPolicyIgnore
-	return zonesWith(cluster, func(node *corev1.Node) bool {
-		return (anyLabels || selected(node)) && (anyTaints || tolerates(pod, node))
+	return cluster.ZonesWith(func(node *corev1.Node) bool {
+		selected, _ := affinity.Match(node)
+		return (anyLabels || selected) && (anyTaints || tolerates(pod, node))
 	})
-}
-
-func zonesWith(cluster *snapshot.Cluster, wanted func(*corev1.Node) bool) []string {
-	var zones []string
-	for i := range cluster.NodeCount() {
-		node := cluster.NodeAt(i)
-		if zone := snapshot.Zone(node); zone != "" && !slices.Contains(zones, zone) && wanted(node) {
-			zones = append(zones, zone)
-		}
-	}
-	slices.Sort(zones)
-	return zones
-}
-
-func selects(pod *corev1.Pod) func(*corev1.Node) bool {
-	affinity := nodeaffinity.GetRequiredNodeAffinity(pod)
-	return func(node *corev1.Node) bool {
-		matches, _ := affinity.Match(node)
-		return matches
-	}
 }
 
 func tolerates(pod *corev1.Pod, node *corev1.Node) bool {

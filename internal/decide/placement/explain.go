@@ -58,33 +58,45 @@ func (c *census) add(o obstacle, n *node, position int) {
 type finding struct {
 	cause             Cause
 	field, verb, rest string
-	nodes             int32
 }
 
 var singular = map[string]string{"are": "is", "have": "has", "lack": "lacks", "do": "does", "would": "would"}
 
+// fixedFindings are those whose words do not depend on the pod.
+var fixedFindings = map[obstacle]finding{
+	cordoned:          {CauseTaints, "spec.tolerations", "are", "cordoned"},
+	notSelected:       {CauseNodeAffinity, "spec.nodeSelector", "do", "not match its node selector"},
+	outsideAffinity:   {CauseNodeAffinity, "spec.affinity.nodeAffinity", "do", "not match its node affinity"},
+	outsideVolumeZone: {CauseVolume, "spec.volumes", "are", "outside the zone of its volume"},
+	awayFromVolume:    {CauseVolume, "spec.volumes", "are", "out of reach of its volume"},
+	lacksPods:         {CauseResources, "", "are", "at the limit of pods"},
+	portTaken:         {CauseHostPort, "spec.containers[*].ports[*].hostPort", "have", "its host port in use"},
+	notNear:           {CausePodAffinity, "spec.affinity.podAffinity", "do", "not meet its pod affinity"},
+	notApart:          {CausePodAffinity, "spec.affinity.podAntiAffinity", "would", "break its pod anti-affinity"},
+	repelled:          {CausePodAffinity, "metadata.labels", "would", "break another pod's anti-affinity"},
+}
+
 func (c *candidate) explain(obstacles *census) Verdict {
-	var findings []finding
+	var found []obstacle
 	var total int32
-	for o := range obstacleLimit {
-		if nodes := obstacles.nodes[o]; nodes > 0 {
-			f := c.describe(o, obstacles)
-			f.nodes, total = nodes, total+nodes
-			findings = append(findings, f)
+	for o, nodes := range slices.Backward(obstacles.nodes[:]) {
+		if nodes > 0 {
+			found = append(found, obstacle(o))
+			total += nodes
 		}
 	}
 	if total == 0 {
 		return Verdict{Outcome: Nowhere, Cause: CauseNoNodes, Message: "there is no node to go to"}
 	}
-	slices.Reverse(findings)
-	leading := findings[0]
-	slices.SortStableFunc(findings, func(a, b finding) int { return cmp.Compare(b.nodes, a.nodes) })
-	clauses := make([]string, len(findings))
-	for i, f := range findings {
-		if f.nodes == 1 {
+	leading := c.describe(found[0], obstacles)
+	slices.SortStableFunc(found, func(a, b obstacle) int { return cmp.Compare(obstacles.nodes[b], obstacles.nodes[a]) })
+	clauses := make([]string, len(found))
+	for i, o := range found {
+		f, nodes := c.describe(o, obstacles), obstacles.nodes[o]
+		if nodes == 1 {
 			f.verb = singular[f.verb]
 		}
-		clauses[i] = fmt.Sprintf("%d %s %s", f.nodes, f.verb, f.rest)
+		clauses[i] = fmt.Sprintf("%d %s %s", nodes, f.verb, f.rest)
 	}
 	return Verdict{
 		Outcome: Nowhere, Cause: leading.cause, Field: leading.field,
@@ -95,26 +107,14 @@ func (c *candidate) explain(obstacles *census) Verdict {
 }
 
 func (c *candidate) describe(o obstacle, obstacles *census) finding {
-	say := func(cause Cause, field, verb, rest string) finding {
-		return finding{cause: cause, field: field, verb: verb, rest: rest}
+	if f, fixed := fixedFindings[o]; fixed {
+		return f
 	}
 	i := int(o % variants)
 	switch o - o%variants {
-	case cordoned:
-		return say(CauseTaints, "spec.tolerations", "are", "cordoned")
-	case notSelected:
-		return say(CauseNodeAffinity, "spec.nodeSelector", "do", "not match its node selector")
-	case outsideAffinity:
-		return say(CauseNodeAffinity, "spec.affinity.nodeAffinity", "do", "not match its node affinity")
-	case outsideVolumeZone:
-		return say(CauseVolume, "spec.volumes", "are", "outside the zone of its volume")
-	case awayFromVolume:
-		return say(CauseVolume, "spec.volumes", "are", "out of reach of its volume")
 	case tainted:
 		key := c.class.untolerated(obstacles.example.Node).Key
-		return say(CauseTaints, "spec.tolerations", "have", "a taint it does not tolerate (such as "+key+")")
-	case lacksPods:
-		return say(CauseResources, "", "are", "at the limit of pods")
+		return finding{CauseTaints, "spec.tolerations", "have", "a taint it does not tolerate (such as " + key + ")"}
 	case lacksExtended:
 		return c.shortage(string(c.extended[i]))
 	case lacksStorage:
@@ -123,24 +123,16 @@ func (c *candidate) describe(o obstacle, obstacles *census) finding {
 		return c.shortage("memory")
 	case lacksCPU:
 		return c.shortage("cpu")
-	case portTaken:
-		return say(CauseHostPort, "spec.containers[*].ports[*].hostPort", "have", "its host port in use")
-	case notNear:
-		return say(CausePodAffinity, "spec.affinity.podAffinity", "do", "not meet its pod affinity")
-	case notApart:
-		return say(CausePodAffinity, "spec.affinity.podAntiAffinity", "would", "break its pod anti-affinity")
-	case repelled:
-		return say(CausePodAffinity, "metadata.labels", "would", "break another pod's anti-affinity")
 	}
 	sp := c.spreads[i]
 	field := fmt.Sprintf("spec.topologySpreadConstraints[%d]", sp.index)
 	if o < skewed {
-		return say(CauseSpread, field+".topologyKey", "lack", "the label "+sp.tally.key)
+		return finding{CauseSpread, field + ".topologyKey", "lack", "the label " + sp.tally.key}
 	}
 	if sp.tooFewDomains {
 		field += ".minDomains"
 	}
-	return say(CauseSpread, field, "would", "break its spread over "+sp.tally.key)
+	return finding{CauseSpread, field, "would", "break its spread over " + sp.tally.key}
 }
 
 func (c *candidate) shortage(resource string) finding {
@@ -148,5 +140,5 @@ func (c *candidate) shortage(resource string) finding {
 	if c.pod.Spec.Resources != nil && len(c.pod.Spec.Resources.Requests) > 0 {
 		field = "spec.resources.requests"
 	}
-	return finding{cause: CauseResources, field: field, verb: "lack", rest: resource}
+	return finding{CauseResources, field, "lack", resource}
 }

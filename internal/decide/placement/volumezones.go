@@ -26,12 +26,7 @@ func (t *volumeTie) zones(cluster *snapshot.Cluster) sets.Set[string] {
 			return named
 		}
 	}
-	reached := sets.New[string]()
-	for i := range cluster.NodeCount() {
-		if node := cluster.NodeAt(i); snapshot.Zone(node) != "" && t.reaches(node) {
-			reached.Insert(snapshot.Zone(node))
-		}
-	}
+	reached := sets.New(cluster.ZonesWith(t.reaches)...)
 	if len(reached) == 0 {
 		return reached.Union(named) // A zone that has no node at present still holds its volumes.
 	}

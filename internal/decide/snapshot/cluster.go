@@ -113,15 +113,15 @@ func (c *Cluster) set(obj runtime.Object, present bool) {
 	case *corev1.PersistentVolumeClaim:
 		swap(c.claims, keyOf(o), o, present)
 	case *corev1.PersistentVolume:
-		c.setVolume(o, present)
+		swapIndexed(c.volumes, o.Name, o, present, c.indexVolume)
 	case *storagev1.StorageClass:
 		swap(c.classes, o.Name, o, present)
 	case *storagev1.VolumeAttachment:
-		c.setAttachment(o, present)
+		swapIndexed(c.attachments, o.Name, o, present, c.indexAttachment)
 	case *corev1.Namespace:
 		swap(c.namespaces, o.Name, o, present)
 	case *appsv1.ReplicaSet:
-		c.setReplicaSet(o, present)
+		swapIndexed(c.replicaSets, keyOf(o), o, present, c.indexReplicaSet)
 	case *appsv1.Deployment:
 		setOwner(c, c.deployments, o, o.Spec.Replicas, present)
 	case *batchv1.Job:

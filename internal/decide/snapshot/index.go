@@ -25,6 +25,16 @@ func swap[K comparable, V any](m map[K]V, key K, value V, present bool) (old V, 
 	return old, existed
 }
 
+// swapIndexed is swap for objects that are also in indexes, which index adds one to or takes it out of.
+func swapIndexed[K comparable, V any](m map[K]V, key K, value V, present bool, index func(value V, present bool)) {
+	if old, existed := swap(m, key, value, present); existed {
+		index(old, false)
+	}
+	if present {
+		index(value, true)
+	}
+}
+
 func sorted[T metav1.Object](objects iter.Seq[T]) []T {
 	return slices.SortedFunc(objects, func(a, b T) int {
 		return cmp.Or(cmp.Compare(a.GetNamespace(), b.GetNamespace()), cmp.Compare(a.GetName(), b.GetName()))

@@ -104,6 +104,26 @@ func Zone(node *corev1.Node) string {
 	return node.Labels[corev1.LabelFailureDomainBetaZone]
 }
 
+// ZoneOf returns the zone of a pod's node. It is "" for a nil pod, and for one with no node in the cluster.
+func (c *Cluster) ZoneOf(pod *corev1.Pod) string {
+	if pod == nil || c.nodes[pod.Spec.NodeName] == nil {
+		return ""
+	}
+	return Zone(c.nodes[pod.Spec.NodeName])
+}
+
+// ZonesWith returns the zones that have a wanted node.
+func (c *Cluster) ZonesWith(wanted func(*corev1.Node) bool) []string {
+	var zones []string
+	for _, node := range c.nodesInOrder {
+		if zone := Zone(node); zone != "" && !slices.Contains(zones, zone) && wanted(node) {
+			zones = append(zones, zone)
+		}
+	}
+	slices.Sort(zones)
+	return zones
+}
+
 // NodeReady reports whether a node's Ready condition is true.
 func NodeReady(node *corev1.Node) bool {
 	for _, condition := range node.Status.Conditions {

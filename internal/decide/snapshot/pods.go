@@ -17,12 +17,7 @@ func (c *Cluster) setPod(pod *corev1.Pod, present bool) {
 	if byName == nil {
 		byName = map[string]*corev1.Pod{}
 	}
-	if old, existed := swap(byName, pod.Name, pod, present); existed {
-		c.indexPod(old, false)
-	}
-	if present {
-		c.indexPod(pod, true)
-	}
+	swapIndexed(byName, pod.Name, pod, present, c.indexPod)
 	swap(c.pods, pod.Namespace, byName, len(byName) > 0)
 }
 

@@ -81,33 +81,27 @@ func identity(meta metav1.ObjectMeta) metav1.ObjectMeta {
 }
 
 func trimMeta(meta metav1.ObjectMeta) metav1.ObjectMeta {
-	meta.ManagedFields = nil
-	meta.Annotations = keepAnnotations(meta.Annotations, func(key, value string) bool {
+	return keepAnnotations(meta, func(key, value string) bool {
 		return len(value) <= maxAnnotation || strings.HasPrefix(key, "tidegate.dev/")
 	})
-	return meta
 }
 
 func trimPodMeta(meta metav1.ObjectMeta) metav1.ObjectMeta {
-	meta.ManagedFields = nil
-	meta.Annotations = keepAnnotations(meta.Annotations, func(key, _ string) bool {
+	return keepAnnotations(meta, func(key, _ string) bool {
 		return slices.ContainsFunc(podAnnotationPrefixes, func(prefix string) bool { return strings.HasPrefix(key, prefix) })
 	})
-	return meta
 }
 
-func keepAnnotations(all map[string]string, keep func(key, value string) bool) map[string]string {
-	var kept map[string]string
+// keepAnnotations drops the other annotations, and the managed fields.
+func keepAnnotations(meta metav1.ObjectMeta, keep func(key, value string) bool) metav1.ObjectMeta {
+	all := meta.Annotations
+	meta.Annotations, meta.ManagedFields = nil, nil
 	for key, value := range all {
-		if !keep(key, value) {
-			continue
+		if keep(key, value) {
+			metav1.SetMetaDataAnnotation(&meta, key, value)
 		}
-		if kept == nil {
-			kept = map[string]string{}
-		}
-		kept[key] = value
 	}
-	return kept
+	return meta
 }
 
 func trimTemplate(template corev1.PodTemplateSpec) corev1.PodTemplateSpec {

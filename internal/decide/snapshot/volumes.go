@@ -55,23 +55,15 @@ func (c *Cluster) Volume(name string) *corev1.PersistentVolume { return c.volume
 // HasFreeVolume reports whether a volume of a storage class is waiting for a claim.
 func (c *Cluster) HasFreeVolume(class string) bool { return c.freeByClass[class].len() > 0 }
 
-func (c *Cluster) setVolume(volume *corev1.PersistentVolume, present bool) {
-	if old, existed := swap(c.volumes, volume.Name, volume, present); existed {
-		c.freeByClass.set(old.Spec.StorageClassName, old, false)
-		c.indexHosts(old, false)
-	}
-	c.indexHosts(volume, present)
-	if present && volume.Status.Phase == corev1.VolumeAvailable {
-		c.freeByClass.set(volume.Spec.StorageClassName, volume, true)
-	}
-}
-
 // VolumesNaming returns the volumes whose node affinity asks for this value, under any key but a zone's or a region's.
 func (c *Cluster) VolumesNaming(host string) []*corev1.PersistentVolume {
 	return sorted(c.volumesByHost[host].all)
 }
 
-func (c *Cluster) indexHosts(volume *corev1.PersistentVolume, present bool) {
+func (c *Cluster) indexVolume(volume *corev1.PersistentVolume, present bool) {
+	if volume.Status.Phase == corev1.VolumeAvailable {
+		c.freeByClass.set(volume.Spec.StorageClassName, volume, present)
+	}
 	if volume.Spec.NodeAffinity == nil || volume.Spec.NodeAffinity.Required == nil {
 		return
 	}
@@ -97,11 +89,6 @@ func (c *Cluster) AttachmentsOn(node string) []*storagev1.VolumeAttachment {
 	return sorted(c.attachmentsByNode[node].all)
 }
 
-func (c *Cluster) setAttachment(attachment *storagev1.VolumeAttachment, present bool) {
-	if old, existed := swap(c.attachments, attachment.Name, attachment, present); existed {
-		c.attachmentsByNode.set(old.Spec.NodeName, old, false)
-	}
-	if present {
-		c.attachmentsByNode.set(attachment.Spec.NodeName, attachment, true)
-	}
+func (c *Cluster) indexAttachment(attachment *storagev1.VolumeAttachment, present bool) {
+	c.attachmentsByNode.set(attachment.Spec.NodeName, attachment, present)
 }

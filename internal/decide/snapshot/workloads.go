@@ -16,26 +16,18 @@ import (
 )
 
 func setOwner[T metav1.Object](c *Cluster, owners map[objectKey]T, owner T, replicas *int32, present bool) {
-	if old, existed := swap(owners, keyOf(owner), owner, present); existed {
-		delete(c.replicas, old.GetUID())
-	}
-	if !present {
-		return
-	}
-	c.replicas[owner.GetUID()] = int(ptr.Deref(replicas, 1)) // 1 is the API's default.
+	swapIndexed(owners, keyOf(owner), owner, present, func(owner T, present bool) { c.indexReplicas(owner, replicas, present) })
 }
 
-func (c *Cluster) setReplicaSet(set *appsv1.ReplicaSet, present bool) {
-	index := func(set *appsv1.ReplicaSet, present bool) {
-		if owner := metav1.GetControllerOfNoCopy(set); owner != nil {
-			c.replicaSetsByOwner.set(owner.UID, set, present)
-		}
+func (c *Cluster) indexReplicas(owner metav1.Object, replicas *int32, present bool) {
+	swap(c.replicas, owner.GetUID(), int(ptr.Deref(replicas, 1)), present) // 1 is the API's default.
+}
+
+func (c *Cluster) indexReplicaSet(set *appsv1.ReplicaSet, present bool) {
+	c.indexReplicas(set, set.Spec.Replicas, present)
+	if owner := metav1.GetControllerOfNoCopy(set); owner != nil {
+		c.replicaSetsByOwner.set(owner.UID, set, present)
 	}
-	if old := c.replicaSets[keyOf(set)]; old != nil {
-		index(old, false)
-	}
-	index(set, present)
-	setOwner(c, c.replicaSets, set, set.Spec.Replicas, present)
 }
 
 // Scale is what a custom resource's scale subresource has answered.

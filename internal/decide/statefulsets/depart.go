@@ -17,22 +17,30 @@ import (
 
 // over reports whether a member has gone or moved, or is to stay after all.
 func (s *survey) over(d *ledger.Departure) bool {
-	v, working := s.views[d.Set], s.r.Working()
-	switch m := v.member(d.Ordinal); {
+	v, ending := s.views[d.Set], !s.r.Working()
+	m := v.member(d.Ordinal)
+	outsideSet := m.name == ""
+	restarted := m.pod != nil && m.pod.UID != d.Pod
+	sizeLowered := d.Ordinal >= v.first+v.reading.Size
+	mustAwaitPod := sizeLowered && len(d.Undos) > 0
+	switch {
 	case d.Committed:
 		// The webhook steers the new pod only for as long as the move is in the ledger.
-		back := m.pod != nil && m.pod.UID != d.Pod && (m.ready || !working)
-		return !s.holdsOldClaim(d) && (back || m.name == "" || v.object == nil)
+		back := restarted && (m.ready || ending)
+		neverBack := outsideSet || v.object == nil
+		return !s.holdsOldClaim(d) && (back || neverBack)
 	case d.Zone != "":
-		return !working || m.name == ""
-	case !working && (len(d.Undos) == 0 || d.Ordinal < v.first+v.reading.Size):
+		return ending || outsideSet
+	case ending && !mustAwaitPod:
 		return true
 	case d.Ordinal <= v.top():
-		return d.Ordinal < v.top() || v.Size <= v.Replicas
+		nextToGo := d.Ordinal == v.top() && v.Size > v.Replicas
+		return !nextToGo
 	}
 	// Shards would flow back to a pod that lost its exclusion while it still runs.
 	gone := s.Cluster.Pod(v.namespace, v.Pod(d.Ordinal)) == nil
-	return gone && (!working || v.Found == nil && !s.census.sets[d.Set].lagging)
+	sizeHolds := v.Found == nil && !s.census.sets[d.Set].lagging
+	return gone && (ending || sizeHolds)
 }
 
 func (s *survey) holdsOldClaim(d *ledger.Departure) bool {
@@ -69,10 +77,7 @@ func (s *survey) proceed(d *ledger.Departure) Decision {
 	m := v.member(d.Ordinal)
 	next := Decision{Action: Action{Verb: Remove, Set: d.Set, Size: v.Size - 1, Ordinal: d.Ordinal}}
 	if d.Zone != "" {
-		next = Decision{Action: Action{Verb: Move, Set: d.Set, Ordinal: d.Ordinal, Zone: d.Zone}, Pod: m.pod}
-		for i := range v.object.Spec.VolumeClaimTemplates {
-			next.Claims = append(next.Claims, v.object.Spec.VolumeClaimTemplates[i].Name+"-"+m.name)
-		}
+		next = Decision{Action: Action{Verb: Move, Set: d.Set, Ordinal: d.Ordinal, Zone: d.Zone}, Pod: m.pod, Claims: v.claimNames(d.Ordinal)}
 	}
 	if s.drains(d) {
 		next.Drain, next.stalled = &data.Move{Member: v.dataMember(m), Survivors: s.survivors(m)}, s.stalled(v, m)
@@ -149,7 +154,7 @@ func (s *survey) obstacles(d *ledger.Departure) []status.Blocker {
 		labels = m.pod.Labels
 	}
 	blockers := s.Checks(s.r.Spec, labels)
-	for _, zone := range []string{s.zone(m.pod), d.Zone} {
+	for _, zone := range []string{s.Cluster.ZoneOf(m.pod), d.Zone} {
 		if closed := s.Closed(zone); zone != "" && closed != nil {
 			blockers = append(blockers, *closed)
 		}

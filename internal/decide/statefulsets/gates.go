@@ -140,9 +140,13 @@ func (s *survey) doomed(v view) []string {
 	}
 	var names []string
 	for i := v.Replicas; i < v.Size; i++ {
-		for _, claim := range s.claims(v, v.first+i) {
+		for _, name := range v.claimNames(v.first + i) {
+			claim := s.Cluster.Claim(v.namespace, name)
+			if claim == nil || claim.Spec.VolumeName == "" {
+				continue
+			}
 			volume := s.Cluster.Volume(claim.Spec.VolumeName)
-			if claim.Spec.VolumeName != "" && (volume == nil || volume.Spec.PersistentVolumeReclaimPolicy != corev1.PersistentVolumeReclaimRetain) {
+			if volume == nil || volume.Spec.PersistentVolumeReclaimPolicy != corev1.PersistentVolumeReclaimRetain {
 				names = append(names, claim.Name)
 			}
 		}

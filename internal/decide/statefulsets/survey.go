@@ -104,7 +104,7 @@ func (s *survey) view(set *ledger.Set, reading Reading) view {
 	for i := range set.Size {
 		m := member{name: set.Pod(v.first + i), pod: pods[v.first+i], added: i >= set.From && i < set.Replicas}
 		// A pod in an impaired zone looks ready, and gets no traffic.
-		m.ready = m.pod != nil && m.pod.DeletionTimestamp == nil && snapshot.PodReady(m.pod) && s.Impaired[s.zone(m.pod)] == ""
+		m.ready = m.pod != nil && m.pod.DeletionTimestamp == nil && snapshot.PodReady(m.pod) && s.Impaired[s.Cluster.ZoneOf(m.pod)] == ""
 		m.unjoined = m.ready && m.added && s.served(v) && !s.Joined[m.pod.UID]
 		if m.unjoined {
 			m.ready = false
@@ -138,32 +138,21 @@ func (v view) member(ordinal int) member {
 	return member{}
 }
 
+// claimNames returns the claims that a member gets from its set's templates.
+func (v view) claimNames(ordinal int) []string {
+	var names []string
+	for i := range v.object.Spec.VolumeClaimTemplates {
+		names = append(names, v.object.Spec.VolumeClaimTemplates[i].Name+"-"+v.Pod(ordinal))
+	}
+	return names
+}
+
 // top is the highest ordinal.
 func (v view) top() int { return v.first + v.Size - 1 }
 
 func (v view) String() string { return "StatefulSet " + v.namespace + "/" + v.StatefulSet }
 
 func (v view) objects() []string { return []string{"statefulset/" + v.namespace + "/" + v.StatefulSet} }
-
-func (s *survey) zone(pod *corev1.Pod) string {
-	if pod != nil {
-		if node := s.Cluster.Node(pod.Spec.NodeName); node != nil {
-			return snapshot.Zone(node)
-		}
-	}
-	return ""
-}
-
-// claims returns those that a member has from its set's templates.
-func (s *survey) claims(v view, ordinal int) []*corev1.PersistentVolumeClaim {
-	var claims []*corev1.PersistentVolumeClaim
-	for i := range v.object.Spec.VolumeClaimTemplates {
-		if claim := s.Cluster.Claim(v.namespace, v.object.Spec.VolumeClaimTemplates[i].Name+"-"+v.Pod(ordinal)); claim != nil {
-			claims = append(claims, claim)
-		}
-	}
-	return claims
-}
 
 // growing reports whether any set has yet to reach its larger size.
 func (s *survey) growing() bool {

@@ -75,7 +75,7 @@ func (s *survey) nameAiling(b *status.Blocker, members []member) {
 			cause = "has not been created"
 		case m.unjoined:
 			cause = "has not joined the data service " + s.r.Spec.DataService
-		case s.Impaired[s.zone(m.pod)] != "":
+		case s.Impaired[s.Cluster.ZoneOf(m.pod)] != "":
 			cause = "is in an impaired zone"
 		default:
 			cause = eviction.Ailment(m.pod)

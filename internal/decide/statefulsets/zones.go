@@ -43,15 +43,24 @@ func (s *survey) skew(v view) (layout.Skew, []ledger.Move) {
 	}
 	// In a Parallel set any member of the zone can move instead, so prefer one that is not running anyway.
 	for i, m := range skew.Moves {
-		for index := min(v.Size, v.Replicas, len(l.Members)) - 1; index >= 0 && !l.Ordered && !stranded(v.member(moves[i].Ordinal)); index-- {
-			taken := slices.ContainsFunc(moves, func(other ledger.Move) bool { return other.Ordinal == v.first+index })
-			if !taken && stranded(v.members[index]) && l.Members[index] == (layout.Member{Zone: m.From, Tied: true}) {
-				moves[i].Ordinal = v.first + index
-			}
+		if !l.Ordered && !stranded(v.member(m.Ordinal)) {
+			moves[i].Ordinal = v.standIn(l, m, moves)
 		}
 	}
 	slices.SortFunc(moves, func(a, b ledger.Move) int { return cmp.Compare(a.Ordinal, b.Ordinal) })
 	return skew, moves
+}
+
+// standIn returns the highest stranded member that stays in the set, is tied to the zone that m leaves and has no
+// move yet. If there is none, it returns m's own ordinal.
+func (v view) standIn(l layout.Layout, m layout.Move, moves []ledger.Move) int {
+	for i, placed := range slices.Backward(l.Members[:min(v.Size, v.Replicas, len(l.Members))]) {
+		moving := slices.ContainsFunc(moves, func(other ledger.Move) bool { return other.Ordinal == v.first+i })
+		if placed.Tied && placed.Zone == m.From && stranded(v.members[i]) && !moving {
+			return v.first + i
+		}
+	}
+	return m.Ordinal
 }
 
 func stranded(m member) bool { return m.pod != nil && m.pod.Spec.NodeName == "" }
