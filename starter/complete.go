@@ -41,7 +41,7 @@ func rolloutOperands(ctx context.Context, cmd *cobra.Command, args []string) (wo
 	}
 	defer t.Close()
 	if len(args) > 0 {
-		st, _ := t.rollout(args[0]).read(ctx)
+		st, _ := (&rollout{Queue: t, id: args[0]}).read(ctx)
 		return subjects(st, status.Signal(cmd.Name()))
 	}
 	ended := 0

@@ -33,11 +33,8 @@ The text fits one screen, and -o json has everything. The exit code is 2 if ther
 }
 
 func (c *cli) plan(ctx context.Context, s spec.Spec) error {
-	k, err := c.reachCluster(ctx)
+	k, err := c.clusterFor(ctx, s)
 	if err != nil {
-		return err
-	}
-	if err := k.accepts(s); err != nil {
 		return err
 	}
 	p, err := k.preview(ctx, defaultID(s), s)
@@ -50,12 +47,13 @@ func (c *cli) plan(ctx context.Context, s spec.Spec) error {
 	return c.show(p.plan, p.page)
 }
 
-// accepts refuses a spec that is meant for another cluster.
-func (k cluster) accepts(s spec.Spec) error {
-	if s.Cluster != "" && s.Cluster != k.id {
-		return fmt.Errorf("the spec is for the cluster %s, but the kubeconfig points at %s (the UID of kube-system)", input.Quote(s.Cluster), k.id)
+// clusterFor reaches the cluster, and refuses a spec that is meant for another.
+func (c *cli) clusterFor(ctx context.Context, s spec.Spec) (cluster, error) {
+	k, err := c.reachCluster(ctx)
+	if err == nil && s.Cluster != "" && s.Cluster != k.id {
+		return k, fmt.Errorf("the spec is for the cluster %s, but the kubeconfig points at %s (the UID of kube-system)", input.Quote(s.Cluster), k.id)
 	}
-	return nil
+	return k, err
 }
 
 // preview is the plan of any kind of rollout.

@@ -18,6 +18,7 @@ import (
 	"github.com/tidegate/tidegate/internal/api/spec"
 	"github.com/tidegate/tidegate/internal/api/status"
 	"github.com/tidegate/tidegate/internal/api/text"
+	"github.com/tidegate/tidegate/internal/operate/connect"
 	"github.com/tidegate/tidegate/internal/operate/render"
 	"github.com/tidegate/tidegate/internal/operate/roster"
 )
@@ -29,7 +30,7 @@ var errNoRollout = errors.New("there is no rollout")
 
 // rollout is one rollout in Temporal. Once read, it ignores later rollouts that use its ID.
 type rollout struct {
-	server
+	roster.Queue
 	id string
 
 	// info is the workflow as of the last read, and last that read's result.
@@ -39,21 +40,26 @@ type rollout struct {
 	answered time.Time
 }
 
-func (t server) rollout(id string) *rollout { return &rollout{server: t, id: id} }
+func dialTemporal(ctx context.Context) (roster.Queue, error) {
+	settings, err := connect.LoadSettings(ctx)
+	if err != nil {
+		return roster.Queue{}, err
+	}
+	return roster.Dial(ctx, settings.TaskQueue, nil)
+}
+
+func noWorker(q roster.Queue) string { return "no worker polls the task queue " + q.Name }
 
 // describe returns one run of the workflow, by default the newest.
 func (r *rollout) describe(ctx context.Context, run string) (*workflowpb.WorkflowExecutionInfo, error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	described, err := r.DescribeWorkflow(ctx, r.id, run)
-	if _, missing := errors.AsType[*serviceerror.NotFound](err); missing {
+	info, err := r.Describe(ctx, r.id, run)
+	if err != nil {
+		return nil, err
+	}
+	if info == nil {
 		return nil, fmt.Errorf("%w %q in the Temporal namespace %s; tidegate list shows those that there are", errNoRollout, r.id, r.Namespace)
 	}
-	if err != nil {
-		return nil, fmt.Errorf("read %s from Temporal at %s: %w", r.id, r.Address, err)
-	}
-	info := described.RawResponse.GetWorkflowExecutionInfo()
-	if kind := info.GetType().GetName(); !roster.IsRollout(info) {
+	if kind := info.GetType().GetName(); !spec.Kind(kind).Known() {
 		if parent := roster.Decoded[string](info.GetSearchAttributes().GetIndexedFields()[status.RolloutAttribute]); parent != "" {
 			return info, fmt.Errorf("%q is only a part of the rollout %q; use that ID", r.id, parent)
 		}
@@ -101,9 +107,9 @@ func (r *rollout) read(ctx context.Context) (status.Status, error) {
 
 // ask returns a running rollout's status, with the time if a worker gave it.
 func (r *rollout) ask(ctx context.Context, info *workflowpb.WorkflowExecutionInfo) (status.Status, time.Time) {
-	own := server{roster.Queue{Temporal: r.Temporal, Name: info.GetTaskQueue()}}
-	why := own.noWorker()
-	if !r.answered.IsZero() || own.polled(ctx) {
+	own := roster.Queue{Temporal: r.Temporal, Name: info.GetTaskQueue()}
+	why := noWorker(own)
+	if !r.answered.IsZero() || own.Polled(ctx) {
 		ctx, cancel := context.WithTimeout(ctx, roster.QueryPatience)
 		defer cancel()
 		var st status.Status

@@ -63,7 +63,7 @@ func (c *cli) signalCommand(use, short, example string) *cobra.Command {
 		payload, err = d.decode(name, args[1:])
 		return err
 	}
-	return onRollout(cmd, func(ctx context.Context, r *rollout, _ []string) error {
+	return onRollout(cmd, func(ctx context.Context, r *rollout) error {
 		return c.signal(ctx, r, name, request{rand.Text(), payload})
 	})
 }

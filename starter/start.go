@@ -55,11 +55,8 @@ func (s *start) start(ctx context.Context, wanted spec.Spec) error {
 	if err != nil {
 		return err
 	}
-	k, err := s.reachCluster(ctx)
+	k, err := s.clusterFor(ctx, wanted)
 	if err != nil {
-		return err
-	}
-	if err := k.accepts(wanted); err != nil {
 		return err
 	}
 	wanted.Cluster = k.id
@@ -69,7 +66,7 @@ func (s *start) start(ctx context.Context, wanted spec.Spec) error {
 	}
 	defer t.Close()
 
-	r := t.rollout(id)
+	r := &rollout{Queue: t, id: id}
 	attached, err := r.runs(ctx, wanted)
 	if err == nil && !attached {
 		attached, err = s.begin(ctx, k, r, wanted)
@@ -129,8 +126,8 @@ func (s *start) report(ctx context.Context, r *rollout, attached bool) error {
 	if err := s.say("%s", news); err != nil {
 		return err
 	}
-	if !r.polled(ctx) {
-		s.warn("%s, so the rollout waits until one does; run tidegate worker", r.noWorker())
+	if !r.Polled(ctx) {
+		s.warn("%s, so the rollout waits until one does; run tidegate worker", noWorker(r.Queue))
 	}
 
 	var st status.Status

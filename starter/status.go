@@ -50,8 +50,8 @@ Progress is recorded in coarse steps; status has the present figures.`, recently
 	return c.withOutput(cmd)
 }
 
-// onRollout completes a command whose first argument is a rollout's ID. Run gets the other arguments.
-func onRollout(cmd *cobra.Command, run func(ctx context.Context, r *rollout, args []string) error) *cobra.Command {
+// onRollout completes a command whose first argument is a rollout's ID.
+func onRollout(cmd *cobra.Command, run func(ctx context.Context, r *rollout) error) *cobra.Command {
 	cmd.Args, cmd.ValidArgsFunction = operands, offering(rolloutOperands)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		t, err := dialTemporal(cmd.Context())
@@ -59,7 +59,7 @@ func onRollout(cmd *cobra.Command, run func(ctx context.Context, r *rollout, arg
 			return err
 		}
 		defer t.Close()
-		return run(cmd.Context(), t.rollout(args[0]), args[1:])
+		return run(cmd.Context(), &rollout{Queue: t, id: args[0]})
 	}
 	return cmd
 }
@@ -73,7 +73,7 @@ func (c *cli) statusCommand() *cobra.Command {
 The exit code is 0 if it is running, fenced or completed, 1 if failed, 2 if paused, and 3 if partial or aborted.`,
 		Example: `  tidegate status replace-web --watch
   tidegate status replace-web -o json`,
-	}, func(ctx context.Context, r *rollout, _ []string) error {
+	}, func(ctx context.Context, r *rollout) error {
 		if !watch {
 			st, err := r.read(ctx)
 			if err != nil {
@@ -111,7 +111,7 @@ The exit code is 0 if it has completed, or has reached the phase that --for name
 or completed before that phase, and 3 if it ended partial or aborted. After --timeout it is 2 if paused, and else 4.`,
 		Example: `  tidegate wait replace-web --timeout 2h
   tidegate wait evacuate-us-east-1c --for fenced`,
-	}, func(ctx context.Context, r *rollout, _ []string) error {
+	}, func(ctx context.Context, r *rollout) error {
 		st, err := r.follow(ctx, timeout, untilPhase(goal), unseen)
 		if err != nil {
 			return err

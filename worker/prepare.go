@@ -24,21 +24,17 @@ func (p *process) checkLedger(ctx context.Context) error {
 	return nil
 }
 
-func (p *process) queue() roster.Queue {
-	return roster.Queue{Temporal: p.temporal, Name: p.settings.TaskQueue}
-}
-
-func (p *process) claimQueue(ctx context.Context) error { return p.queue().Claim(ctx, p.cluster) }
+func (p *process) claimQueue(ctx context.Context) error { return p.queue.Claim(ctx, p.cluster) }
 
 // registerAttributes adds the search attributes that are missing, and waits until they can be used.
 func (p *process) registerAttributes(ctx context.Context) error {
 	for _, name := range roster.Attributes {
-		usable := func(ctx context.Context) (bool, error) { return p.queue().TryAttribute(ctx, name) == nil, nil }
+		usable := func(ctx context.Context) (bool, error) { return p.queue.TryAttribute(ctx, name) == nil, nil }
 		if ok, _ := usable(ctx); ok {
 			continue
 		}
-		_, err := p.temporal.OperatorService().AddSearchAttributes(ctx, &operatorservice.AddSearchAttributesRequest{
-			Namespace: p.temporal.Namespace, SearchAttributes: map[string]enums.IndexedValueType{name: enums.INDEXED_VALUE_TYPE_KEYWORD},
+		_, err := p.queue.OperatorService().AddSearchAttributes(ctx, &operatorservice.AddSearchAttributesRequest{
+			Namespace: p.queue.Namespace, SearchAttributes: map[string]enums.IndexedValueType{name: enums.INDEXED_VALUE_TYPE_KEYWORD},
 		})
 		patience := 30 * time.Second
 		if _, denied := errors.AsType[*serviceerror.PermissionDenied](err); denied {
@@ -47,7 +43,7 @@ func (p *process) registerAttributes(ctx context.Context) error {
 		// An error may only mean that another worker was adding it at the same moment.
 		if waitErr := wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, patience, true, usable); waitErr != nil {
 			return fmt.Errorf("register the Keyword search attribute %s in the Temporal namespace %s, which an administrator may have to do: %s",
-				name, p.temporal.Namespace, strings.ReplaceAll(errors.Join(err, waitErr).Error(), "\n", "; "))
+				name, p.queue.Namespace, strings.ReplaceAll(errors.Join(err, waitErr).Error(), "\n", "; "))
 		}
 	}
 	return nil

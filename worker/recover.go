@@ -6,13 +6,12 @@ import (
 	"errors"
 	"time"
 
-	rolloutsteps "github.com/tidegate/tidegate/activities/rollout"
-
 	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/sdk/client"
 	"go.uber.org/zap"
 	"k8s.io/apimachinery/pkg/util/wait"
 
+	rolloutsteps "github.com/tidegate/tidegate/activities/rollout"
 	"github.com/tidegate/tidegate/internal/api/call"
 	"github.com/tidegate/tidegate/internal/api/ledger"
 	"github.com/tidegate/tidegate/internal/api/mark"
@@ -61,7 +60,7 @@ func (p *process) sweep(ctx context.Context, l *ledger.Ledger) error {
 		}
 	})
 	for id, nodes := range strays {
-		info, err := p.queue().Latest(ctx, id)
+		info, err := p.queue.Latest(ctx, id)
 		if err == nil && !roster.Open(info) && info.GetTaskQueue() == p.settings.TaskQueue {
 			err = p.rolloutSteps().Sweep(ctx, id, nodes)
 		}
@@ -73,7 +72,7 @@ func (p *process) sweep(ctx context.Context, l *ledger.Ledger) error {
 }
 
 func (p *process) recoverRollout(ctx context.Context, rollout *ledger.Rollout) error {
-	info, err := p.queue().Latest(ctx, rollout.ID)
+	info, err := p.queue.Latest(ctx, rollout.ID)
 	if err != nil {
 		return err
 	}
@@ -107,7 +106,7 @@ func (p *process) recoverRollout(ctx context.Context, rollout *ledger.Rollout) e
 func (p *process) recoverNode(ctx context.Context, rollout *ledger.Rollout, h *ledger.Hold) error {
 	in := call.NodeInput{Cluster: p.cluster, Rollout: rollout.Key, Task: call.TaskOf(h), PauseAfter: rollout.Spec.PauseAfter.Std()}
 	id := call.NodeID(rollout.ID, in.Task)
-	info, err := p.queue().Latest(ctx, id)
+	info, err := p.queue.Latest(ctx, id)
 	// A hold is in the ledger before its workflow starts, and an earlier rollout may have used the ID.
 	if err != nil || info == nil || roster.Open(info) || info.GetCloseTime().AsTime().Before(rollout.Opened) {
 		return err
@@ -130,7 +129,7 @@ func (p *process) recoverNode(ctx context.Context, rollout *ledger.Rollout, h *l
 
 func start[In call.NodeInput | call.RecoverInput](ctx context.Context, p *process, options client.StartWorkflowOptions, workflow string, in In) error {
 	options.TaskQueue, options.WorkflowExecutionErrorWhenAlreadyStarted = p.settings.TaskQueue, true
-	_, err := p.temporal.ExecuteWorkflow(ctx, options, workflow, in)
+	_, err := p.queue.ExecuteWorkflow(ctx, options, workflow, in)
 	if _, running := errors.AsType[*serviceerror.WorkflowExecutionAlreadyStarted](err); running {
 		return nil
 	}

@@ -8,8 +8,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/tidegate/tidegate/activities/wait"
-
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/interceptor"
 	sdkworker "go.temporal.io/sdk/worker"
@@ -18,6 +16,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/tidegate/tidegate/activities"
+	"github.com/tidegate/tidegate/activities/wait"
 	"github.com/tidegate/tidegate/internal/api/call"
 	"github.com/tidegate/tidegate/internal/operate/connect"
 	"github.com/tidegate/tidegate/internal/operate/events"
@@ -33,7 +32,7 @@ type process struct {
 	settings connect.Settings
 	log      *zap.Logger
 	loop     *wait.Loop
-	temporal *connect.Temporal
+	queue    roster.Queue
 	cluster  string
 	metrics  *metrics.Metrics
 	// ready is set while the worker polls for work.
@@ -71,7 +70,7 @@ func (p *process) work(ctx context.Context, group *errgroup.Group) (err error) {
 		return err
 	}
 	host, _ := os.Hostname() // It only labels the worker.
-	p.temporal, err = connect.DialTemporal(ctx, func(options *client.Options) {
+	p.queue, err = roster.Dial(ctx, p.settings.TaskQueue, func(options *client.Options) {
 		options.Logger = temporalLogger(p.log)
 		options.MetricsHandler = p.metrics.SDK()
 		options.Identity = fmt.Sprintf("tidegate@%s/%d", host, os.Getpid())
@@ -79,8 +78,8 @@ func (p *process) work(ctx context.Context, group *errgroup.Group) (err error) {
 	if err != nil {
 		return err
 	}
-	defer p.temporal.Close()
-	p.loop.Home = p.temporal.NamespaceID
+	defer p.queue.Close()
+	p.loop.Home = p.queue.NamespaceID
 	for _, prepare := range []func(context.Context) error{p.checkLedger, p.claimQueue, p.registerAttributes} {
 		if err := prepare(ctx); err != nil {
 			return err
@@ -101,11 +100,11 @@ func (p *process) work(ctx context.Context, group *errgroup.Group) (err error) {
 		return err
 	}
 	defer stop()
-	pauses := roster.NewInquirer(p.queue())
+	pauses := roster.NewInquirer(p.queue)
 	p.metrics.Watch(ctx, p.loop.World, pauses)
 	p.ready.Store(true)
 	defer p.ready.Store(false)
-	p.log.Info("ready", zap.String("cluster", p.cluster), zap.String("taskQueue", p.settings.TaskQueue), zap.String("temporal", p.temporal.Address))
+	p.log.Info("ready", zap.String("cluster", p.cluster), zap.String("taskQueue", p.settings.TaskQueue), zap.String("temporal", p.queue.Address))
 
 	group.Go(func() error {
 		p.recoverForever(ctx)
@@ -137,9 +136,9 @@ func (p *process) poll() (stop func(), failed <-chan error, err error) {
 		MaxConcurrentWorkflowTaskPollers: 4,
 		OnFatalError:                     func(err error) { fatal <- err },
 	}
-	main := sdkworker.New(p.temporal.Client, p.settings.TaskQueue, options)
+	main := sdkworker.New(p.queue.Client, p.settings.TaskQueue, options)
 	options.DisableWorkflowWorker, options.MaxConcurrentActivityExecutionSize = true, 4000
-	waits := sdkworker.New(p.temporal.Client, call.WaitQueue(p.settings.TaskQueue), options)
+	waits := sdkworker.New(p.queue.Client, call.WaitQueue(p.settings.TaskQueue), options)
 	workflows.Register(main)
 	activities.Register(main, waits, p.loop, p.cluster)
 

@@ -4,6 +4,7 @@ package connect
 import (
 	"context"
 	"fmt"
+	"os"
 	"time"
 
 	"github.com/sethvargo/go-envconfig"
@@ -31,7 +32,7 @@ func LoadSettings(ctx context.Context) (Settings, error) {
 	// The library's errors name the Go field, so the variable is noted as it is read.
 	variable := ""
 	err := envconfig.ProcessWith(ctx, &envconfig.Config{
-		Target: &s, Lookuper: nonEmpty{},
+		Target: &s, Lookuper: envconfig.LookuperFunc(nonEmpty),
 		Mutators: []envconfig.Mutator{envconfig.MutatorFunc(func(_ context.Context, key, _, _, value string) (string, bool, error) {
 			variable = key
 			return value, false, nil
@@ -47,9 +48,7 @@ func LoadSettings(ctx context.Context) (Settings, error) {
 }
 
 // nonEmpty treats a variable that is set to nothing as unset, as templates often leave them.
-type nonEmpty struct{}
-
-func (nonEmpty) Lookup(key string) (string, bool) {
-	value, _ := envconfig.OsLookuper().Lookup(key)
+func nonEmpty(key string) (string, bool) {
+	value := os.Getenv(key)
 	return value, value != ""
 }

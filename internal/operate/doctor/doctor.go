@@ -57,10 +57,7 @@ func Run(ctx context.Context, config Config) render.Diagnosis {
 		}
 		return k, err
 	})
-	e.temporal = sync.OnceValues(func() (roster.Queue, error) {
-		t, err := connect.DialTemporal(ctx, nil)
-		return roster.Queue{Temporal: t, Name: e.Settings.TaskQueue}, err
-	})
+	e.temporal = sync.OnceValues(func() (roster.Queue, error) { return roster.Dial(ctx, e.Settings.TaskQueue, nil) })
 	e.survey = sync.OnceValues(func() (*survey, error) { return e.readSurvey(ctx) })
 
 	checks := []struct {
@@ -69,15 +66,15 @@ func Run(ctx context.Context, config Config) render.Diagnosis {
 	}{
 		{"cluster", e.checkCluster},
 		{"temporal", e.checkTemporal},
-		{"search-attributes", e.inTemporal(checkAttributes)},
-		{"workers", e.inTemporal(e.checkWorkers)},
-		{"rbac", e.inCluster(e.checkRights)},
-		{"aws", e.inCluster(e.checkAWS)},
-		{"policy", e.inCluster(checkPolicy)},
-		{"webhook", e.inCluster(checkWebhook)},
-		{"controllers", e.inCluster(e.checkControllers)},
-		{"ledger", e.inCluster(checkLedger)},
-		{"leftovers", e.inCluster(e.checkLeftovers)},
+		{"search-attributes", needs(e.temporal, "Temporal", checkAttributes)},
+		{"workers", needs(e.temporal, "Temporal", e.checkWorkers)},
+		{"rbac", needs(e.cluster, "the cluster", e.checkRights)},
+		{"aws", needs(e.cluster, "the cluster", e.checkAWS)},
+		{"policy", needs(e.cluster, "the cluster", checkPolicy)},
+		{"webhook", needs(e.cluster, "the cluster", checkWebhook)},
+		{"controllers", needs(e.cluster, "the cluster", e.checkControllers)},
+		{"ledger", needs(e.cluster, "the cluster", checkLedger)},
+		{"leftovers", needs(e.cluster, "the cluster", e.checkLeftovers)},
 	}
 	found := make([][]render.Finding, len(checks))
 	var running sync.WaitGroup
@@ -96,23 +93,14 @@ func Run(ctx context.Context, config Config) render.Diagnosis {
 	return render.Diagnosis{Findings: slices.Concat(found...)}
 }
 
-func (e *exam) inCluster(check func(context.Context, cluster) findings) func(context.Context) findings {
+// needs gives a check what it examines, and skips the check if that cannot be reached.
+func needs[T any](reach func() (T, error), name string, check func(context.Context, T) findings) func(context.Context) findings {
 	return func(ctx context.Context) findings {
-		k, err := e.cluster()
+		reached, err := reach()
 		if err != nil {
-			return skipped("it needs the cluster")
+			return skipped("it needs " + name)
 		}
-		return check(ctx, k)
-	}
-}
-
-func (e *exam) inTemporal(check func(context.Context, roster.Queue) findings) func(context.Context) findings {
-	return func(ctx context.Context) findings {
-		q, err := e.temporal()
-		if err != nil {
-			return skipped("it needs Temporal")
-		}
-		return check(ctx, q)
+		return check(ctx, reached)
 	}
 }
 

@@ -92,6 +92,30 @@ func (p *Page) table(indent int, rows [][]string) {
 	}
 }
 
+// titledTable adds a table as a section, unless it has no rows. It leaves out unlisted more.
+func (p *Page) titledTable(title string, rows [][]string, unlisted int) {
+	if len(rows) == 0 {
+		return
+	}
+	p.gap()
+	p.add(0, strong, "%s", title)
+	p.table(2, rows)
+	p.more(2, unlisted)
+}
+
+// list adds a counted title and the first few messages, unless there are none. The count includes unlisted more.
+func (p *Page) list(t tone, title string, messages []string, unlisted int, d detail) {
+	if len(messages) == 0 {
+		return
+	}
+	total, shown := len(messages)+unlisted, first(messages, d.remarks)
+	p.add(0, t, "%s (%d)", title, total)
+	for _, message := range shown {
+		p.add(2, plain, "%s", text.Clip(message, d.message))
+	}
+	p.more(2, total-len(shown))
+}
+
 // Screen is where a page is shown. The zero Screen is a pipe, which gets no colour and no wrapping.
 type Screen struct {
 	Width, Height int

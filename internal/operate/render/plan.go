@@ -24,10 +24,10 @@ func Plan(id string, pl *nodes.Plan) Page {
 		p.blockers(id, pl.Blockers, d)
 
 		var rest Page
-		rest.remarks("Downtime", pl.Downtime, 0, d)
-		rest.remarks("Jobs that restart", pl.Restarts, 0, d)
-		rest.remarks("Warnings", pl.Warnings, 0, d)
-		rest.remarks("Could not be evaluated", pl.Unknown, 0, d)
+		rest.remarks("Downtime", pl.Downtime, d)
+		rest.remarks("Jobs that restart", pl.Restarts, d)
+		rest.remarks("Warnings", pl.Warnings, d)
+		rest.remarks("Could not be evaluated", pl.Unknown, d)
 		rest.staying(pl.Staying, 0, d)
 		p.section(rest)
 		return p
@@ -62,9 +62,6 @@ func (p *Page) figures(pl *nodes.Plan) {
 }
 
 func (p *Page) order(nodes []nodes.Node, d detail) {
-	if len(nodes) == 0 {
-		return
-	}
 	var rows [][]string
 	for _, n := range first(nodes, d.nodes) {
 		var notes []string
@@ -79,10 +76,7 @@ func (p *Page) order(nodes []nodes.Node, d detail) {
 		}
 		rows = append(rows, []string{n.Name, n.Zone, text.Count(n.Pods, "pod"), strings.Join(notes, "; ")})
 	}
-	p.gap()
-	p.add(0, strong, "Order")
-	p.table(2, rows)
-	p.more(2, len(nodes)-len(rows))
+	p.titledTable("Order", rows, len(nodes)-len(rows))
 }
 
 func (p *Page) blockers(id string, blockers []status.Pause, d detail) {
@@ -95,23 +89,18 @@ func (p *Page) blockers(id string, blockers []status.Pause, d detail) {
 	p.pauses(id, blockers, d, subject)
 }
 
-// remarks lists some of the remarks, beside which there are unlisted others.
-func (p *Page) remarks(title string, remarks []nodes.Remark, unlisted int, d detail) {
-	if len(remarks) == 0 {
-		return
+func (p *Page) remarks(title string, remarks []nodes.Remark, d detail) {
+	var messages []string
+	for _, r := range remarks {
+		messages = append(messages, r.Object+": "+r.Message)
 	}
-	p.add(0, strong, "%s (%d)", title, len(remarks)+unlisted)
-	shown := first(remarks, d.remarks)
-	for _, r := range shown {
-		p.add(2, plain, "%s", text.Clip(r.Object+": "+r.Message, d.message))
-	}
-	p.more(2, len(remarks)+unlisted-len(shown))
+	p.list(strong, title, messages, 0, d)
 }
 
 func (p *Page) staying(pods []status.Staying, unlisted int, d detail) {
-	remarks := make([]nodes.Remark, len(pods))
-	for i, pod := range pods {
-		remarks[i] = nodes.Remark{Object: pod.Pod, Message: pod.Reason}
+	var messages []string
+	for _, pod := range pods {
+		messages = append(messages, pod.Pod+": "+pod.Reason)
 	}
-	p.remarks("Pods that stay in the zone", remarks, unlisted, d)
+	p.list(strong, "Pods that stay in the zone", messages, unlisted, d)
 }

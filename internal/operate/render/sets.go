@@ -23,8 +23,8 @@ func SetPlan(id string, pl *statefulsets.Plan) Page {
 		p.blockers(id, pl.Blockers, d)
 
 		var rest Page
-		rest.remarks("Warnings", pl.Warnings, 0, d)
-		rest.remarks("Could not be evaluated", pl.Unknown, 0, d)
+		rest.remarks("Warnings", pl.Warnings, d)
+		rest.remarks("Could not be evaluated", pl.Unknown, d)
 		p.section(rest)
 		return p
 	})
@@ -54,9 +54,6 @@ func (p *Page) sets(sets []statefulsets.Set, d detail) {
 
 // steps gives a line to each run of steps of one kind.
 func (p *Page) steps(steps []statefulsets.Step, d detail) {
-	if len(steps) == 0 {
-		return
-	}
 	var rows [][]string
 	for len(steps) > 0 && len(rows) < d.nodes {
 		var pods []string
@@ -70,8 +67,5 @@ func (p *Page) steps(steps []statefulsets.Step, d detail) {
 		}
 		rows = append(rows, []string{strings.ToLower(action), text.List(pods, 5)})
 	}
-	p.gap()
-	p.add(0, strong, "Order")
-	p.table(2, rows)
-	p.more(2, len(steps))
+	p.titledTable("Order", rows, len(steps))
 }

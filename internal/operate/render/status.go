@@ -29,10 +29,10 @@ func (s Screen) Status(st status.Status, now time.Time) Page {
 			p.add(0, plain, "To end the evacuation:")
 			p.command(4, Command("restore", []string{st.ID}))
 		}
-		p.warnings(st.Warnings, d)
+		var warnings, staying Page
+		warnings.list(notice, "Warnings", st.Warnings, 0, d)
+		p.section(warnings)
 		p.inFlight(st, now, d)
-
-		var staying Page
 		staying.staying(st.Staying, st.MoreStaying, d)
 		p.section(staying)
 		p.signals(st.Signals, now, d)
@@ -104,31 +104,12 @@ func pauseTitle(pause status.Pause, now time.Time) string {
 	return title
 }
 
-func (p *Page) warnings(warnings []string, d detail) {
-	if len(warnings) == 0 {
-		return
-	}
-	p.gap()
-	p.add(0, notice, "Warnings (%d)", len(warnings))
-	shown := first(warnings, d.remarks)
-	for _, warning := range shown {
-		p.add(2, plain, "%s", text.Clip(warning, d.message))
-	}
-	p.more(2, len(warnings)-len(shown))
-}
-
 func (p *Page) inFlight(st status.Status, now time.Time, d detail) {
-	if len(st.Nodes) == 0 {
-		return
-	}
 	var rows [][]string
 	for _, n := range first(st.Nodes, d.nodes) {
 		rows = append(rows, []string{n.Name, n.Zone, string(n.Step), age(n.Since, now)})
 	}
-	p.gap()
-	p.add(0, strong, "In flight")
-	p.table(2, rows)
-	p.more(2, max(st.Progress.Active, len(st.Nodes))-len(rows))
+	p.titledTable("In flight", rows, max(st.Progress.Active, len(st.Nodes))-len(rows))
 }
 
 func (p *Page) signals(records []status.SignalRecord, now time.Time, d detail) {

@@ -13,6 +13,7 @@ import (
 	"go.temporal.io/api/serviceerror"
 	workflowpb "go.temporal.io/api/workflow/v1"
 	"go.temporal.io/api/workflowservice/v1"
+	"go.temporal.io/sdk/client"
 
 	"github.com/tidegate/tidegate/internal/api/call"
 	"github.com/tidegate/tidegate/internal/api/spec"
@@ -34,6 +35,20 @@ const (
 type Queue struct {
 	*connect.Temporal
 	Name string
+}
+
+// Dial connects to Temporal as connect.DialTemporal does, for the task queue of that name.
+func Dial(ctx context.Context, name string, adjust func(*client.Options)) (Queue, error) {
+	t, err := connect.DialTemporal(ctx, adjust)
+	return Queue{Temporal: t, Name: name}, err
+}
+
+// Polled reports whether a worker may be there. Temporal remembers one for minutes after it has died.
+func (q Queue) Polled(ctx context.Context) bool {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	described, err := q.DescribeTaskQueue(ctx, q.Name, enumspb.TASK_QUEUE_TYPE_WORKFLOW)
+	return err != nil || len(described.GetPollers()) > 0
 }
 
 // Rollouts returns the newest run of each rollout, open ones first. Of those that have ended it
@@ -88,9 +103,14 @@ func (q Queue) list(ctx context.Context, found []status.Status, query string, li
 
 // Latest returns a workflow's newest run, or nil if Temporal has none.
 func (q Queue) Latest(ctx context.Context, id string) (*workflowpb.WorkflowExecutionInfo, error) {
+	return q.Describe(ctx, id, "")
+}
+
+// Describe is Latest for a given run.
+func (q Queue) Describe(ctx context.Context, id, run string) (*workflowpb.WorkflowExecutionInfo, error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	described, err := q.DescribeWorkflowExecution(ctx, id, "") //nolint:staticcheck // Its successor panics on a reply without search attributes.
+	described, err := q.DescribeWorkflowExecution(ctx, id, run) //nolint:staticcheck // Its successor panics on a reply without search attributes.
 	if _, missing := errors.AsType[*serviceerror.NotFound](err); missing {
 		return nil, nil
 	}
@@ -110,11 +130,6 @@ func rolloutQuery(queue string) string {
 
 func literal(s string) string {
 	return "'" + strings.NewReplacer(`\`, `\\`, `'`, `\'`).Replace(s) + "'"
-}
-
-// IsRollout reports whether a workflow is a rollout of any kind.
-func IsRollout(info *workflowpb.WorkflowExecutionInfo) bool {
-	return spec.Kind(info.GetType().GetName()).Known()
 }
 
 // Open reports whether a workflow has yet to end. That includes one that continued as new or that Temporal has paused.
