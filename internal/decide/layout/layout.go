@@ -53,10 +53,7 @@ type Member struct {
 // Of reads a set's layout. The set itself need not be in the cluster.
 func Of(cluster *snapshot.Cluster, set *appsv1.StatefulSet) Layout {
 	template := &corev1.Pod{ObjectMeta: set.Spec.Template.ObjectMeta, Spec: set.Spec.Template.Spec}
-	l := Layout{Zones: Zones(cluster, template), Ordered: set.Spec.PodManagementPolicy != appsv1.ParallelPodManagement}
-	if set.Spec.Ordinals != nil {
-		l.First = int(set.Spec.Ordinals.Start)
-	}
+	l := Layout{First: FirstOrdinal(set), Zones: Zones(cluster, template), Ordered: set.Spec.PodManagementPolicy != appsv1.ParallelPodManagement}
 	for i := 0; i < len(l.Members)+longestGap; i++ {
 		if m := member(cluster, set, l.First+i); m.Zone != "" {
 			l.Members = append(l.Members, make([]Member, i-len(l.Members))...)
@@ -103,6 +100,11 @@ func member(cluster *snapshot.Cluster, set *appsv1.StatefulSet, ordinal int) Mem
 		}
 	}
 	return m
+}
+
+// FirstOrdinal returns the ordinal of a set's first member.
+func FirstOrdinal(set *appsv1.StatefulSet) int {
+	return int(ptr.Deref(set.Spec.Ordinals, appsv1.StatefulSetOrdinals{}).Start)
 }
 
 // Ordinal returns the ordinal in the name of a set's pod.

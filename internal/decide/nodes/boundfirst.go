@@ -11,6 +11,7 @@ import (
 	"github.com/tidegate/tidegate/internal/api/ledger"
 	"github.com/tidegate/tidegate/internal/api/status"
 	"github.com/tidegate/tidegate/internal/decide/eviction"
+	"github.com/tidegate/tidegate/internal/decide/layout"
 	"github.com/tidegate/tidegate/internal/decide/placement"
 	"github.com/tidegate/tidegate/internal/decide/snapshot"
 )
@@ -86,7 +87,7 @@ func (t *trial) uncreated() []*corev1.Pod {
 			continue
 		}
 		for i := range int(*set.Spec.Replicas) {
-			name := set.Name + "-" + strconv.Itoa(firstOrdinal(set)+i)
+			name := set.Name + "-" + strconv.Itoa(layout.FirstOrdinal(set)+i)
 			if t.Cluster.Pod(set.Namespace, name) != nil {
 				continue
 			}

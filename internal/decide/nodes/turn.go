@@ -5,7 +5,6 @@ import (
 	"strconv"
 	"strings"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -15,6 +14,7 @@ import (
 	"github.com/tidegate/tidegate/internal/api/status"
 	"github.com/tidegate/tidegate/internal/api/workload"
 	"github.com/tidegate/tidegate/internal/decide/eviction"
+	"github.com/tidegate/tidegate/internal/decide/layout"
 	"github.com/tidegate/tidegate/internal/decide/snapshot"
 )
 
@@ -108,7 +108,7 @@ func (b *batcher) turn(pod *corev1.Pod) *status.Blocker {
 		}
 	}
 	// An ordered set recreates a member only once all below it are ready, even ones that were down before the rollout.
-	gap := eviction.Ordered(b.Cluster, w) && below < ordinal(pod)-firstOrdinal(b.Cluster.StatefulSet(w.Namespace, w.Name))
+	gap := eviction.Ordered(b.Cluster, w) && below < ordinal(pod)-layout.FirstOrdinal(b.Cluster.StatefulSet(w.Namespace, w.Name))
 	if staying >= s.keep && !gap {
 		return nil
 	}
@@ -194,11 +194,4 @@ func (t *trial) aboutToGo(pod *corev1.Pod) bool {
 func ordinal(pod *corev1.Pod) int {
 	n, _ := strconv.Atoi(pod.Name[strings.LastIndexByte(pod.Name, '-')+1:])
 	return n
-}
-
-func firstOrdinal(set *appsv1.StatefulSet) int {
-	if ordinals := set.Spec.Ordinals; ordinals != nil {
-		return int(ordinals.Start)
-	}
-	return 0
 }

@@ -90,9 +90,7 @@ func (s *survey) view(set *ledger.Set, reading Reading) view {
 	pods := map[int]*corev1.Pod{}
 	v.object = s.Cluster.StatefulSet(v.namespace, set.StatefulSet)
 	if v.object != nil {
-		if v.object.Spec.Ordinals != nil {
-			v.first = int(v.object.Spec.Ordinals.Start)
-		}
+		v.first = layout.FirstOrdinal(v.object)
 		for _, pod := range s.Cluster.PodsOf(v.object.UID) {
 			if ordinal, ok := layout.Ordinal(set.StatefulSet, pod.Name); ok && ordinal >= v.first && ordinal < v.first+set.Size {
 				pods[ordinal] = pod
