@@ -3,6 +3,7 @@ package asg
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -117,10 +118,14 @@ func (p *Provider) resolveTemplate(ctx context.Context, c *clients, ref template
 
 func (c *clients) parameter(ctx context.Context, name string) (string, error) {
 	out, err := c.ssm.GetParameter(ctx, &ssm.GetParameterInput{Name: &name})
-	if err != nil || out.Parameter == nil {
+	if err != nil {
 		return "", err
 	}
-	return aws.ToString(out.Parameter.Value), nil
+	// With no image to compare, every instance would pass for current.
+	if out.Parameter == nil || aws.ToString(out.Parameter.Value) == "" {
+		return "", errors.New("SSM returned no value")
+	}
+	return *out.Parameter.Value, nil
 }
 
 // drift says how an instance differs from the recipes for its type, or from all of them if none names

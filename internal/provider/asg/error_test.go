@@ -91,6 +91,21 @@ func TestAMissingTemplateOrParameterIsARefusal(t *testing.T) {
 	assert.ErrorIs(t, awscall.Plain(err), pool.ErrRefused)
 }
 
+func TestAnImageParameterWithNoValueIsAnError(t *testing.T) {
+	for name, reply := range map[string]string{"no parameter": `{}`, "no value": `{"Parameter":{"Name":"/image"}}`} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t, cloud.Group{Image: "resolve:ssm:/image"})
+			ssm := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+				_, _ = io.WriteString(w, reply)
+			}))
+			defer ssm.Close()
+			t.Setenv("AWS_ENDPOINT_URL_SSM", ssm.URL)
+			_, err := w.p.Describe(t.Context(), "web")
+			assert.EqualError(t, err, "read asg/web: image parameter /image: SSM returned no value")
+		})
+	}
+}
+
 func TestThrottlingIsRetriedAndThenReportedPlainly(t *testing.T) {
 	w := newWorld(t, cloud.Group{})
 	w.p = New(loadDefault)
