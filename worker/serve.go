@@ -47,6 +47,5 @@ func (p *process) serveWebhook(ctx context.Context) error {
 	return webhook.Serve(ctx, webhook.Config{
 		Listener: listener, Client: p.loop.Kube, Namespace: p.settings.Namespace,
 		Read: p.loop.Cache.Read, Ledger: p.loop.Ledger, Logger: p.log,
-		Pinned: func(namespace, pod string) (string, bool) { return p.loop.Pinned(ctx, namespace, pod) },
 	})
 }

@@ -32,10 +32,8 @@ func (h *handler) decide(ctx context.Context, pod *corev1.Pod) (*corev1.Pod, err
 	respread = respread && slices.ContainsFunc(pod.Spec.TopologySpreadConstraints, steer.HardZoneSpread)
 	owner := statefulSetOf(pod)
 	ordered := owner != nil && pod.Labels[layout.OrderLabel] == "true"
-	pin, pinned := "", false
-	if owner != nil && h.Pinned != nil {
-		pin, pinned = h.Pinned(pod.Namespace, pod.Name)
-	}
+	pin, pinned := l.Pinned(pod.Namespace, pod.Name)
+	pinned = pinned && owner != nil
 	if !pinned && !ordered && !respread {
 		return pod, nil
 	}

@@ -42,13 +42,12 @@ type scene struct {
 	volumes   []runtime.Object
 	ledger    *ledger.Ledger
 	ledgerErr error
-	pin       string
 }
 
 type step = func(*scene)
 
 func labelled(s *scene)         { s.pod.Labels[layout.OrderLabel] = "true" }
-func pinned(zone string) step   { return func(s *scene) { s.pin = zone } }
+func pinned(zone string) step   { return with(move(2, zone)) }
 func terminating(s *scene)      { s.claim.DeletionTimestamp = new(metav1.NewTime(snaptest.Epoch)) }
 func immediate(s *scene)        { s.claim.Spec.StorageClassName = new("immediate") }
 func failing(err error) step    { return func(s *scene) { s.ledger, s.ledgerErr = nil, err } }
@@ -56,8 +55,18 @@ func respread(zone string) step { return fenced(zone, true) }
 
 func podWith(option func(*corev1.Pod)) step { return func(s *scene) { option(s.pod) } }
 
-func fenced(zone string, respread bool) step {
-	return func(s *scene) { s.ledger.Rollouts = append(s.ledger.Rollouts, evacuation(zone, respread)) }
+func fenced(zone string, respread bool) step { return with(evacuation(zone, respread)) }
+
+func with(rollout *ledger.Rollout) step {
+	return func(s *scene) { s.ledger.Rollouts = append(s.ledger.Rollouts, rollout) }
+}
+
+// move is a rebalance that has committed to moving a member of default/db to a zone.
+func move(ordinal int, zone string) *ledger.Rollout {
+	return &ledger.Rollout{Spec: spec.Spec{Namespace: "default"}, Resize: ledger.Resize{
+		Sets:    []ledger.Set{{StatefulSet: "db"}},
+		Leaving: &ledger.Departure{Ordinal: ordinal, Zone: zone, Committed: true},
+	}}
 }
 
 func evacuation(zone string, respread bool) *ledger.Rollout {
@@ -101,9 +110,6 @@ func (s *scene) admit(t *testing.T) *corev1.Pod {
 		Namespace: "tidegate", Logger: zap.NewNop(),
 		Read:   func(read func(*snapshot.Cluster)) { read(s.cache.Cluster) },
 		Ledger: func(context.Context) (*ledger.Ledger, error) { return s.ledger, s.ledgerErr },
-		Pinned: func(namespace, pod string) (string, bool) {
-			return s.pin, s.pin != "" && namespace+"/"+pod == "default/db-2"
-		},
 	}}
 	raw, err := json.Marshal(s.pod)
 	require.NoError(t, err)

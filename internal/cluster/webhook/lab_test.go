@@ -40,7 +40,8 @@ type rig struct {
 	clock  *clocktesting.FakeClock
 	// ledger is nil while the ledger is damaged.
 	ledger atomic.Pointer[ledger.Ledger]
-	pins   sync.Map
+	// pins maps an ordinal of db to the zone that the ledger moves it to.
+	pins sync.Map
 }
 
 func newRig(t *testing.T) *rig {
@@ -62,15 +63,15 @@ func (r *rig) serve() (address string, stop func()) {
 		Listener: listener, Client: r.client, Namespace: home, Read: r.cache.Read, Clock: r.clock,
 		Logger: zaptest.NewLogger(r.t, zaptest.Level(zap.WarnLevel)),
 		Ledger: func(context.Context) (*ledger.Ledger, error) {
-			if l := r.ledger.Load(); l != nil {
-				return l, nil
+			l := r.ledger.Load()
+			if l == nil {
+				return nil, ledgerstore.ErrDamaged
 			}
-			return nil, ledgerstore.ErrDamaged
-		},
-		Pinned: func(_, pod string) (string, bool) {
-			value, _ := r.pins.Load(pod)
-			zone, ok := value.(string)
-			return zone, ok
+			l = l.Clone()
+			for ordinal, zone := range r.pins.Range {
+				l.Rollouts = append(l.Rollouts, move(ordinal.(int), zone.(string)))
+			}
+			return l, nil
 		},
 	}
 	ctx, cancel := context.WithCancel(r.t.Context())

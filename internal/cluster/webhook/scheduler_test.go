@@ -117,7 +117,7 @@ func TestTheSchedulerStrandsWhatLayoutPredictsAndItsMovesMendThat(t *testing.T) 
 			r := newRig(t)
 			r.start()
 			for i, letter := range "aaabbbccc" {
-				r.pins.Store(fmt.Sprint("db-", i), region+string(letter))
+				r.pins.Store(i, region+string(letter))
 			}
 			set := workload.StatefulSet("db", 9, spread)
 			set.Spec.PodManagementPolicy = c.policy
@@ -138,7 +138,7 @@ func TestTheSchedulerStrandsWhatLayoutPredictsAndItsMovesMendThat(t *testing.T) 
 			r.restart("db", 0)
 			for _, move := range skew.Moves {
 				pod := fmt.Sprint("db-", move.Ordinal)
-				r.pins.Store(pod, move.To)
+				r.pins.Store(move.Ordinal, move.To)
 				require.NoError(t, r.Kube.CoreV1().PersistentVolumeClaims(set.Namespace).Delete(r.Context(), "data-"+pod, metav1.DeleteOptions{}))
 			}
 			r.restart("db", 6)

@@ -44,8 +44,6 @@ type Config struct {
 	// Ledger returns the ledger, and is called for each pod. ledgerstore.ErrMissing means that no rollout is open. Any other
 	// error, which should include a stale cache, admits the pod unchanged and fails Probe.
 	Ledger func(ctx context.Context) (*ledger.Ledger, error)
-	// Pinned, if set, returns the zone that a rebalance is moving a StatefulSet's member to. It is called after Ledger.
-	Pinned func(namespace, pod string) (zone string, ok bool)
 	// Logger and Clock default to no log and the real time.
 	Logger *zap.Logger
 	Clock  clock.WithTicker
