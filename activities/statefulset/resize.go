@@ -2,9 +2,6 @@
 package statefulset
 
 import (
-	"github.com/tidegate/tidegate/activities/wait"
-	"github.com/tidegate/tidegate/internal/api/call"
-
 	"context"
 	"errors"
 	"time"
@@ -13,6 +10,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/tidegate/tidegate/activities/wait"
+	"github.com/tidegate/tidegate/internal/api/call"
 	"github.com/tidegate/tidegate/internal/api/ledger"
 	"github.com/tidegate/tidegate/internal/api/spec"
 	"github.com/tidegate/tidegate/internal/api/status"
@@ -51,7 +50,7 @@ func (r *Steps) Resizer() *Resizer { return &Resizer{Steps: r, joined: map[types
 
 // Try is one turn of the rollout's main loop.
 func (r *Resizer) Try(ctx context.Context, l *ledger.Ledger, rollout *ledger.Rollout) (v wait.Verdict, q *call.Queue, err error) {
-	wait.Sleep(ctx, time.Until(r.next))
+	observe.Sleep(ctx, time.Until(r.next))
 	r.ledger, r.rollout = l, rollout
 	r.sight, err = r.LookAtSets(ctx, rollout, false)
 	if err != nil {
@@ -217,7 +216,7 @@ func (r *Steps) Open(ctx context.Context, key ledger.Key, s spec.Spec) (wait.Ver
 		return nil
 	})
 	if len(taken) > 0 {
-		wait.Sleep(ctx, wait.Tick/2) // Each try lists the namespace's sets.
+		observe.Sleep(ctx, wait.Tick/2) // Each try lists the namespace's sets.
 	}
 	return wait.DoneUnless(taken), err
 }

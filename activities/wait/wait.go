@@ -89,7 +89,7 @@ func (r *Loop) Until(ctx context.Context, memo call.Memo, try func(context.Conte
 		}
 		// Resting in proportion to the work keeps many waits on a big cluster from taking the CPU.
 		rest = max(rest, min(3*r.Now().Sub(tried), Tick/4), min(time.Duration(r.waits.Load())*restPerWait, Tick/2))
-		Sleep(ctx, rest)
+		observe.Sleep(ctx, rest)
 		if v.Soon == 0 || v.Soon > Tick {
 			v.Soon = Tick
 		}
@@ -153,16 +153,6 @@ func Digest[T any](value T) string {
 	data, _ := json.Marshal(value) // Only plain data is passed.
 	sum := sha256.Sum256(data)
 	return hex.EncodeToString(sum[:8])
-}
-
-// Sleep waits for a time, or until ctx ends.
-func Sleep(ctx context.Context, d time.Duration) {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-	case <-ctx.Done():
-	}
 }
 
 // Finishing returns a context for recording or taking back what an attempt has just done, which

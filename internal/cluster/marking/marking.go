@@ -8,10 +8,6 @@ import (
 	"maps"
 	"sync"
 
-	"k8s.io/client-go/kubernetes"
-
-	"github.com/tidegate/tidegate/internal/cluster/ledgerstore"
-
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -19,8 +15,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
+	"k8s.io/client-go/kubernetes"
 
 	"github.com/tidegate/tidegate/internal/api/ledger"
+	"github.com/tidegate/tidegate/internal/cluster/ledgerstore"
 )
 
 // EditNode reads a node, changes it and writes the difference on condition that nobody else has

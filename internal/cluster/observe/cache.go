@@ -13,6 +13,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/tidegate/tidegate/internal/decide/snapshot"
@@ -90,7 +91,7 @@ func (c *Cache) StartDespiteRefusals(ctx context.Context) error {
 func (c *Cache) start(ctx context.Context, excused func(*feed) bool) error {
 	ctx, stop := context.WithCancelCause(ctx)
 	c.answered = time.Now()
-	go c.probe(ctx)
+	go wait.UntilWithContext(ctx, c.probe, c.patience/probesPerPatience)
 	go c.monitor(ctx)
 	for _, f := range c.feeds {
 		go f.run(ctx)

@@ -78,7 +78,7 @@ func (f *feed) run(ctx context.Context) {
 		if apierrors.IsForbidden(err) || apierrors.IsTooManyRequests(err) {
 			delay = f.cache.patience / 2 // every attempt is a whole list, and these do not pass in a moment
 		}
-		if !sleep(ctx, delay) {
+		if !Sleep(ctx, delay) {
 			return
 		}
 	}

@@ -21,41 +21,38 @@ var errNoReply = errors.New("no reply")
 
 // probe notices what a watch cannot: a connection or an etcd that has gone silent looks like a quiet cluster.
 func (c *Cache) probe(ctx context.Context) {
-	for ctx.Err() == nil {
-		attempt, cancel := context.WithTimeout(ctx, c.patience/2)
-		_, err := c.client.CoreV1().Namespaces().Get(attempt, metav1.NamespaceSystem, metav1.GetOptions{})
-		cancel()
-		if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
-			err = nil // an answer all the same
-		}
+	attempt, cancel := context.WithTimeout(ctx, c.patience/2)
+	_, err := c.client.CoreV1().Namespaces().Get(attempt, metav1.NamespaceSystem, metav1.GetOptions{})
+	cancel()
+	if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
+		err = nil // an answer all the same
+	}
 
-		c.mu.Lock()
-		c.unanswered = err
-		if err == nil {
-			if c.silence() != nil {
-				// The watches may be dead or far behind, and nothing would tell.
-				for _, f := range c.feeds {
-					f.restart(c.answered)
-				}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.unanswered = err
+	if err == nil {
+		if c.silence() != nil {
+			// The watches may be dead or far behind, and nothing would tell.
+			for _, f := range c.feeds {
+				f.restart(c.answered)
 			}
-			c.answered = time.Now()
 		}
-		c.mu.Unlock()
-		sleep(ctx, c.patience/probesPerPatience)
+		c.answered = time.Now()
 	}
 }
 
 func (c *Cache) monitor(ctx context.Context) {
 	for running := true; running; {
-		running = sleep(ctx, c.patience/checksPerPatience)
+		running = Sleep(ctx, c.patience/checksPerPatience)
 		c.mu.Lock()
 		c.assess(ctx)
 		c.mu.Unlock()
 	}
 }
 
-// sleep reports whether the time passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
+// Sleep waits for a time, and reports whether it passed before ctx ended.
+func Sleep(ctx context.Context, d time.Duration) bool {
 	select {
 	case <-ctx.Done():
 		return false

@@ -57,25 +57,29 @@ func ParsePolicy(source *corev1.ConfigMap) (*policy.Policy, error) {
 	return policy.Parse(nil)
 }
 
-type polledCheck struct {
-	polled[struct{}]
-	asks policy.Prometheus
+// question names something that is polled for a pass or a failure: a check, or the webhook for a namespace.
+type question struct {
+	check     string
+	query     policy.Prometheus
+	namespace string
+}
+
+// polledAnswer returns the shared reading of a question, which ask renews.
+func (w *World) polledAnswer(q question, ask func(context.Context) error) *polled[struct{}] {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.answers[q] == nil {
+		read := func(ctx context.Context) (struct{}, error) { return struct{}{}, ask(ctx) }
+		w.answers[q] = &polled[struct{}]{read: read, renewed: w.polls.fire}
+	}
+	return w.answers[q]
 }
 
 // failing runs the checks, and returns the error text of each that fails.
 func (w *World) failing(ctx context.Context, checks []policy.Check, fresh bool) map[string]string {
 	failing := map[string]string{}
 	for _, c := range checks {
-		w.mu.Lock()
-		p := w.checks[c.Name]
-		if p == nil || p.asks != c.Prometheus {
-			p = &polledCheck{asks: c.Prometheus}
-			p.renewed = w.polls.fire
-			p.read = func(ctx context.Context) (struct{}, error) { return struct{}{}, prometheus.Run(ctx, c) }
-			w.checks[c.Name] = p
-		}
-		w.mu.Unlock()
-
+		p := w.polledAnswer(question{check: c.Name, query: c.Prometheus}, func(ctx context.Context) error { return prometheus.Run(ctx, c) })
 		var err error
 		if fresh {
 			_, err = p.fresh(ctx)
@@ -92,14 +96,7 @@ func (w *World) failing(ctx context.Context, checks []policy.Check, fresh bool) 
 // Webhook says why the API server does not reach our webhook for a namespace's pods, or nil if it
 // does. The namespace may be "" for none in particular.
 func (w *World) Webhook(ctx context.Context, namespace string) error {
-	w.mu.Lock()
-	p := w.probes[namespace]
-	if p == nil {
-		p = &polled[struct{}]{renewed: w.polls.fire}
-		p.read = func(ctx context.Context) (struct{}, error) { return struct{}{}, w.Probe(ctx, w.Kube, namespace) }
-		w.probes[namespace] = p
-	}
-	w.mu.Unlock()
+	p := w.polledAnswer(question{namespace: namespace}, func(ctx context.Context) error { return w.Probe(ctx, w.Kube, namespace) })
 	_, err := p.get(ctx, w.Interval)
 	return err
 }

@@ -53,7 +53,7 @@ func (w *World) FreshPool(ctx context.Context, ref pool.Ref) (*pool.State, error
 // nextPool is FreshPool after the pool's rest has passed, so that several callers share one reading.
 func (w *World) nextPool(ctx context.Context, ref pool.Ref) (*pool.State, error) {
 	p, now := w.polledPool(ref), time.Now()
-	sleep(ctx, time.Until(p.latest().ended.Add(min(p.rest(), w.Interval))))
+	Sleep(ctx, time.Until(p.latest().ended.Add(min(p.rest(), w.Interval))))
 	state, err := p.since(ctx, now)
 	return orEmpty(ref, state, err)
 }

@@ -83,9 +83,10 @@ func (w *World) LookAtSets(ctx context.Context, r *ledger.Rollout, fresh bool) (
 		return nil, err
 	}
 	if r.Spec.Rebalance && r.Working() {
-		sight.facts.WebhookErr = w.Webhook(ctx, r.Spec.Namespace)
 		if fresh {
 			sight.facts.WebhookErr = w.Probe(ctx, w.Kube, r.Spec.Namespace)
+		} else {
+			sight.facts.WebhookErr = w.Webhook(ctx, r.Spec.Namespace)
 		}
 	}
 	owners, err := w.Owners(r.Spec.Namespace)
@@ -124,13 +125,4 @@ func (w *World) PlanSets(ctx context.Context, s spec.Spec) (*statefulsets.Plan, 
 	var built *statefulsets.Plan
 	err = sight.Decide(l, func(f *statefulsets.Facts) { built = f.Build(rollout) })
 	return built, err
-}
-
-// Pinned returns the zone that a rebalance is moving a pod to, for the webhook.
-func (w *World) Pinned(ctx context.Context, namespace, pod string) (zone string, ok bool) {
-	l, err := w.Ledger(ctx)
-	if err != nil {
-		return "", false // The webhook has just read the ledger itself, and reports any error.
-	}
-	return l.Pinned(namespace, pod)
 }

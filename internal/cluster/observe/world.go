@@ -70,8 +70,7 @@ type World struct {
 
 	mu      sync.Mutex
 	pools   map[pool.Ref]*polledPool
-	checks  map[string]*polledCheck
-	probes  map[string]*polled[struct{}]
+	answers map[question]*polled[struct{}]
 	policy  parsedPolicy
 	tainted taintedZones
 }
@@ -80,7 +79,7 @@ type World struct {
 func NewWorld(config Config) *World {
 	w := &World{
 		Config: config, Cache: NewCache(config.Kube, config.Namespace), LedgerStore: ledgerstore.New(config.Kube, config.Namespace),
-		pools: map[pool.Ref]*polledPool{}, checks: map[string]*polledCheck{}, probes: map[string]*polled[struct{}]{},
+		pools: map[pool.Ref]*polledPool{}, answers: map[question]*polled[struct{}]{},
 	}
 	w.shifts.read = func(ctx context.Context) ([]zonalshift.Shift, error) { return w.Zones.Impaired(ctx) }
 	w.shifts.renewed = w.polls.fire
