@@ -85,7 +85,7 @@ func OutOfBalancers(node *corev1.Node) bool {
 // Uncordon reverses Claim, Cordon and Exclude. A cordon that was there before stays.
 func Uncordon(node *corev1.Node, owner Owner) {
 	delete(node.Annotations, touchKey)
-	stopAwaiting(node, TargetKey(owner.Rollout))
+	stopAwaiting(node, owner.Rollout)
 	h, ok := Held(node)
 	if !ok || h.Owner != owner {
 		return

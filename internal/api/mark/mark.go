@@ -48,13 +48,12 @@ func HasAnyOfTarget(node *corev1.Node, key string) bool {
 }
 
 // Untarget reverses Target.
-func Untarget(node *corev1.Node, rollout string) { untarget(node, TargetKey(rollout)) }
-
-func untarget(node *corev1.Node, key string) {
+func Untarget(node *corev1.Node, rollout string) {
+	key := TargetKey(rollout)
 	delete(node.Labels, key)
 	delete(node.Annotations, key)
 	removeTaint(node, key)
-	stopAwaiting(node, key)
+	stopAwaiting(node, rollout)
 }
 
 // Targeted reports whether any rollout means to empty the node.

@@ -43,8 +43,8 @@ func AwaitReplacement(node *corev1.Node, rollout string) {
 	}
 }
 
-func stopAwaiting(node *corev1.Node, targetKey string) {
-	if rollout, ok := node.Annotations[awaitingKey]; ok && TargetKey(rollout) == targetKey {
+func stopAwaiting(node *corev1.Node, rollout string) {
+	if awaiting, ok := node.Annotations[awaitingKey]; ok && awaiting == rollout {
 		delete(node.Annotations, awaitingKey)
 		reshield(node)
 	}

@@ -115,23 +115,19 @@ func (s *State) Without(id string) *State {
 
 // Machine looks a machine up by ID.
 func (s *State) Machine(id string) (Machine, bool) {
-	return s.find(s.byID, id, func(m *Machine) string { return m.ID })
+	return s.find(s.byID, id, func(m Machine) string { return m.ID })
 }
 
 // MachineByProviderID looks up the machine behind a node.
 func (s *State) MachineByProviderID(id string) (Machine, bool) {
-	return s.find(s.byProviderID, id, func(m *Machine) string { return m.ProviderID })
+	return s.find(s.byProviderID, id, func(m Machine) string { return m.ProviderID })
 }
 
-func (s *State) find(index map[string]int, key string, keyOf func(*Machine) string) (Machine, bool) {
+func (s *State) find(index map[string]int, key string, keyOf func(Machine) string) (Machine, bool) {
 	i, found := index[key]
 	if index == nil {
-		for i = range s.Machines {
-			if keyOf(&s.Machines[i]) == key {
-				found = true
-				break
-			}
-		}
+		i = slices.IndexFunc(s.Machines, func(m Machine) bool { return keyOf(m) == key })
+		found = i >= 0
 	}
 	if !found || key == "" {
 		return Machine{}, false

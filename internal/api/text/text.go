@@ -84,12 +84,7 @@ func Clip(s string, n int) string {
 	if utf8.RuneCountInString(s) <= n {
 		return s
 	}
-	end := 0
-	for range n - 1 {
-		_, size := utf8.DecodeRuneInString(s[end:])
-		end += size
-	}
-	return s[:end] + "…"
+	return fmt.Sprintf("%.*s…", n-1, s) // A precision counts characters, not bytes.
 }
 
 // List names at most limit items, as in "a, b and c" or "a, b and 3 more".

@@ -1,6 +1,7 @@
 package karpenter
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"math"
@@ -39,10 +40,8 @@ func newUsage(np *nodePool, claims []*nodeClaim) *usage {
 		}
 	}
 	slices.SortStableFunc(u.shapes, func(a, b *nodeClaim) int {
-		if order := a.Status.Capacity.Cpu().Cmp(*b.Status.Capacity.Cpu()); order != 0 {
-			return order
-		}
-		return a.Status.Capacity.Memory().Cmp(*b.Status.Capacity.Memory())
+		x, y := a.Status.Capacity, b.Status.Capacity
+		return cmp.Or(x.Cpu().Cmp(*y.Cpu()), x.Memory().Cmp(*y.Memory()))
 	})
 	return u
 }

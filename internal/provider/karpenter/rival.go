@@ -1,6 +1,7 @@
 package karpenter
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
@@ -53,9 +54,7 @@ func warnings(np *nodePool, claims []*nodeClaim, zones []string) []string {
 		if !c.live() {
 			continue
 		}
-		if grace == "" {
-			grace = c.Spec.TerminationGracePeriod
-		}
+		grace = cmp.Or(grace, c.Spec.TerminationGracePeriod)
 		if life, err := time.ParseDuration(c.Spec.ExpireAfter); err == nil && (first == nil || c.CreationTimestamp.Add(life).Before(expires)) {
 			first, expires = c, c.CreationTimestamp.Add(life)
 		}

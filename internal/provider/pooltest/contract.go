@@ -33,13 +33,13 @@ var checks = []struct {
 	name  string
 	check func(suite)
 }{
-	{"describes its members", suite.describes},
+	{"describes its machines", suite.describes},
 	{"names a missing pool", suite.missing},
 	{"lists the owners of nodes", suite.lists},
 	{"launches once for an order", suite.launchesOnce},
-	{"replaces drifted members with current ones", suite.drifts},
+	{"replaces drifted machines with current ones", suite.drifts},
 	{"withdraws without launching", suite.withdrawsUnsent},
-	{"keeps the member of a filled order", suite.withdrawsFilled},
+	{"keeps the machine of a filled order", suite.withdrawsFilled},
 	{"terminates and shrinks once", suite.shrinksOnce},
 	{"keeps its size unless told to shrink", suite.refills},
 	{"guards each hazard and gives it back", suite.guards},
@@ -95,7 +95,7 @@ func (s suite) state() *pool.State {
 // steady waits until the pool has n machines, all Running.
 func (s suite) steady(n int) *pool.State {
 	s.Helper()
-	return Await(s.T, s.Provider(), s.name, fmt.Sprintf("%d running members", n), func(state *pool.State) bool {
+	return Await(s.T, s.Provider(), s.name, fmt.Sprintf("%d running machines", n), func(state *pool.State) bool {
 		return len(state.Machines) == n && !slices.ContainsFunc(state.Machines, func(m pool.Machine) bool { return m.Phase != pool.Running })
 	})
 }
@@ -169,7 +169,7 @@ func (s suite) launchesOnce() {
 	first := s.launch(order)
 	assert.Equal(s, first, s.launch(order), "a repeat at once")
 	machine := s.added(before)
-	assert.Equal(s, first, s.launch(order), "a repeat once the member runs")
+	assert.Equal(s, first, s.launch(order), "a repeat once the machine runs")
 	require.NoError(s, s.Provider().Adopt(s.Context(), s.name, machine.ID))
 
 	after := s.state()
@@ -187,7 +187,7 @@ func (s suite) launchesOnce() {
 
 func (s suite) drifts() {
 	s.Drift()
-	before := Await(s.T, s.Provider(), s.name, "every member to drift", func(state *pool.State) bool {
+	before := Await(s.T, s.Provider(), s.name, "every machine to drift", func(state *pool.State) bool {
 		return !slices.ContainsFunc(state.Machines, func(m pool.Machine) bool { return m.Drift == "" })
 	})
 	s.launch(NewOrder(before, before.Zones[0]))
@@ -221,7 +221,7 @@ func (s suite) shrinksOnce() {
 	assert.True(s, s.terminate(id, true))
 	assert.False(s, s.terminate(id, true), "a repeat at once")
 	after := s.steady(len(before.Machines) - 1)
-	assert.False(s, s.terminate(id, true), "a repeat once the member is gone")
+	assert.False(s, s.terminate(id, true), "a repeat once the machine is gone")
 	_, present := after.Machine(id)
 	assert.False(s, present)
 	if !before.OnDemand {
@@ -233,7 +233,7 @@ func (s suite) refills() {
 	before := s.state()
 	id, want := before.Machines[0].ID, len(before.Machines)
 	assert.True(s, s.terminate(id, false))
-	Await(s.T, s.Provider(), s.name, "the member to go", func(state *pool.State) bool {
+	Await(s.T, s.Provider(), s.name, "the machine to go", func(state *pool.State) bool {
 		_, present := state.Machine(id)
 		return !present
 	})

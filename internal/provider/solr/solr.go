@@ -66,11 +66,9 @@ func (s service) Empty(ctx context.Context, move data.Move, record data.Recorder
 	case len(targets) == 0:
 		// Given no targets, Solr would use any node, also those that are about to go.
 		progress.Why = "no member that stays is a live Solr node, so the replicas have nowhere to go"
+	case last.ended() && !move.Retry:
+		progress.Why = s.api.Words(last.failure())
 	default:
-		if last.ended() && !move.Retry {
-			progress.Why = s.api.Words(last.failure())
-			return progress, nil
-		}
 		last, err = s.migrate(ctx, migration{ID: id, Sources: []string{node.ID}, Targets: targets}, last, record)
 		if err != nil {
 			return data.Progress{}, err

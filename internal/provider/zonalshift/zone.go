@@ -37,8 +37,6 @@ type Shift struct {
 	Kind         Kind
 	// Expires is zero for an autoshift, which lasts until AWS ends it.
 	Expires time.Time
-	// Comment is the starter's own text.
-	Comment string
 }
 
 // Reader reads the zone state of one cluster. It is safe for concurrent use.
@@ -114,7 +112,7 @@ func inForce(out *arczonalshift.GetManagedResourceOutput, now time.Time) []Shift
 	var shifts []Shift
 	for _, s := range out.ZonalShifts {
 		if s.AppliedStatus != types.AppliedStatusNotApplied && (s.ExpiryTime == nil || now.Before(*s.ExpiryTime)) {
-			shifts = append(shifts, Shift{ZoneID: aws.ToString(s.AwayFrom), Kind: kindOf(s), Expires: aws.ToTime(s.ExpiryTime), Comment: aws.ToString(s.Comment)})
+			shifts = append(shifts, Shift{ZoneID: aws.ToString(s.AwayFrom), Kind: kindOf(s), Expires: aws.ToTime(s.ExpiryTime)})
 		}
 	}
 	for _, s := range out.Autoshifts {

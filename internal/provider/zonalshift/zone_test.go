@@ -22,8 +22,8 @@ func load(ctx context.Context) (aws.Config, error) {
 func TestOnlyShiftsInForceAreReported(t *testing.T) {
 	const b, c = "us-east-1b", "us-east-1c"
 	later := time.Now().Add(time.Hour).Truncate(time.Second).UTC()
-	inC := func(kind zonalshift.Kind, expires time.Time, comment string) []zonalshift.Shift {
-		return []zonalshift.Shift{{Zone: c, ZoneID: "use1-az1", Kind: kind, Expires: expires, Comment: comment}}
+	inC := func(kind zonalshift.Kind, expires time.Time) []zonalshift.Shift {
+		return []zonalshift.Shift{{Zone: c, ZoneID: "use1-az1", Kind: kind, Expires: expires}}
 	}
 	aws := cloudtest.Serve(t, cloud.Config{})
 	reader := zonalshift.NewReader(load, cloud.ClusterARN)
@@ -32,14 +32,14 @@ func TestOnlyShiftsInForceAreReported(t *testing.T) {
 		want   []zonalshift.Shift
 	}{
 		"none":               {},
-		"a person's":         {[]cloud.Shift{{Zone: c, Expires: later, Comment: "packet loss"}}, inC(zonalshift.Manual, later, "packet loss")},
-		"an autoshift alone": {[]cloud.Shift{{Zone: c, Kind: cloud.Autoshift}}, inC(zonalshift.Autoshift, time.Time{}, "")},
-		"a practice run":     {[]cloud.Shift{{Zone: c, Kind: cloud.PracticeRun, Expires: later}}, inC(zonalshift.Practice, later, "")},
-		"an experiment":      {[]cloud.Shift{{Zone: c, Kind: cloud.Experiment, Expires: later}}, inC(zonalshift.Experiment, later, "")},
+		"a person's":         {[]cloud.Shift{{Zone: c, Expires: later, Comment: "packet loss"}}, inC(zonalshift.Manual, later)},
+		"an autoshift alone": {[]cloud.Shift{{Zone: c, Kind: cloud.Autoshift}}, inC(zonalshift.Autoshift, time.Time{})},
+		"a practice run":     {[]cloud.Shift{{Zone: c, Kind: cloud.PracticeRun, Expires: later}}, inC(zonalshift.Practice, later)},
+		"an experiment":      {[]cloud.Shift{{Zone: c, Kind: cloud.Experiment, Expires: later}}, inC(zonalshift.Experiment, later)},
 		"an expired one":     {[]cloud.Shift{{Zone: c, Expires: time.Now().Add(-time.Second)}}, nil},
 		"one applied among others": {
 			[]cloud.Shift{{Zone: b, Kind: cloud.PracticeRun, NotApplied: true}, {Zone: b, Kind: cloud.Autoshift, NotApplied: true}, {Zone: c, Expires: later}},
-			inC(zonalshift.Manual, later, ""),
+			inC(zonalshift.Manual, later),
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
