@@ -46,7 +46,7 @@ func (t *task) detach(s subject) (wait.Verdict, error) {
 func attached(c *snapshot.Cluster, node *corev1.Node) []string {
 	var kept []*corev1.PersistentVolume
 	for _, pod := range c.PodsOn(node.Name) {
-		if eviction.MustMove(node, pod) && pod.DeletionTimestamp != nil || snapshot.Finished(pod) {
+		if eviction.MustMove(pod) && pod.DeletionTimestamp != nil || snapshot.Finished(pod) {
 			continue
 		}
 		for _, v := range c.Volumes(pod) {

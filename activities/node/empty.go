@@ -64,7 +64,7 @@ func (t *task) checkEmpty(ctx context.Context, s subject) (wait.Verdict, error) 
 			pod := snapshot.Trim(&pods.Items[i]).(*corev1.Pod)
 			if rules.EndsWithNode(node, pod) {
 				returned = append(returned, pod)
-			} else if eviction.MustMove(node, pod) {
+			} else if eviction.MustMove(pod) {
 				mustMove = append(mustMove, pod)
 			}
 		}

@@ -24,7 +24,7 @@ type Memo struct {
 
 // Details paces the parts of a rollout's status that may change all the time: the pods that stay in a
 // zone, and the wording of a wait. A change after a quiet spell is reported at once. Each further one
-// waits twice as long as the last, up to rewordAfter, so that churn cannot flood a history.
+// waits twice as long as the last, up to wait.RewordAfter, so that churn cannot flood a history.
 type Details struct {
 	// Digest is of the details as last reported.
 	Digest string `json:"digest,omitempty"`

@@ -96,7 +96,7 @@ func (r Rules) IdleData(node *corev1.Node) *status.Blocker {
 		return nil
 	}
 	for _, pod := range r.Cluster.PodsOn(node.Name) {
-		if MustMove(node, pod) && pod.DeletionTimestamp == nil {
+		if MustMove(pod) && pod.DeletionTimestamp == nil {
 			used := placement.LocalVolumes(r.Cluster, pod)
 			claims = slices.DeleteFunc(claims, func(c *corev1.PersistentVolumeClaim) bool { return slices.Contains(used, c) })
 		}

@@ -34,13 +34,11 @@ func Name(obj metav1.Object) string { return obj.GetNamespace() + "/" + obj.GetN
 // PodObject names a pod in a blocker's objects.
 func PodObject(pod *corev1.Pod) string { return "pod/" + Name(pod) }
 
-// MustMove reports whether a pod has to be gone before its node may be terminated.
-func MustMove(_ *corev1.Node, pod *corev1.Pod) bool { return !stays(pod) }
-
-// stays reports whether a pod belongs to its node, or has ended.
-func stays(pod *corev1.Pod) bool {
+// MustMove reports whether a pod has to be gone before its node may be terminated. One that belongs to its node, or has
+// ended, does not.
+func MustMove(pod *corev1.Pod) bool {
 	_, mirror := pod.Annotations[corev1.MirrorPodAnnotationKey]
-	return mirror || snapshot.DaemonPod(pod) || snapshot.Finished(pod)
+	return !mirror && !snapshot.DaemonPod(pod) && !snapshot.Finished(pod)
 }
 
 // ToleratesDrain reports whether the taint of a draining node would not keep a pod's successor away.
@@ -48,7 +46,7 @@ func ToleratesDrain(pod *corev1.Pod) bool { return placement.Tolerates(pod, mark
 
 // Successor reports whether a controller has made a pod on the node since the drain began.
 func Successor(node *corev1.Node, pod *corev1.Pod) bool {
-	if stays(pod) || metav1.GetControllerOfNoCopy(pod) == nil {
+	if !MustMove(pod) || metav1.GetControllerOfNoCopy(pod) == nil {
 		return false
 	}
 	h, held := mark.Held(node)
@@ -91,7 +89,7 @@ func (r Rules) Tied(pod *corev1.Pod) string {
 // are tied to the zone where they are.
 func (r Rules) Moving(node *corev1.Node, pods []*corev1.Pod) []*corev1.Pod {
 	return slices.DeleteFunc(slices.Clone(pods), func(pod *corev1.Pod) bool {
-		return stays(pod) || r.EndsWithNode(node, pod) || r.evacuates(node) && r.Tied(pod) != ""
+		return !MustMove(pod) || r.EndsWithNode(node, pod) || r.evacuates(node) && r.Tied(pod) != ""
 	})
 }
 

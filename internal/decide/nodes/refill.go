@@ -188,8 +188,7 @@ func (t *trial) rivalRefill(a *assessment, self *ledger.Hold) *status.Blocker {
 		return nil // Such a pool launches again for whatever is left.
 	}
 	free := func(pod *corev1.Pod) bool { return !t.bound(pod) }
-	pending := t.Cluster.Unscheduled()
-	pending = pending[:min(len(pending), maxPending)]
+	pending := t.backlog()
 	for _, h := range t.Ledger.Holds {
 		if h == self || !h.HasSlot() || h.Revoked != "" || !h.Route.AwaitsRefill() || h.Zone == a.machine.Zone {
 			continue

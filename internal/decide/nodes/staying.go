@@ -17,7 +17,7 @@ func (f *Facts) Staying(r *ledger.Rollout) []status.Staying {
 	var staying []status.Staying
 	for node := range f.Cluster.NodesLabelled(corev1.LabelTopologyZone, r.Fence.Zone) {
 		for _, pod := range f.Cluster.PodsOn(node.Name) {
-			if !eviction.MustMove(node, pod) {
+			if !eviction.MustMove(pod) {
 				continue
 			}
 			if reason := f.whyStaying(r, node, pod); reason != "" {

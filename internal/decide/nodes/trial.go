@@ -193,10 +193,15 @@ func (t *trial) shut(node string) {
 	t.sim.Seal(node)
 }
 
+// backlog returns the first of the pods that wait for the scheduler.
+func (t *trial) backlog() []*corev1.Pod {
+	pending := t.Cluster.Unscheduled()
+	return pending[:min(len(pending), maxPending)]
+}
+
 // placePending gives room to the pods that the scheduler will serve before ours.
 func (t *trial) placePending() (placed int) {
-	pending := t.Cluster.Unscheduled()
-	for _, pod := range pending[:min(len(pending), maxPending)] {
+	for _, pod := range t.backlog() {
 		if pod.DeletionTimestamp != nil || snapshot.DaemonPod(pod) || t.sim.NodeOf(pod) != "" {
 			continue
 		}
