@@ -17,8 +17,8 @@ func EvacuateZone(ctx workflow.Context, input converter.RawValue, carried *rollo
 
 func init() {
 	rolloutWorkflows[spec.EvacuateZone] = EvacuateZone
-	routes[ledger.Evacuate] = route{
+	addRoute(ledger.Evacuate, route{
 		verb:   "Evacuate",
 		stages: []stage{launch, usable, cordon, drain, settle, release},
-	}
+	})
 }

@@ -97,3 +97,7 @@ func TestTheStagesOfARouteMatchItsProperties(t *testing.T) {
 func TestEveryKindHasItsWorkflow(t *testing.T) {
 	assert.ElementsMatch(t, spec.Kinds(), slices.Collect(maps.Keys(rolloutWorkflows)))
 }
+
+func TestARouteCannotBeDefinedTwice(t *testing.T) {
+	assert.Panics(t, func() { addRoute(ledger.Remove, route{}) })
+}

@@ -17,13 +17,13 @@ func ReplaceNodes(ctx workflow.Context, input converter.RawValue, carried *rollo
 
 func init() {
 	rolloutWorkflows[spec.ReplaceNodes] = ReplaceNodes
-	routes[ledger.Replace] = route{
+	addRoute(ledger.Replace, route{
 		verb:   "Replace",
 		stages: []stage{launch, usable, cordon, drain, settle, detach, terminate, release},
-	}
+	})
 	// The pods may have no room until the refill, so settling comes after it.
-	routes[ledger.Refill] = route{
+	addRoute(ledger.Refill, route{
 		verb:   "Replace",
 		stages: []stage{cordon, drain, detach, terminate, refill, settle, release},
-	}
+	})
 }

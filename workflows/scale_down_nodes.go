@@ -16,8 +16,8 @@ func ScaleDownNodes(ctx workflow.Context, input converter.RawValue, carried *rol
 
 func init() {
 	rolloutWorkflows[spec.ScaleDownNodes] = ScaleDownNodes
-	routes[ledger.Remove] = route{
+	addRoute(ledger.Remove, route{
 		verb:   "Remove",
 		stages: []stage{cordon, drain, settle, detach, terminate, release},
-	}
+	})
 }

@@ -7,6 +7,7 @@ import (
 	"go.temporal.io/sdk/temporal"
 
 	"github.com/tidegate/tidegate/internal/api/call"
+	"github.com/tidegate/tidegate/internal/api/ledger"
 	"github.com/tidegate/tidegate/internal/api/status"
 )
 
@@ -35,6 +36,14 @@ type route struct {
 	// verb begins the summary of a node's workflow in the UI.
 	verb   string
 	stages []stage
+}
+
+// addRoute enters a route at start-up. A second definition could change what another kind does to its nodes.
+func addRoute(name ledger.Route, r route) {
+	if _, taken := routes[name]; taken {
+		panic("the route " + name + " is defined twice")
+	}
+	routes[name] = r
 }
 
 // stages returns the steps of a node, in order. An unknown route is an error, so that nothing is done to its node.

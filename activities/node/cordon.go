@@ -21,7 +21,7 @@ import (
 
 // Cordon waits for a slot in the budget, takes it, and closes the node to new pods.
 func (r *Steps) Cordon(ctx context.Context, req call.NodeRequest) (call.NodeResult, error) {
-	return r.forward(ctx, req, (*task).cordon)
+	return r.runUnlessRevoked(ctx, req, (*task).cordon)
 }
 
 func (t *task) cordon(ctx context.Context) (wait.Verdict, error) {
@@ -145,7 +145,7 @@ func (t *task) closeNode(ctx context.Context, s subject) (wait.Verdict, error) {
 	// node's version, and this write fails.
 	_, err = marking.EditNode(ctx, t.Kube, s.node.Name, s.node.UID, func(node *corev1.Node) error {
 		edit(node)
-		return t.confirm(ctx)
+		return t.checkMayAct(ctx)
 	})
 	return wait.Pending, err
 }

@@ -20,7 +20,7 @@ import (
 // Detach waits until the volumes of the pods that left are off the node. Terminating it with one
 // attached would keep that pod's successor waiting for minutes.
 func (r *Steps) Detach(ctx context.Context, req call.NodeRequest) (call.NodeResult, error) {
-	return r.forward(ctx, req, onTarget(func(t *task, _ context.Context, s subject) (wait.Verdict, error) { return t.detach(s) }))
+	return r.runUnlessRevoked(ctx, req, onTarget(func(t *task, _ context.Context, s subject) (wait.Verdict, error) { return t.detach(s) }))
 }
 
 func (t *task) detach(s subject) (wait.Verdict, error) {

@@ -17,7 +17,7 @@ import (
 
 // Drain evicts the node's pods as their PDBs, their turns and the room elsewhere allow.
 func (r *Steps) Drain(ctx context.Context, req call.NodeRequest) (call.NodeResult, error) {
-	return r.forward(ctx, req, onTarget((*task).drain))
+	return r.runUnlessRevoked(ctx, req, onTarget((*task).drain))
 }
 
 // onTarget runs a try on the hold's node, unless that has been terminated already.
@@ -44,8 +44,8 @@ func (t *task) drain(ctx context.Context, s subject) (wait.Verdict, error) {
 	if v, err := t.closeNode(ctx, s); !v.IsDone() || err != nil {
 		return v, err
 	}
-	if s.off() && !t.keeps(s.Machine) {
-		return t.losses(s)
+	if s.off() && !t.leavesRunning(s.Machine) {
+		return t.checkDataLoss(s)
 	}
 
 	d, soonest := t.draining(s)
@@ -84,7 +84,7 @@ func (t *task) drain(ctx context.Context, s subject) (wait.Verdict, error) {
 
 // carryOut evicts and deletes a batch's pods, and counts those that went although they had come back to the node.
 func (t *task) carryOut(ctx context.Context, batch nodes.Batch) error {
-	if err := t.confirm(ctx); err != nil {
+	if err := t.checkMayAct(ctx); err != nil {
 		return err
 	}
 	err := cmp.Or(t.evictor.Evict(ctx, batch.Evict), t.evictor.Delete(ctx, batch.Delete))
@@ -104,8 +104,8 @@ func (t *task) draining(s subject) (nodes.Drain, time.Duration) {
 	}, soonest
 }
 
-// losses is the drain of a machine that is off: its pods have stopped, but its disks still hold data.
-func (t *task) losses(s subject) (wait.Verdict, error) {
+// checkDataLoss is the drain of a machine that is off: its pods have stopped, but its disks still hold data.
+func (t *task) checkDataLoss(s subject) (wait.Verdict, error) {
 	var blockers []status.Blocker
 	err := t.decide(func(f *nodes.Facts) {
 		rules := f.Rules(t.rollout)
@@ -123,7 +123,7 @@ func (t *task) losses(s subject) (wait.Verdict, error) {
 
 // Settle waits until the workloads that served from the node have their pods back.
 func (r *Steps) Settle(ctx context.Context, req call.NodeRequest) (call.NodeResult, error) {
-	return r.forward(ctx, req, (*task).settle)
+	return r.runUnlessRevoked(ctx, req, (*task).settle)
 }
 
 func (t *task) settle(context.Context) (wait.Verdict, error) {

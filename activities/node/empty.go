@@ -20,7 +20,7 @@ import (
 // lastChecks is done when a machine may be terminated: it has no Node, is off, or its Node is empty.
 func (t *task) lastChecks(ctx context.Context, s subject) (wait.Verdict, error) {
 	if s.node == nil {
-		if t.onlyARequest(s) {
+		if t.isDeclinedRequest(s) {
 			return wait.Done, nil
 		}
 		return t.checkHalt(s.Pool, s.machine.Zone)

@@ -19,7 +19,7 @@ import (
 // Launch gets the hold its replacement. The order is in the ledger before the pool sees it, so any
 // repeat asks for the same machine.
 func (r *Steps) Launch(ctx context.Context, req call.NodeRequest) (call.NodeResult, error) {
-	return r.forward(ctx, req, (*task).launch)
+	return r.runUnlessRevoked(ctx, req, (*task).launch)
 }
 
 func (t *task) launch(ctx context.Context) (wait.Verdict, error) {

@@ -12,7 +12,7 @@ import (
 // else has removed them, and it settles the hold so that the pool ends at the right size.
 func (t *task) checkTarget(ctx context.Context) (wait.Verdict, error) {
 	s, err := t.subject(t.h.Machine)
-	kept := t.keeps(s.Machine)
+	kept := t.leavesRunning(s.Machine)
 	switch {
 	case err != nil:
 		return wait.Verdict{}, err

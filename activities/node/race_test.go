@@ -76,7 +76,7 @@ func TestALateRefusalLeavesANewerCommitAlone(t *testing.T) {
 	store(t, s, replacing(ledger.Cordoned))
 	terminate := func() error {
 		attempt := begin(t, s)
-		return attempt.end(t.Context(), attempt.mustFind(t, oldMachine), true)
+		return attempt.commitAndTerminate(t.Context(), attempt.mustFind(t, oldMachine), true)
 	}
 	s.Pool.OnTerminate = func(string) (bool, error) {
 		// The first call outlasts its lease. A second attempt commits, and the reply to its call is lost.
@@ -236,4 +236,13 @@ func TestDangerAPoolsReadingIsOld(t *testing.T) {
 	require.NoError(t, err)
 	begin(t, s).mustTry(t, (*task).usable)
 	assert.Contains(t, s.Stored().LastFailure, "was terminated by something else")
+}
+
+func TestAMachineThatRegistersAgainAfterALostCallIsDrainedAgain(t *testing.T) {
+	s := steptest.New(t, steptest.Node("old", func(node *corev1.Node) { node.UID = "registered again" }), steptest.Node("new"))
+	store(t, s, replacing(ledger.Committed))
+	s.Pool.OnTerminate = func(machine string) (bool, error) { return false, errors.New("terminated " + machine) }
+
+	assert.False(t, begin(t, s).mustTry(t, (*task).terminate).IsDone())
+	assert.True(t, s.StoredNode("old").Spec.Unschedulable)
 }

@@ -15,7 +15,7 @@ import (
 
 // AwaitRefill waits until the pool has replaced the terminated node with a usable one.
 func (r *Steps) AwaitRefill(ctx context.Context, req call.NodeRequest) (call.NodeResult, error) {
-	return r.forward(ctx, req, (*task).refill)
+	return r.runUnlessRevoked(ctx, req, (*task).refill)
 }
 
 func (t *task) refill(ctx context.Context) (wait.Verdict, error) {
@@ -34,11 +34,11 @@ func (t *task) refill(ctx context.Context) (wait.Verdict, error) {
 		return wait.Acted, t.record(ctx, func() { t.rollout.FailRefill(t.h, t.describeFailure(s, trouble)) })
 	case !t.h.ReplacementFailed:
 		return t.notReady(s, trouble), nil
-	case t.rollout.StruckOut() && !retiring:
+	case t.rollout.ReachedMaxFailures() && !retiring:
 		// The pool would only launch another like it.
 		return wait.Blocked(*nodes.TooManyFailures(t.rollout), t.notReady(s, trouble).Blockers[0]), nil
 	}
-	if v, err := t.retire(ctx, t.h.Replacement, false); !v.IsDone() || err != nil {
+	if v, err := t.drainAndTerminate(ctx, t.h.Replacement, false); !v.IsDone() || err != nil {
 		return v, err
 	}
 	return wait.Acted, t.record(ctx, func() { t.h.ForgetReplacement(s.Machine) })

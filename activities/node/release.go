@@ -15,7 +15,7 @@ import (
 
 // Release takes the hold's marks off its nodes, and gives its slot back.
 func (r *Steps) Release(ctx context.Context, req call.NodeRequest) (call.NodeResult, error) {
-	result, err := r.forward(ctx, req, (*task).release)
+	result, err := r.runUnlessRevoked(ctx, req, (*task).release)
 	result.Revoked = result.Revoked && !result.Released // An earlier attempt has done it.
 	return result, err
 }
@@ -41,7 +41,7 @@ func (t *task) release(ctx context.Context) (wait.Verdict, error) {
 			t.ledger.RequireNodeVersion(old.ResourceVersion)
 		}
 		if replacement.live {
-			t.ledger.Settle(replacement.Machine, replacement.machine.Created)
+			t.ledger.RuleOutAsNew(replacement.Machine, replacement.machine.Created)
 		}
 		return t.rollout.ReleaseAs(t.h, seen, t.Now())
 	})
@@ -51,7 +51,7 @@ func (t *task) release(ctx context.Context) (wait.Verdict, error) {
 // before may have run on a worker that has seen more.
 func (t *task) findReplacement(ctx context.Context) (subject, error) {
 	s, err := t.subject(t.h.Replacement)
-	if err != nil || s.node != nil || t.h.Abandoned || t.vanished(s) {
+	if err != nil || s.node != nil || t.h.Abandoned || t.replacementGone(s) {
 		return s, err
 	}
 	return t.freshSubject(ctx, s.Machine)

@@ -22,7 +22,7 @@ func TestOnlyARouteThatTerminatesReachesThePool(t *testing.T) {
 		}
 
 		attempt := begin(t, s)
-		err := attempt.end(t.Context(), attempt.mustFind(t, oldMachine), true)
+		err := attempt.commitAndTerminate(t.Context(), attempt.mustFind(t, oldMachine), true)
 		assert.Equal(t, want, called, route)
 		assert.Equal(t, want, err == nil, "%s: %v", route, err)
 	}

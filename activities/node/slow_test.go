@@ -32,7 +32,7 @@ func TestAReplacementHasNotVanishedForMissingFromAReadingThatIsOlder(t *testing.
 		for _, want := range []bool{false, true} {
 			state, err := world.FreshPool(t.Context(), "asg/web")
 			require.NoError(t, err)
-			assert.Equal(t, want, launched.vanished(subject{state: state}))
+			assert.Equal(t, want, launched.replacementGone(subject{state: state}))
 		}
 	})
 }

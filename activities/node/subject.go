@@ -36,7 +36,7 @@ func (s subject) name() string {
 func (t *task) subject(m ledger.Machine) (subject, error) {
 	s := subject{Machine: m, state: t.sight.Pool(m.Pool)}
 	// For a machine that is not terminated, the Node is all that the hold needs.
-	if err := t.sight.Unread(m.Pool); err != nil && !t.keeps(m) {
+	if err := t.sight.Unread(m.Pool); err != nil && !t.leavesRunning(m) {
 		return s, err
 	}
 	if s.state != nil {
@@ -44,7 +44,8 @@ func (t *task) subject(m ledger.Machine) (subject, error) {
 		s.live = s.live && s.machine.Phase != pool.Terminating
 	}
 	err := t.decide(func(f *nodes.Facts) {
-		if m == t.h.Machine {
+		// A committed hold's machine may have registered again and taken pods, so any Node of it counts.
+		if m == t.h.Machine && (t.h.State != ledger.Committed || f.Node(m) == nil) {
 			s.node = f.Held(t.h)
 		} else {
 			s.node = f.Node(m)
@@ -63,14 +64,14 @@ func (t *task) freshSubject(ctx context.Context, m ledger.Machine) (subject, err
 	return s, errors.Join(err, decideErr)
 }
 
-// keeps reports whether a machine is one that the hold empties and leaves running.
-func (t *task) keeps(m ledger.Machine) bool { return t.h.Route.KeepsNode() && m == t.h.Machine }
+// leavesRunning reports whether a machine is one that the hold empties and leaves running.
+func (t *task) leavesRunning(m ledger.Machine) bool { return t.h.Route.KeepsNode() && m == t.h.Machine }
 
 // evacuates reports whether a machine is the hold's own, in a zone that its rollout has fenced.
 func (t *task) evacuates(m ledger.Machine) bool { return t.h.Route.UnderFence() && m == t.h.Machine }
 
-// vanished reports whether a replacement has ended, as opposed to not showing in its pool yet.
-func (t *task) vanished(s subject) bool {
+// replacementGone reports whether a replacement has ended, as opposed to not showing in its pool yet.
+func (t *task) replacementGone(s subject) bool {
 	return !s.live && (s.machine.Phase == pool.Terminating || readingIncludes(s.state, t.h.ReplacementSince))
 }
 

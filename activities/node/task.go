@@ -56,8 +56,8 @@ type cache struct {
 // tryFunc is one try of a step.
 type tryFunc func(*task, context.Context) (wait.Verdict, error)
 
-// forward runs a step that a revoked hold must not take.
-func (r *Steps) forward(ctx context.Context, req call.NodeRequest, try tryFunc) (call.NodeResult, error) {
+// runUnlessRevoked runs a step that a revoked hold must not take.
+func (r *Steps) runUnlessRevoked(ctx context.Context, req call.NodeRequest, try tryFunc) (call.NodeResult, error) {
 	return r.run(ctx, req, false, try)
 }
 
@@ -161,7 +161,7 @@ func (t *task) update(ctx context.Context, change func() bool) error {
 	return err
 }
 
-// record is an update that nothing can forbid.
+// record is update without a precondition. It still fails if the hold is gone.
 func (t *task) record(ctx context.Context, change func()) error {
 	return t.update(ctx, func() bool {
 		change()
@@ -174,8 +174,8 @@ func (t *task) revoke(ctx context.Context, outcome ledger.Outcome) (wait.Verdict
 	return wait.Acted, t.record(ctx, func() { t.h.Revoke(outcome) })
 }
 
-// confirm reads the ledger afresh just before a write that is no compare-and-swap on it.
-func (t *task) confirm(ctx context.Context) error {
+// checkMayAct reads the ledger afresh just before a write that is no compare-and-swap on it.
+func (t *task) checkMayAct(ctx context.Context) error {
 	l, err := t.LedgerStore.Read(ctx)
 	if err != nil {
 		return err

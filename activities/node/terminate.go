@@ -16,7 +16,7 @@ import (
 
 // Terminate ends the node's machine once a fresh read shows it empty, and waits until it is gone.
 func (r *Steps) Terminate(ctx context.Context, req call.NodeRequest) (call.NodeResult, error) {
-	return r.forward(ctx, req, (*task).terminate)
+	return r.runUnlessRevoked(ctx, req, (*task).terminate)
 }
 
 func (t *task) terminate(ctx context.Context) (wait.Verdict, error) {
@@ -25,12 +25,12 @@ func (t *task) terminate(ctx context.Context) (wait.Verdict, error) {
 			return v, err
 		}
 	}
-	return t.retire(ctx, t.h.Machine, !t.h.Route.AwaitsRefill())
+	return t.drainAndTerminate(ctx, t.h.Machine, !t.h.Route.AwaitsRefill())
 }
 
-// retire takes a machine all the way out: the hold's node, or a replacement that is not wanted. It goes
+// drainAndTerminate takes a machine all the way out: the hold's node, or a replacement that is not wanted. It goes
 // through every step again, since a pod may bind after any of them.
-func (t *task) retire(ctx context.Context, m ledger.Machine, shrink bool) (wait.Verdict, error) {
+func (t *task) drainAndTerminate(ctx context.Context, m ledger.Machine, shrink bool) (wait.Verdict, error) {
 	s, err := t.subject(m)
 	if err != nil {
 		return wait.Verdict{}, err
@@ -39,7 +39,7 @@ func (t *task) retire(ctx context.Context, m ledger.Machine, shrink bool) (wait.
 		return t.awaitGone(ctx, s)
 	}
 	if !s.live {
-		if m == t.h.Replacement && !t.vanished(s) {
+		if m == t.h.Replacement && !t.replacementGone(s) {
 			return wait.Pending, nil
 		}
 		return t.noteEnded(ctx, m, shrink)
@@ -66,12 +66,12 @@ func (t *task) retire(ctx context.Context, m ledger.Machine, shrink bool) (wait.
 			return wait.Acted, err
 		}
 	}
-	return wait.Acted, t.end(ctx, s, decrement)
+	return wait.Acted, t.commitAndTerminate(ctx, s, decrement)
 }
 
-// onlyARequest reports whether a replacement is only a request that its pool has declined. Taking that back ends
-// no machine, and leaving it stalls all of Karpenter's provisioning, so no pause holds it up.
-func (t *task) onlyARequest(s subject) bool {
+// isDeclinedRequest reports whether a replacement is a NodeClaim that never got a machine. It may be deleted during
+// a pause or a freeze, because leaving it stalls all of Karpenter's provisioning.
+func (t *task) isDeclinedRequest(s subject) bool {
 	return t.undoing && t.h.Revoked != "" && s.machine.Declined != "" && s.machine.ProviderID == ""
 }
 
@@ -94,8 +94,8 @@ func (t *task) noteEnded(ctx context.Context, m ledger.Machine, shrink bool) (wa
 	return wait.Acted, t.record(ctx, func() { t.h.AwaitSubstitute(m, s.state.Size, t.Now()) })
 }
 
-// end commits to a termination in the ledger, and then makes the call.
-func (t *task) end(ctx context.Context, s subject, shrink bool) error {
+// commitAndTerminate commits to a termination in the ledger, and then makes the call.
+func (t *task) commitAndTerminate(ctx context.Context, s subject, shrink bool) error {
 	provider, err := t.Provider(s.Pool)
 	if err != nil {
 		return err
@@ -106,7 +106,7 @@ func (t *task) end(ctx context.Context, s subject, shrink bool) error {
 	}
 	callCtx, cancel := context.WithTimeout(ctx, ledger.CallTimeout)
 	defer cancel()
-	termination := ledger.Termination{Machine: s.Machine, Shrink: shrink, DespitePause: t.onlyARequest(s), Newest: newest}
+	termination := ledger.Termination{Machine: s.Machine, Shrink: shrink, DespitePause: t.isDeclinedRequest(s), Newest: newest}
 	var commitment ledger.Commitment
 	err = t.update(ctx, func() (ok bool) {
 		commitment, ok = t.attempt().Commit(termination, t.Now())

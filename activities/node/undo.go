@@ -32,7 +32,7 @@ func (t *task) undo(ctx context.Context) (wait.Verdict, error) {
 			return wait.Pending, nil
 		}
 		if !h.Abandoned {
-			if v, err := t.retire(ctx, h.Machine, !h.Route.AwaitsRefill()); !v.IsDone() || err != nil {
+			if v, err := t.drainAndTerminate(ctx, h.Machine, !h.Route.AwaitsRefill()); !v.IsDone() || err != nil {
 				return v, err
 			}
 		}
@@ -52,7 +52,7 @@ func (t *task) undo(ctx context.Context) (wait.Verdict, error) {
 	if keep {
 		return t.release(ctx)
 	}
-	if v, err := t.retire(ctx, h.Replacement, true); !v.IsDone() || err != nil {
+	if v, err := t.drainAndTerminate(ctx, h.Replacement, true); !v.IsDone() || err != nil {
 		return v, err
 	}
 	return wait.Acted, t.record(ctx, func() { t.h.ForgetReplacement(h.Replacement) })
@@ -143,7 +143,7 @@ func (t *task) identify(ctx context.Context, order pool.Order) (wait.Verdict, er
 		return wait.Acted, err
 	}
 	state := t.sight.Pool(t.h.Replacement.Pool)
-	// Others may have raised the size too, so one unfilled place does not show that ours is.
+	// Others may have raised the size too, so our order may be filled even if the pool still lacks a machine.
 	mayBeFilled := state.Unfilled == 0 || state.Unfilled < state.Size-order.Size
 	if undated := t.ledger.Undated(state, t.h); len(undated) > 0 && mayBeFilled {
 		return wait.Blocked(status.Blocker{

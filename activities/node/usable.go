@@ -17,7 +17,7 @@ import (
 // AwaitUsable waits until the hold's replacement can take pods. One that does not in time counts as
 // a failure, and the hold is revoked.
 func (r *Steps) AwaitUsable(ctx context.Context, req call.NodeRequest) (call.NodeResult, error) {
-	return r.forward(ctx, req, (*task).usable)
+	return r.runUnlessRevoked(ctx, req, (*task).usable)
 }
 
 func (t *task) usable(ctx context.Context) (wait.Verdict, error) { return t.awaitUsable(ctx, false) }
@@ -93,7 +93,7 @@ func (t *task) inspectReplacement(ctx context.Context) (s subject, trouble strin
 			}
 		}
 	}
-	if t.vanished(s) {
+	if t.replacementGone(s) {
 		return s, "was terminated by something else", nil
 	}
 	trouble, err = ask(t, func(f *nodes.Facts) string { return f.Unusable(s.node) })
@@ -105,7 +105,7 @@ func (t *task) overdue(s subject) bool {
 	if !t.Memo.Unusable.IsZero() {
 		waited = min(waited, t.Now().Sub(t.Memo.Unusable))
 	}
-	return t.vanished(s) || waited > t.rollout.Spec.ReadyTimeout.Std()
+	return t.replacementGone(s) || waited > t.rollout.Spec.ReadyTimeout.Std()
 }
 
 func (t *task) notReady(s subject, trouble string) wait.Verdict {

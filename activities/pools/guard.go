@@ -35,7 +35,7 @@ func (r Keeper) Guard(ctx context.Context, l *ledger.Ledger, rollout *ledger.Rol
 	return safe, nil
 }
 
-// GuardPool switches off the hazards of one pool that are due. It reports whether there were none.
+// GuardPool switches off the hazards of one pool that are due. It returns true only if there were none.
 func (r Keeper) GuardPool(ctx context.Context, key ledger.Key, sight *observe.Sight, ref pool.Ref, due func(*pool.State) []string) (safe bool, err error) {
 	if sight.Pool(ref) == nil || len(due(sight.Pool(ref))) == 0 {
 		return true, nil

@@ -85,7 +85,7 @@ type decision struct {
 
 func (d *decision) decide(l *ledger.Ledger) error {
 	current := l.Find(d.rollout.Key)
-	// The sight serves only the stage and the pools that it was gathered for.
+	// The facts were gathered for one stage and set of pools. Start again if either has changed.
 	if !current.At(d.rollout.Stage) || !slices.Equal(current.Pools, d.rollout.Pools) {
 		return wait.ErrChanged
 	}

@@ -26,7 +26,7 @@ func (r *Steps) Close(ctx context.Context, req call.Request) (call.Result, error
 	takenOn := false
 	result, err := r.Until(ctx, req.Memo, func(ctx context.Context) (wait.Verdict, error) {
 		if !takenOn {
-			takenOn = r.takeOnGuards(ctx, key) == nil // The update below meets any trouble with the ledger too.
+			takenOn = r.adoptLeftoverGuards(ctx, key) == nil // The update below meets any trouble with the ledger too.
 		}
 		l, err := r.LedgerStore.Update(ctx, func(l *ledger.Ledger) error {
 			beginClosing(l, l.Find(key))
@@ -129,9 +129,9 @@ func (r *Steps) Sweep(ctx context.Context, id string, nodes []string) error {
 	return err
 }
 
-// takeOnGuards makes a rollout that is about to close answer for what earlier ones had to leave switched
-// off in its pools. An evacuation is left out, because lifting its fence must not wait for a pool.
-func (r *Steps) takeOnGuards(ctx context.Context, key ledger.Key) error {
+// adoptLeftoverGuards records the settings that earlier rollouts left switched off in a rollout's pools, so that this
+// one restores them as it closes. An evacuation is left out, because lifting its fence must not wait for a pool.
+func (r *Steps) adoptLeftoverGuards(ctx context.Context, key ledger.Key) error {
 	l, err := r.LedgerStore.Read(ctx)
 	if err != nil {
 		return err

@@ -64,7 +64,7 @@ func (r *Loop) backoff(err error, failures int) time.Duration {
 	return min(100*time.Millisecond<<min(failures, 6), 3*time.Second)
 }
 
-// PauseError is a failure that brings the pause that shows it.
+// PauseError is an error that carries the blocker to show for it.
 type PauseError struct {
 	Err     error
 	Blocker status.Blocker

@@ -88,7 +88,9 @@ func (r *Loop) Until(ctx context.Context, memo call.Memo, try func(context.Conte
 			}
 		}
 		// Resting in proportion to the work keeps many waits on a big cluster from taking the CPU.
-		rest = max(rest, min(3*r.Now().Sub(tried), Tick/4), min(time.Duration(r.waits.Load())*restPerWait, Tick/2))
+		forWork := min(3*r.Now().Sub(tried), Tick/4)
+		forLoad := min(time.Duration(r.waits.Load())*restPerWait, Tick/2)
+		rest = max(rest, forWork, forLoad)
 		observe.Sleep(ctx, rest)
 		if v.Soon == 0 || v.Soon > Tick {
 			v.Soon = Tick

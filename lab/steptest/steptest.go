@@ -26,11 +26,11 @@ import (
 	"github.com/tidegate/tidegate/internal/decide/snapshot/snaptest"
 )
 
-// Web is the scene's one pool, and Zone the zone of all its machines.
-const (
-	Web  pool.Ref = "asg/web"
-	Zone          = "a"
-)
+// Web is the scene's one pool.
+const Web pool.Ref = "asg/web"
+
+// Zone is the zone of all its machines.
+const Zone = "a"
 
 // Key names the scene's rollout.
 var Key = ledger.Key{ID: "web", Run: "1"}

@@ -66,7 +66,7 @@ func (a Attempt) BeginLaunch(order *pool.Order, state *pool.State, newest, now t
 	}
 	if h.Order == nil {
 		h.State, h.Order = Launched, order
-		h.Saw(newest)
+		h.RuleOutUpTo(newest)
 		if order.Blind {
 			// The pool will not name our machine, so those that it has already are ruled out.
 			for _, m := range slices.Concat(a.Ledger.Newcomers(state, h), a.Ledger.Undated(state, h)) {
@@ -129,7 +129,7 @@ type Termination struct {
 	Machine Machine
 	// Shrink lowers the pool's size with it.
 	Shrink bool
-	// DespitePause is for a replacement that is only a request which its pool has declined.
+	// DespitePause passes a pause and a freeze. It is for a replacement that never got a machine.
 	DespitePause bool
 	// Newest is the creation time of the pool's youngest settled machine.
 	Newest time.Time
@@ -147,7 +147,7 @@ func (a Attempt) Commit(t Termination, now time.Time) (Commitment, bool) {
 	h, ref := a.Hold, t.Machine.Pool
 	allowed := a.MayAct() || t.DespitePause && a.Undoing && h.Revoked != ""
 	sizeBusy := t.Shrink && a.LockedOut(ref) || a.Ledger.Repairing(ref, now)
-	if !allowed || !h.mayEnd(t.Machine) || h.InCall(now) || sizeBusy {
+	if !allowed || !h.mayTerminate(t.Machine) || h.InCall(now) || sizeBusy {
 		return Commitment{}, false
 	}
 	c := Commitment{lease: now.Add(CallLease), before: h.State, machine: t.Machine}
@@ -157,14 +157,14 @@ func (a Attempt) Commit(t Termination, now time.Time) (Commitment, bool) {
 	if t.Machine == h.Machine {
 		h.State = Committed
 	}
-	h.Saw(t.Newest)
+	h.RuleOutUpTo(t.Newest)
 	h.Calling = c.lease
 	a.Ledger.PoolChanged(ref)
 	return c, true
 }
 
-// mayEnd reports whether a machine is the hold's to terminate, and has not been terminated yet.
-func (h *Hold) mayEnd(m Machine) bool {
+// mayTerminate reports whether a machine is the hold's to terminate, and has not been terminated yet.
+func (h *Hold) mayTerminate(m Machine) bool {
 	drained := m == h.Machine && h.Route.Terminates() && (h.Draining() || h.State == Committed)
 	rejected := m == h.Replacement && h.RejectsReplacement()
 	return (drained || rejected) && h.Terminated != m.ID

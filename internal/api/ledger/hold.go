@@ -43,7 +43,8 @@ const (
 // does not allow it. Together the transitions keep these invariants:
 //
 //  1. State goes back only when the pool refuses the very call that committed it.
-//  2. A revoked hold stays revoked. It gets no slot, launches nothing and does not commit.
+//  2. A revoked hold stays revoked until its release. It gets no slot and launches nothing. Only its undo may commit:
+//     to remove its replacement, or to repeat an earlier commit.
 //  3. A Cordoned hold has a slot, which never changes. Only a hold that could be granted one is queued.
 //  4. An order is stored before its call, and is not changed while its machine is awaited.
 //  5. No termination begins under another call's lease, or for the machine that is recorded as terminated.
@@ -98,10 +99,10 @@ type Hold struct {
 	// Known are later machines that are not new either. The list is only ever replaced whole.
 	Known []string `json:"known,omitempty"`
 
-	// Calling is until when a launch or terminate call may be under way, or not yet visible. No second
-	// attempt starts before then, as attempts that Temporal has given up on may still run.
+	// Calling is until when a launch or terminate call may be under way, or not yet visible. Attempts that Temporal has
+	// given up on may still run, so the only call that starts before then is the repeat of a launch with a token.
 	Calling time.Time `json:"calling,omitzero"`
-	// Resizing is the lock on a Blind pool's size. One hold a pool has it.
+	// Resizing is the lock on a pool's size, for a Blind pool or one whose size an outsider has lowered.
 	Resizing bool `json:"resizing,omitempty"`
 	// Terminated is the last machine whose termination the pool has accepted from this hold.
 	Terminated string `json:"terminated,omitempty"`

@@ -62,7 +62,7 @@ func TestChangingACloneLeavesTheOriginalAlone(t *testing.T) {
 		r.Resume()
 		r.Abort()
 		for len(r.Holds) > 0 {
-			clone.Settle(r.Holds[0].Replacement, time.Time{})
+			clone.RuleOutAsNew(r.Holds[0].Replacement, time.Time{})
 			r.Release(r.Holds[0], time.Now())
 		}
 		r.Launched("asg/web", "us-east-1b")
@@ -87,7 +87,7 @@ func TestEachNewMachineAnswersOneHoldOnly(t *testing.T) {
 	assert.Equal(t, map[*ledger.Hold]pool.Machine{first: state.Machines[1]}, l.Pair(state))
 
 	first.Replacement.ID = "new"
-	l.Settle(first.Replacement, at(2))
+	l.RuleOutAsNew(first.Replacement, at(2))
 	r.Release(first, at(3))
 	assert.Empty(t, l.Pair(state), "a released spare is not the other hold's refill")
 

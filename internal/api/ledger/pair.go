@@ -88,9 +88,9 @@ func (l *Ledger) unclaimed(state *pool.State, after time.Time) []pool.Machine {
 	return machines
 }
 
-// Settle tells the other holds that a replacement is about to lose its claim, so that none of them takes
+// RuleOutAsNew tells the other holds that a replacement is about to lose its claim, so that none of them takes
 // it for the new machine that it is owed.
-func (l *Ledger) Settle(replacement Machine, created time.Time) {
+func (l *Ledger) RuleOutAsNew(replacement Machine, created time.Time) {
 	for _, h := range l.Holds {
 		switch {
 		case h.Replacement == replacement || !h.inPool(replacement.Pool):
@@ -98,13 +98,13 @@ func (l *Ledger) Settle(replacement Machine, created time.Time) {
 			// Its own machine may be older than this one.
 			h.Known = slices.Concat(h.Known, []string{replacement.ID})
 		default:
-			h.Saw(created)
+			h.RuleOutUpTo(created)
 		}
 	}
 }
 
-// Saw records that a machine created at this time, or before it, is not new to the hold.
-func (h *Hold) Saw(created time.Time) {
+// RuleOutUpTo records that a machine created at this time, or before it, is not new to the hold.
+func (h *Hold) RuleOutUpTo(created time.Time) {
 	if created.After(h.Newest) {
 		h.Newest = created
 	}

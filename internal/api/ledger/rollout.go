@@ -221,9 +221,9 @@ func (r *Rollout) Fail(why string) {
 	r.LastFailure = why
 }
 
-// StruckOut reports whether too many replacements have failed to go on without a person. An
+// ReachedMaxFailures reports whether too many replacements have failed to go on without a person. An
 // evacuation has no maxFailures, and gets the default of the others.
-func (r *Rollout) StruckOut() bool { return r.Strikes >= cmp.Or(r.Spec.MaxFailures, 2) }
+func (r *Rollout) ReachedMaxFailures() bool { return r.Strikes >= cmp.Or(r.Spec.MaxFailures, 2) }
 
 // Release forgets a hold that has nothing left to do or undo, and counts its outcome.
 func (r *Rollout) Release(h *Hold, now time.Time) {

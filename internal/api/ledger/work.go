@@ -47,10 +47,10 @@ func (r *Rollout) SkipMachine(m Machine) {
 func (r *Rollout) finish(h *Hold, outcome Outcome) {
 	r.Fence.Added = slices.DeleteFunc(r.Fence.Added, func(m Machine) bool { return m == h.Machine })
 	entry := h.Machine.Entry()
+	r.Work.Targets = r.Work.Targets.Without(entry)
 	if h.Route.KeepsNode() {
 		entry = NodeEntry(h.UID)
 	}
-	r.Work.Targets = r.Work.Targets.Without(entry)
 	if outcome == Skipped {
 		r.Work.Skipped = r.Work.Skipped.With(entry)
 	} else if h.Route.KeepsNode() {

@@ -13,7 +13,7 @@ type Budget struct {
 	Name string `json:"name" input:"required"`
 	// NodeSelector is a label selector for the nodes that it covers. Without it, all are covered.
 	NodeSelector Selector `json:"nodeSelector,omitzero"`
-	// Kinds lists the node workflows that it limits. Without it, all three are limited.
+	// Kinds lists the node workflows that it limits. Without it, all are limited.
 	Kinds []spec.Kind `json:"kinds,omitempty"`
 	// MaxDisrupted is how many of its nodes may be out of service at once: a count or a percentage. 0 stops all work.
 	MaxDisrupted spec.Amount `json:"maxDisrupted" input:"required"`

@@ -4,12 +4,11 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/tidegate/tidegate/internal/api/workload"
-
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/tidegate/tidegate/internal/api/status"
 	"github.com/tidegate/tidegate/internal/api/text"
+	"github.com/tidegate/tidegate/internal/api/workload"
 	"github.com/tidegate/tidegate/internal/decide/snapshot"
 )
 

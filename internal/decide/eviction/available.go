@@ -5,13 +5,12 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tidegate/tidegate/internal/api/workload"
-
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/utils/ptr"
 
+	"github.com/tidegate/tidegate/internal/api/workload"
 	"github.com/tidegate/tidegate/internal/decide/snapshot"
 )
 

@@ -4,11 +4,10 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/tidegate/tidegate/internal/api/workload"
-
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/tidegate/tidegate/internal/api/workload"
 	"github.com/tidegate/tidegate/internal/decide/snapshot"
 )
 

@@ -20,7 +20,7 @@ func PDBObject(pdb *policyv1.PodDisruptionBudget) string { return "poddisruption
 
 // PDB returns the budget that evicting the pod would draw on, or nil if it would draw on none.
 func (r Rules) PDB(pod *corev1.Pod) *policyv1.PodDisruptionBudget {
-	return drawnOn(pod, r.consulted(pod))
+	return drawnOn(pod, r.pdbsChecked(pod))
 }
 
 func drawnOn(pod *corev1.Pod, pdbs []*policyv1.PodDisruptionBudget) *policyv1.PodDisruptionBudget {
@@ -30,8 +30,8 @@ func drawnOn(pod *corev1.Pod, pdbs []*policyv1.PodDisruptionBudget) *policyv1.Po
 	return pdbs[0]
 }
 
-// consulted returns the PDBs that the API server would look at.
-func (r Rules) consulted(pod *corev1.Pod) []*policyv1.PodDisruptionBudget {
+// pdbsChecked returns the PDBs that the API server would look at.
+func (r Rules) pdbsChecked(pod *corev1.Pod) []*policyv1.PodDisruptionBudget {
 	if pod.Status.Phase == corev1.PodPending || pod.DeletionTimestamp != nil || r.Forced(pod) {
 		return nil
 	}
@@ -58,13 +58,13 @@ func (r Rules) Capacity(pdb *policyv1.PodDisruptionBudget) int {
 	expected := int(pdb.Status.ExpectedPods)
 	// With a number for minAvailable the status counts pods that exist, and so dips while one moves.
 	if floor := pdb.Spec.MinAvailable; floor != nil && floor.StrVal == "" {
-		expected = max(expected, r.wanted(pdb))
+		expected = max(expected, r.desiredReplicas(pdb))
 	}
 	return expected - int(pdb.Status.DesiredHealthy)
 }
 
-// wanted adds up the replicas of the workloads whose every pod is under the PDB.
-func (r Rules) wanted(pdb *policyv1.PodDisruptionBudget) int {
+// desiredReplicas adds up the replicas of the workloads whose every pod is under the PDB.
+func (r Rules) desiredReplicas(pdb *policyv1.PodDisruptionBudget) int {
 	under := map[types.UID]int{}
 	for _, pod := range r.Cluster.PodsUnder(pdb) {
 		if owner := metav1.GetControllerOfNoCopy(pod); owner != nil {
@@ -86,7 +86,7 @@ func (r Rules) neverHasRoom(pdb *policyv1.PodDisruptionBudget) bool {
 }
 
 func (r Rules) pdbObstacle(pod *corev1.Pod) *status.Blocker {
-	handover, pdbs := r.Handover(pod), r.consulted(pod)
+	handover, pdbs := r.Handover(pod), r.pdbsChecked(pod)
 	// Other operators remove the pod themselves, but a former primary still has to be evicted.
 	if len(pdbs) > 1 && (!handover || postgres(pod)) {
 		b := &status.Blocker{Reason: status.PDBConflict, Objects: []string{PodObject(pod)}}
@@ -128,7 +128,7 @@ func (r Rules) TooManyReturned(node string, pod *corev1.Pod, pdb *policyv1.PodDi
 			count, Name(pdb), r.Capacity(pdb)),
 		Remedies: []status.Remedy{status.Fix("keep them off the node, or relax the PDB")},
 	}
-	r.addWaysOut(&b, node, pod)
+	r.addSkipAndForce(&b, node, pod)
 	return b
 }
 
@@ -145,7 +145,7 @@ func (r Rules) NoRoom(node string, pod *corev1.Pod, pdb *policyv1.PodDisruptionB
 		}
 	}
 	b.Remedies = []status.Remedy{status.Fix("make the other pods ready, or relax the PDB")}
-	r.addWaysOut(&b, node, pod)
+	r.addSkipAndForce(&b, node, pod)
 	return b
 }
 
@@ -156,7 +156,7 @@ func (r Rules) Denied(node string, pod *corev1.Pod, words string) status.Blocker
 		Message:  fmt.Sprintf("the eviction of %s was denied: %s", Name(pod), text.Clip(words, 400)),
 		Remedies: []status.Remedy{status.Fix("clear the cause that the denial names")},
 	}
-	r.addWaysOut(&b, node, pod)
+	r.addSkipAndForce(&b, node, pod)
 	return b
 }
 
@@ -175,7 +175,7 @@ func (r Rules) Lingering(node *corev1.Node, pod *corev1.Pod) status.Blocker {
 		b.Remedies = []status.Remedy{status.Fix("mend the controller that removes the finalizer")}
 	}
 	if r.Overdue(node, pod) {
-		r.addWaysOut(&b, node.Name, pod)
+		r.addSkipAndForce(&b, node.Name, pod)
 	} else {
 		b.Node, b.Remedies = node.Name, append(b.Remedies, status.Skip(node.Name))
 	}

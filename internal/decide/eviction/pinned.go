@@ -3,12 +3,11 @@ package eviction
 import (
 	"fmt"
 
-	"github.com/tidegate/tidegate/internal/api/workload"
-
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/tidegate/tidegate/internal/api/status"
+	"github.com/tidegate/tidegate/internal/api/workload"
 	"github.com/tidegate/tidegate/internal/decide/snapshot"
 )
 

@@ -58,8 +58,8 @@ func (r Rules) EndsWithNode(node *corev1.Node, pod *corev1.Pod) bool {
 	return r.LeftBehind(node.Name, pod) && Successor(node, pod)
 }
 
-// Tied says why an evacuation leaves a pod in its zone, or "" if the pod can go without loss.
-func (r Rules) Tied(pod *corev1.Pod) string {
+// ReasonToStay says why an evacuation leaves a pod in its zone, or "" if the pod can go without loss.
+func (r Rules) ReasonToStay(pod *corev1.Pod) string {
 	c, zone := r.Cluster, r.Rollout.Fence.Zone
 	if local := placement.LocalVolumes(c, pod); len(local) > 0 {
 		return "its volume " + local[0].Name + " is local to its node"
@@ -89,7 +89,7 @@ func (r Rules) Tied(pod *corev1.Pod) string {
 // are tied to the zone where they are.
 func (r Rules) Moving(node *corev1.Node, pods []*corev1.Pod) []*corev1.Pod {
 	return slices.DeleteFunc(slices.Clone(pods), func(pod *corev1.Pod) bool {
-		return !MustMove(pod) || r.EndsWithNode(node, pod) || r.evacuates(node) && r.Tied(pod) != ""
+		return !MustMove(pod) || r.EndsWithNode(node, pod) || r.evacuates(node) && r.ReasonToStay(pod) != ""
 	})
 }
 
@@ -111,7 +111,7 @@ func (r Rules) Obstacle(node string, pod *corev1.Pod) *status.Blocker {
 	}
 	b = cmp.Or(r.doNotDisrupt(pod), r.pinned(pod), r.unreadSize(pod), r.pdbObstacle(pod))
 	if b != nil {
-		r.addWaysOut(b, node, pod)
+		r.addSkipAndForce(b, node, pod)
 		return b
 	}
 	if r.Unrepeatable(pod) {
@@ -133,8 +133,8 @@ func (r Rules) unreadSize(pod *corev1.Pod) *status.Blocker {
 	}
 }
 
-// addWaysOut adds the remedies that every blocked pod has: skip its node and, if the policy allows, force it.
-func (r Rules) addWaysOut(b *status.Blocker, node string, pod *corev1.Pod) {
+// addSkipAndForce adds the remedies that every blocked pod has: skip its node and, if the policy allows, force it.
+func (r Rules) addSkipAndForce(b *status.Blocker, node string, pod *corev1.Pod) {
 	b.Node = node
 	b.Remedies = append(b.Remedies, status.Skip(node))
 	if r.Policy.AllowForce {

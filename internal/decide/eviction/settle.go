@@ -3,12 +3,11 @@ package eviction
 import (
 	"slices"
 
-	"github.com/tidegate/tidegate/internal/api/workload"
-
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/tidegate/tidegate/internal/api/status"
+	"github.com/tidegate/tidegate/internal/api/workload"
 )
 
 // Settling waits until workloads have back the pods that one drain took from them.

@@ -104,7 +104,7 @@ func (r Rules) WorkInProgress(node string, pod *corev1.Pod) *status.Blocker {
 		return nil
 	}
 	b.Remedies = []status.Remedy{status.Fix("let it finish"), status.Approve(loss)}
-	r.addWaysOut(b, node, pod)
+	r.addSkipAndForce(b, node, pod)
 	return b
 }
 

@@ -3,13 +3,12 @@ package eviction
 import (
 	"slices"
 
-	"github.com/tidegate/tidegate/internal/api/workload"
-
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/tidegate/tidegate/internal/api/workload"
 	"github.com/tidegate/tidegate/internal/decide/placement"
 	"github.com/tidegate/tidegate/internal/decide/snapshot"
 )

@@ -180,7 +180,7 @@ func (ad *admitter) gateRoom(targets []*corev1.Node) int {
 
 // TooManyFailures returns the blocker of a rollout that has reached maxFailures, or nil.
 func TooManyFailures(r *ledger.Rollout) *status.Blocker {
-	if !r.StruckOut() {
+	if !r.ReachedMaxFailures() {
 		return nil
 	}
 	return &status.Blocker{

@@ -100,7 +100,7 @@ func (ad *admitter) evenOut() {
 	if slices.ContainsFunc(r.Holds, func(h *ledger.Hold) bool { return h.EvensZones }) {
 		ad.Note = "a new node is replaced once more, to even out the zones"
 	}
-	if ad.Pending > 0 || len(r.Holds) > 0 || r.StruckOut() {
+	if ad.Pending > 0 || len(r.Holds) > 0 || r.ReachedMaxFailures() {
 		return
 	}
 	var pools []*pool.State

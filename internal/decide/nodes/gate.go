@@ -75,7 +75,7 @@ func awaitOthers(node, why string) *status.Blocker {
 
 // Overdrawn reports whether a hold that has launched nothing yet may no longer do so.
 func (f *Facts) Overdrawn(r *ledger.Rollout, h *ledger.Hold) bool {
-	return r.StruckOut() || budget.NewBoard(f.Facts).Overdrawn(r, h)
+	return r.ReachedMaxFailures() || budget.NewBoard(f.Facts).Overdrawn(r, h)
 }
 
 // Need returns what a hold's replacement must have room for.

@@ -94,11 +94,11 @@ func (f *Facts) surplus(r *ledger.Rollout) (surplus int, known bool) {
 	for _, ref := range r.Pools {
 		surplus += f.Pools[ref].Unfilled
 	}
-	return surplus + len(f.lasting(r)) - *r.Spec.To, true
+	return surplus + len(f.machinesAfterHolds(r)) - *r.Spec.To, true
 }
 
-// lasting returns the machines that a rollout's pools will have once the holds in flight are done.
-func (f *Facts) lasting(r *ledger.Rollout) []machine {
+// machinesAfterHolds returns the machines that a rollout's pools will have once the holds in flight are done.
+func (f *Facts) machinesAfterHolds(r *ledger.Rollout) []machine {
 	temporary := map[ledger.Machine]bool{}
 	for _, h := range f.Ledger.Holds {
 		switch {
@@ -140,7 +140,7 @@ func (ad *admitter) chooseAgain(left remaining) (changed bool, unchosen int) {
 	// No other node goes in place of one that a person has skipped.
 	skipped := r.Tally.Skipped + len(filter(r.Holds, func(h *ledger.Hold) bool { return h.Outcome() == ledger.Skipped }))
 	lasting := map[ledger.Machine]bool{}
-	for _, m := range ad.lasting(r) {
+	for _, m := range ad.machinesAfterHolds(r) {
 		lasting[m.key()] = true
 	}
 	requeued := len(filter(r.Holds, func(h *ledger.Hold) bool { return h.Outcome() == ledger.Requeued && lasting[h.Machine] }))

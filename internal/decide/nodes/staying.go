@@ -30,7 +30,7 @@ func (f *Facts) Staying(r *ledger.Rollout) []status.Staying {
 
 // whyStaying returns "" for a pod that the evacuation has yet to move.
 func (f *Facts) whyStaying(r *ledger.Rollout, node *corev1.Node, pod *corev1.Pod) string {
-	tied := f.Rules(r).Tied(pod)
+	tied := f.Rules(r).ReasonToStay(pod)
 	entry := ledger.NodeEntry(node.UID)
 	switch {
 	case tied != "":
