@@ -82,6 +82,8 @@ type saboteur struct {
 	writes         map[proxy.Write]int
 	underWay       int
 	lastDisruption time.Time
+	// skipped are the nodes that it has skipped, or whose workflows it has terminated.
+	skipped []string
 }
 
 func (s *saboteur) intercept(v *victim, write proxy.Write, send func()) (reply bool) {
@@ -149,6 +151,12 @@ func (s *saboteur) healed() {
 	s.lastDisruption = time.Now()
 }
 
+func (s *saboteur) noteSkipped(node string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.skipped = append(s.skipped, node)
+}
+
 // calm is how long no fault has been under way.
 func (s *saboteur) calm() time.Duration {
 	s.mu.Lock()
@@ -194,6 +202,7 @@ func (s *saboteur) cause(f fault) {
 		r.insist(func(ctx context.Context) error { return c.Temporal.TerminateWorkflow(ctx, r.id, "", "chaos") })
 	case terminateNodes:
 		for _, n := range r.inFlight() {
+			s.noteSkipped(n.Name)
 			r.insist(func(ctx context.Context) error { return c.Temporal.TerminateWorkflow(ctx, n.WorkflowID, "", "chaos") })
 		}
 	case pauseAndResume:
@@ -202,7 +211,9 @@ func (s *saboteur) cause(f fault) {
 		r.post(status.SignalResume, "")
 	case skipNode:
 		if nodes := r.inFlight(); len(nodes) > 0 {
-			r.post(status.SignalSkip, fmt.Sprintf(`{"node": %q}`, nodes[f.nth%len(nodes)].Name))
+			node := nodes[f.nth%len(nodes)].Name
+			s.noteSkipped(node)
+			r.post(status.SignalSkip, fmt.Sprintf(`{"node": %q}`, node))
 		}
 	case abortRollout:
 		r.post(status.SignalAbort, "")

@@ -97,6 +97,7 @@ func play(t *testing.T, s scene) []fault {
 	sab := &saboteur{r: r, armed: slices.Clone(s.faults), writes: map[proxy.Write]int{}, lastDisruption: time.Now()}
 	workers := []*victim{c.startVictim("worker-a", sab.intercept), c.startVictim("worker-b", sab.intercept)}
 	defer sab.disarm()
+	original := c.NodeNames()
 	kind, spec, check := s.stage(c)
 	c.Eventually(func(t *assert.CollectT) {
 		for _, v := range workers {
@@ -123,6 +124,13 @@ func play(t *testing.T, s scene) []fault {
 	if !slices.ContainsFunc(struck, func(f fault) bool { return f.upset == terminateRollout }) {
 		require.NoError(t, err)
 		assert.Contains(t, endsAfter(struck), end.Phase)
+	}
+	// A node that is skipped while a restore removes it has to stay, until a person scales down.
+	for _, node := range c.NodeNames() {
+		if s.job == evacuation && slices.Contains(sab.skipped, node) && !slices.Contains(original, node) {
+			require.Equal(t, status.Partial, end.Phase)
+			c.start("remove-"+node, "ScaleDownNodes", "pools: [asg/web]\nnodes: ["+node+"]").ends(status.Completed)
+		}
 	}
 	c.awaitNothingLeft()
 	check(end.Phase)
