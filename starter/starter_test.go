@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"net"
 	"os"
 	"path/filepath"
 	"strings"
@@ -19,14 +18,12 @@ import (
 	"github.com/tidegate/tidegate/internal/api/status"
 	"github.com/tidegate/tidegate/internal/cluster/observe"
 	"github.com/tidegate/tidegate/internal/operate/connect"
+	"github.com/tidegate/tidegate/lab/labtest"
 )
 
 // offline returns a cli that has no cluster to reach, and whose worker only names its server.
 func offline(t *testing.T, stdin string) (c *cli, stdout, stderr *strings.Builder) {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	require.NoError(t, err)
-	require.NoError(t, listener.Close())
-	t.Setenv("TEMPORAL_ADDRESS", listener.Addr().String())
+	t.Setenv("TEMPORAL_ADDRESS", labtest.ClosedAddress(t))
 	t.Setenv("KUBECONFIG", filepath.Join(t.TempDir(), "none"))
 	t.Setenv("KUBERNETES_SERVICE_HOST", "")
 	t.Setenv("PATH", t.TempDir())

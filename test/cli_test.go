@@ -2,7 +2,6 @@ package test_test
 
 import (
 	"encoding/json"
-	"net"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -36,13 +35,6 @@ func assertErrorLine(t *testing.T, r labtest.Result, cause string) {
 	assert.Equal(t, 1, r.Code, "%s", r)
 	assert.Regexp(t, `^tidegate: [^\n]*\n$`, r.Stderr)
 	assert.Contains(t, r.Stderr, cause)
-}
-
-func closedAddress(t *testing.T) string {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	require.NoError(t, err)
-	require.NoError(t, listener.Close())
-	return listener.Addr().String()
 }
 
 func TestCommandsTakeARolloutFromItsStartToItsEnd(t *testing.T) {
@@ -124,7 +116,7 @@ func TestCommandsSayWhenThereIsNoWorkerAndHowAWorkflowEnded(t *testing.T) {
 	l.TemporalCLI("workflow", "terminate", "--workflow-id", "web").OK()
 	assert.Contains(t, typeLine(l, "status web").Exits(1).Stdout, "it was terminated in Temporal")
 
-	noTemporal := "TEMPORAL_ADDRESS=" + closedAddress(t)
+	noTemporal := "TEMPORAL_ADDRESS=" + labtest.ClosedAddress(t)
 	assert.NotEmpty(t, typeLine(l, "cleanup web --dry-run", noTemporal).OK())
 	assert.NotEmpty(t, l.Leftovers())
 	typeLine(l, "cleanup web", noTemporal).OK()
@@ -136,7 +128,7 @@ func TestCommandsWorkWithoutTemporalAndNameWhatTheyCannotReach(t *testing.T) {
 	t.Parallel()
 	l := labtest.New(t, labtest.Options{Nodes: 3})
 	l.Drift()
-	closed := closedAddress(t)
+	closed := labtest.ClosedAddress(t)
 	run := func(line string, env ...string) labtest.Result {
 		return typeLine(l, line, append(env, "TEMPORAL_ADDRESS="+closed)...)
 	}

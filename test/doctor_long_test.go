@@ -59,7 +59,7 @@ func TestDoctorFindsWhatALostLedgerOrTemporalHasLeft(t *testing.T) {
 
 	c.Workers[0].Kill()
 	c.Kubectl("patch", "configmap", "tidegate-ledger", "-n", "tidegate", "-p", `{"data": {"ledger.json": "{"}}`).OK()
-	noTemporal := "TEMPORAL_ADDRESS=" + closedAddress(t)
+	noTemporal := "TEMPORAL_ADDRESS=" + labtest.ClosedAddress(t)
 	down := []string{"Failed temporal", "Skipped search-attributes", "Skipped workers", "Failed webhook: reach the webhook"}
 	diagnose(t, typeLine(c.Lab, doctor, noTemporal), append(down, "Failed ledger: .* is damaged", "Skipped leftovers")...)
 	c.Kubectl("delete", "configmap", "tidegate-ledger", "-n", "tidegate").OK()

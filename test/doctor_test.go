@@ -75,7 +75,7 @@ func TestDoctorFindsEveryFaultAtOnceAndGivesItsFix(t *testing.T) {
 	l.EditNode(l.NodeNames()[0], strayMark("it's gone"))
 	l.UpdateGroup(lab.DefaultGroup, func(g *cloud.Group) { g.Refresh = "InProgress" })
 	l.Kubectl("create", "serviceaccount", "weak", "-n", "tidegate").OK()
-	l.InstallWebhook(closedAddress(t))
+	l.InstallWebhook(labtest.ClosedAddress(t))
 	c.setPolicy("budgts: []")
 	typeLine(l, "freeze --reason drill").OK()
 	broken := typeLine(l, doctor+" --service-account weak")
@@ -91,7 +91,7 @@ func TestDoctorFindsEveryFaultAtOnceAndGivesItsFix(t *testing.T) {
 		`Failed leftovers: the rollout it's gone is not in the ledger.*: tidegate cleanup 'it'\\''s gone'$`,
 		"Failed leftovers: the workflow of the rollout web has closed.*: tidegate cleanup web$")
 
-	closed := closedAddress(t)
+	closed := labtest.ClosedAddress(t)
 	l.Tidegate("cleanup", "it's gone").OK()
 	typeLine(l, "cleanup web").OK()
 	typeLine(l, "unfreeze").OK()

@@ -76,7 +76,7 @@ func TestARequiredCheckHoldsEachNodeUntilPrometheusReturnsASample(t *testing.T) 
 	lagging.Store(2)
 	prometheus := promtest.Start(t, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "under_replicated", lagging.Load()) })
 	const policy = `checks: [{name: kafka, requiredFor: pool=web, prometheus: {url: %q, query: "sum(under_replicated) == 0"}}]`
-	c.setPolicy(fmt.Sprintf(policy, "http://"+closedAddress(t)))
+	c.setPolicy(fmt.Sprintf(policy, "http://"+labtest.ClosedAddress(t)))
 	c.Drift()
 	r := c.replace("budget: {maxDisrupted: 1}")
 

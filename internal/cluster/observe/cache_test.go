@@ -19,17 +19,17 @@ import (
 
 	"github.com/tidegate/tidegate/internal/decide/snapshot"
 	"github.com/tidegate/tidegate/internal/decide/snapshot/snaptest"
+	"github.com/tidegate/tidegate/lab/labtest"
 	"github.com/tidegate/tidegate/lab/plane"
 	"github.com/tidegate/tidegate/lab/proc"
 )
 
 func TestStartSaysWhyTheServerCannotBeRead(t *testing.T) {
-	closed := httptest.NewServer(nil)
-	closed.Close()
+	closed := "http://" + labtest.ClosedAddress(t)
 	silent := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }))
 	defer silent.Close()
 	for url, want := range map[string]string{
-		closed.URL: `^list [a-z ]+: .*connection refused$`,
+		closed:     `^list [a-z ]+: .*connection refused$`,
 		silent.URL: `^list nodes: the API server has not answered for 1s: .*$`,
 	} {
 		c := NewCache(kubernetes.NewForConfigOrDie(&rest.Config{Host: url}), "tidegate")

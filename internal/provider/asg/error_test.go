@@ -18,6 +18,7 @@ import (
 	"github.com/tidegate/tidegate/internal/api/pool"
 	"github.com/tidegate/tidegate/internal/provider/awscall"
 	"github.com/tidegate/tidegate/lab/cloud"
+	"github.com/tidegate/tidegate/lab/labtest"
 )
 
 func loadDefault(ctx context.Context) (aws.Config, error) { return config.LoadDefaultConfig(ctx) }
@@ -124,12 +125,14 @@ func TestAnEndpointThatDoesNotAnswerGivesOneLine(t *testing.T) {
 		_, _ = io.Copy(io.Discard, r.Body) // Only then does the server notice a hang-up.
 		<-r.Context().Done()
 	}))
+	defer silent.Close()
 	t.Setenv("AWS_ENDPOINT_URL", silent.URL)
 	_, err := New(loadDefault).Describe(t.Context(), "web")
 	assert.EqualError(t, err, "read asg/web: DescribeAutoScalingGroups: AWS did not answer in time")
 
-	silent.Close()
+	closed := labtest.ClosedAddress(t)
+	t.Setenv("AWS_ENDPOINT_URL", "http://"+closed)
 	_, err = newProvider().Describe(t.Context(), "web")
-	assert.EqualError(t, err, "read asg/web: DescribeAutoScalingGroups: no answer from "+silent.Listener.Addr().String()+": connection refused")
+	assert.EqualError(t, err, "read asg/web: DescribeAutoScalingGroups: no answer from "+closed+": connection refused")
 	assert.NotErrorIs(t, err, pool.ErrRefused)
 }

@@ -16,6 +16,7 @@ import (
 
 	"github.com/tidegate/tidegate/internal/api/policy"
 	"github.com/tidegate/tidegate/internal/provider/prometheus"
+	"github.com/tidegate/tidegate/lab/labtest"
 	"github.com/tidegate/tidegate/lab/promtest"
 )
 
@@ -71,11 +72,10 @@ func TestAFailureIsExplainedWithoutTheAddress(t *testing.T) {
 	defer untrusted.Close()
 	page := serve(t, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "<html>") })
 	huge := serve(t, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, strings.Repeat(" ", 9<<20)) })
-	closed := httptest.NewServer(nil)
-	closed.Close()
+	closed := "http://" + labtest.ClosedAddress(t)
 
 	for url, want := range map[string]string{
-		closed.URL:    "cannot reach Prometheus: connection refused",
+		closed:        "cannot reach Prometheus: connection refused",
 		untrusted.URL: "cannot reach Prometheus: its certificate is not trusted, has expired or is for another name",
 		strings.Replace(page, "http", "https", 1): "cannot reach Prometheus: it speaks HTTP, but the URL says https",
 		page: "the server's answer is not from the Prometheus API; check the URL in the policy",
