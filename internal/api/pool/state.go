@@ -13,6 +13,10 @@ type State struct {
 	Asked time.Time
 	// Zones are those in which the pool may launch, sorted.
 	Zones []string
+	// Labels are those that every new node is known to get. A pool that cannot tell has none.
+	Labels map[string]string
+	// StaleLabels has, by machine ID, the keys of the labels that no new machine would get, as far as the pool can tell.
+	StaleLabels map[string][]string
 
 	// Size is the number of machines that the pool is asked to keep, in the pool's own units.
 	Size int

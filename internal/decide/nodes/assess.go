@@ -64,7 +64,7 @@ func (t *trial) assess(node *corev1.Node, h *ledger.Hold) *assessment {
 	// The pods of a machine that is off are down already, and lose nothing by staying Pending.
 	mayStayPending := a.machine.Phase == pool.Off || AcceptsPending(t.rollout, node.Name)
 	if len(left) > 0 && len(a.blockers) == 0 && !mayStayPending {
-		a.blockers = append(a.blockers, t.nowhere(node.Name, left))
+		a.blockers = append(a.blockers, t.blameLostLabel(a, left, t.nowhere(node.Name, left)))
 	}
 	return a
 }

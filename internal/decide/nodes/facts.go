@@ -28,6 +28,9 @@ type Facts struct {
 	Failing map[string]string
 	// WebhookErr is set when a rollout needs the webhook and it does not answer.
 	WebhookErr error
+
+	// labelEvidence is filled as pools are asked about.
+	labelEvidence map[*pool.State]*labelEvidence
 }
 
 // machine is a pool.Machine with the state of its pool.

@@ -183,7 +183,7 @@ func (t *trial) moveAll(pods []*corev1.Pod, prefer placement.Preference, unknown
 // add makes up a node like the template, and returns its name.
 func (t *trial) add(template *corev1.Node, zone string) string {
 	t.virtual++
-	return t.sim.AddLike(template, fmt.Sprintf("(new node %d)", t.virtual), zone).Name
+	return t.sim.AddLike(t.withNewLabels(template), fmt.Sprintf("(new node %d)", t.virtual), zone).Name
 }
 
 // shut closes a node the way that a drain does.

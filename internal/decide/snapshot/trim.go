@@ -29,7 +29,7 @@ func Trim(obj runtime.Object) runtime.Object {
 		return trimPod(o)
 	case *corev1.Node:
 		node := *o
-		node.ManagedFields, node.Status.Images = nil, nil
+		node.ManagedFields, node.Status.Images = kubectlFields(o.ManagedFields), nil
 		return &node
 	case *appsv1.ReplicaSet:
 		set := *o

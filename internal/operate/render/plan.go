@@ -65,6 +65,9 @@ func (p *Page) order(nodes []nodes.Node, d detail) {
 	var rows [][]string
 	for _, n := range first(nodes, d.nodes) {
 		var notes []string
+		if n.Canary {
+			notes = append(notes, "canary")
+		}
 		if n.Blocked {
 			notes = append(notes, "blocked")
 		}

@@ -45,10 +45,14 @@ func (p *Provider) read(ctx context.Context, name string) (*nodePool, []*nodeCla
 // describe takes the claims oldest first.
 func describe(np *nodePool, claims []*nodeClaim, now time.Time) *pool.State {
 	state := &pool.State{Ref: ref(np.Name), Zones: zones(np, claims), OnDemand: !np.static(), NoLaunch: np.noLaunch(), Rivals: np.rivals()}
+	state.Labels, state.StaleLabels = np.Spec.Template.Labels, map[string][]string{}
 	usage := newUsage(np, claims)
 	for _, c := range claims {
 		usage.add(c)
 		m := machine(c)
+		if m.Drift != "" {
+			state.StaleLabels[m.ID] = np.staleLabels(c)
+		}
 		if m.Phase != pool.Terminating {
 			state.Size++
 		}

@@ -1,0 +1,165 @@
+package nodes
+
+import (
+	"maps"
+	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/tidegate/tidegate/internal/api/ledger"
+	"github.com/tidegate/tidegate/internal/api/mark"
+	"github.com/tidegate/tidegate/internal/api/status"
+	"github.com/tidegate/tidegate/internal/decide/snapshot"
+)
+
+// builder works out one Plan.
+type builder struct {
+	*trial
+	Plan
+	zoneCounts map[string]*Zone
+	seen       map[string]bool
+	// revived are the pods of dead nodes that have been played. They are not ready now, but their successors will be.
+	revived map[types.UID]bool
+	// stagedDaemonSets are those whose pods on new nodes would be of a newer version.
+	stagedDaemonSets []*appsv1.DaemonSet
+}
+
+// Build plays a job to its end and changes nothing. An error is a fault in its spec.
+func (f *Facts) Build(job Job) (*Plan, error) {
+	preview := *f
+	preview.Ledger = f.Ledger.Clone()
+	r := preview.NewRollout(ledger.Key{}, job)
+	targets, err := preview.Targets(r, job)
+	if err != nil {
+		return nil, err
+	}
+	r.Stage = ledger.Active
+	preview.Ledger.Rollouts = append(preview.Ledger.Rollouts, r)
+
+	b := &builder{trial: preview.newTrial(r), zoneCounts: map[string]*Zone{}, seen: map[string]bool{}, revived: map[types.UID]bool{}}
+	// In JSON an empty list is [], never null.
+	b.Plan = Plan{
+		Spec: job.Spec, Nodes: []Node{}, Zones: []Zone{}, Blockers: []status.Pause{},
+		Downtime: []Remark{}, Restarts: []Remark{}, Warnings: []Remark{}, Unknown: []Remark{},
+	}
+	b.start(targets)
+	kindOf(r).preview(b, b.order(r, targets))
+
+	var stuck []*corev1.Node
+	queue := b.newStartQueue(targets)
+	for node := queue.next(); node != nil; node = queue.next() {
+		a := b.play(node)
+		if len(a.blockers) > 0 {
+			stuck = append(stuck, node)
+		} else {
+			queue.started(node)
+			b.record(a)
+		}
+		b.sim.Keep()
+	}
+	for _, node := range stuck {
+		b.record(b.play(node)) // The others' going may have made room.
+	}
+	b.applyBudget()
+	b.applyCanary()
+	for _, name := range slices.Sorted(maps.Keys(b.zoneCounts)) {
+		b.Zones = append(b.Zones, *b.zoneCounts[name])
+	}
+	return &b.Plan, nil
+}
+
+// start does in the trial what a rollout does before its first node.
+func (b *builder) start(targets []*corev1.Node) {
+	r := b.rollout
+	b.block(b.Halt(r))
+	for _, node := range b.poolNodes(r.Pools) {
+		z := b.zone(snapshot.Zone(node))
+		z.Before++
+		z.After++
+	}
+	b.warnOfPools()
+	b.stagedDaemonSets = filter(b.Cluster.DaemonSets(), hasStagedVersion)
+	for _, node := range targets {
+		b.sim.Taint(node.Name, corev1.Taint{Key: mark.TargetKey(r.ID), Effect: corev1.TaintEffectPreferNoSchedule})
+	}
+}
+
+// play assesses a node and, unless it is blocked, leaves it done in the trial.
+func (t *trial) play(node *corev1.Node) *assessment {
+	before, added := t.sim.Checkpoint(), maps.Clone(t.added)
+	a := t.assess(node, nil)
+	if len(a.blockers) > 0 {
+		t.sim.Rollback(before)
+		t.added = added
+		return a
+	}
+	for _, pod := range a.pods {
+		t.retries.Spend(t.Cluster, pod)
+	}
+	switch {
+	case a.route.AwaitsRefill(): // The assessment has swapped the node for its refill.
+	case a.route.KeepsNode():
+		for _, s := range a.sites {
+			t.resized[s.pool.Ref]++
+		}
+	case a.route.ShrinksPool():
+		t.resized[a.machine.state.Ref]--
+		t.sim.RemoveNode(node.Name)
+	case a.route.Terminates():
+		t.sim.RemoveNode(node.Name)
+	}
+	return a
+}
+
+func (b *builder) record(a *assessment) {
+	n := Node{Name: a.node.Name, Zone: snapshot.Zone(a.node), Drift: a.machine.Drift, Pods: len(a.pods), Blocked: len(a.blockers) > 0}
+	if a.machine.state != nil {
+		n.Pool = a.machine.state.Ref
+	}
+	for i := range a.blockers {
+		b.block(&a.blockers[i])
+	}
+	// These are said of a blocked node too, since they happen once it is unblocked.
+	b.noteRestarts(a)
+	b.warnOfStagedVersions(a)
+	if !n.Blocked {
+		for _, s := range a.sites {
+			n.LaunchIn = append(n.LaunchIn, s.zone)
+			b.zone(s.zone).After++
+		}
+		if a.surges() {
+			b.Launches += len(a.sites)
+		}
+		if a.route.Terminates() {
+			b.zone(n.Zone).After--
+		}
+		b.PodsMoved += len(a.pods)
+		b.noteWaits(a)
+		b.noteDowntime(a)
+		b.warnOfPlacement(a)
+	}
+	b.Nodes = append(b.Nodes, n)
+}
+
+func (b *builder) block(blocker *status.Blocker) {
+	if blocker != nil && !b.seen[blocker.Key()] {
+		b.seen[blocker.Key()] = true
+		b.Blockers = append(b.Blockers, blocker.Pause("", b.Now))
+	}
+}
+
+func (b *builder) remark(list *[]Remark, object, message string) {
+	if key := object + "|" + message; !b.seen[key] {
+		b.seen[key] = true
+		*list = append(*list, Remark{object, message})
+	}
+}
+
+func (b *builder) zone(name string) *Zone {
+	if b.zoneCounts[name] == nil {
+		b.zoneCounts[name] = &Zone{Name: name}
+	}
+	return b.zoneCounts[name]
+}

@@ -1,0 +1,36 @@
+package nodes
+
+import (
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/tidegate/tidegate/internal/decide/eviction"
+)
+
+// noteDowntime lists the workloads that a node's drain leaves without a ready pod.
+func (b *builder) noteDowntime(a *assessment) {
+	for _, pod := range a.pods {
+		w, ok := eviction.WorkloadOf(b.Cluster, pod)
+		if ok && b.rules.LastAvailable(w, pod) && b.rules.Lone(w) {
+			b.remark(&b.Downtime, w.Object(), "its only ready pod, "+pod.Name+", has to restart")
+		}
+	}
+	if a.route.AwaitsRefill() {
+		waiting := map[types.UID]int{}
+		for _, pod := range filter(a.needRoom, eviction.Serves) {
+			w, ok := eviction.WorkloadOf(b.Cluster, pod)
+			waiting[w.UID]++
+			if ok && waiting[w.UID] == b.rules.Expected(w) {
+				b.remark(&b.Downtime, w.Object(), "all of its pods wait for the refill of "+a.node.Name)
+			}
+		}
+	}
+}
+
+// noteRestarts lists the Jobs whose pods a node's drain evicts.
+func (b *builder) noteRestarts(a *assessment) {
+	for _, pod := range a.pods {
+		if job := b.Cluster.JobOf(pod); job != nil && !b.rules.Unrepeatable(pod) {
+			b.remark(&b.Restarts, eviction.JobObject(job), "the work of each pod that is evicted starts again")
+		}
+	}
+}
