@@ -110,14 +110,26 @@ func TestTheChartAddsNothingOptionalByDefault(t *testing.T) {
 	for name := range render(t, "") {
 		names = append(names, strings.TrimSuffix(name, "/tidegate"))
 	}
-	assert.ElementsMatch(t, []string{"ServiceAccount", "ClusterRole", "ClusterRoleBinding", "Role", "RoleBinding", "Deployment", "PodDisruptionBudget"}, names)
+	assert.ElementsMatch(t, []string{
+		"ServiceAccount", "ClusterRole", "ClusterRoleBinding", "Role", "RoleBinding",
+		"ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding", "Deployment", "PodDisruptionBudget",
+	}, names)
+}
+
+func TestAClusterTooOldForTheAdmissionPolicyGetsNoRights(t *testing.T) {
+	output, err := tool(t, "helm", "template", "tidegate", chart, "--kube-version=1.29.9").CombinedOutput()
+	require.Error(t, err)
+	assert.Contains(t, string(output), "requires kubeVersion: >=1.30")
 }
 
 func TestTheWebhooksRightsComeOnlyWithIt(t *testing.T) {
 	objects := render(t, "")
 	for _, rule := range slices.Concat(decode[rbacv1.Role](t, objects, "Role/tidegate").Rules, decode[rbacv1.ClusterRole](t, objects, "ClusterRole/tidegate").Rules) {
-		if rule.Resources[0] == "secrets" || rule.Resources[0] == "mutatingwebhookconfigurations" {
+		switch rule.Resources[0] {
+		case "secrets":
 			assert.Equal(t, []string{"get"}, rule.Verbs, rule.Resources)
+		case "mutatingwebhookconfigurations":
+			assert.Equal(t, []string{"get", "list", "watch"}, rule.Verbs, rule.Resources)
 		}
 	}
 }
@@ -136,7 +148,7 @@ func TestTheChartStaysInItsReleasesNamespace(t *testing.T) {
 	require.NoError(t, err, output)
 	objects := parse(t, output)
 	for name, object := range objects {
-		for _, stray := range []string{`"namespace":"tidegate"`, `metadata.name":"tidegate"`, `"values":["tidegate"]`, `:2024`, `[2024`} {
+		for _, stray := range []string{`"namespace":"tidegate"`, `metadata.name":"tidegate"`, `"values":["tidegate"]`, `serviceaccount:tidegate:`, `[2024`, `":2024`} {
 			assert.NotContains(t, object, stray, name)
 		}
 	}

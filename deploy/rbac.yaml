@@ -31,6 +31,10 @@ rules:
   - apiGroups: [storage.k8s.io]
     resources: [storageclasses, volumeattachments]
     verbs: [get, list, watch]
+  # Which pods serve a webhook that fails closed, and whether tidegate's own is installed.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    verbs: [get, list, watch]
   # Cordons, taints and ownership marks.
   - apiGroups: [""]
     resources: [nodes]
@@ -42,6 +46,10 @@ rules:
   - apiGroups: [""]
     resources: [pods/eviction]
     verbs: [create]
+  # Starting a pod's successor first. The ValidatingAdmissionPolicy below confines this.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [patch]
   # The force signal, and pods left on an instance that is off.
   - apiGroups: [""]
     resources: [pods]
@@ -84,11 +92,11 @@ rules:
   - apiGroups: [""]
     resources: [persistentvolumeclaims]
     verbs: [delete]
-  # Whether the webhook is installed, and its caBundle.
+  # The webhook's caBundle.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations]
     resourceNames: [tidegate]
-    verbs: [get, list, watch, patch]
+    verbs: [patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -133,3 +141,83 @@ subjects:
   - kind: ServiceAccount
     name: tidegate
     namespace: "tidegate"
+---
+# RBAC cannot limit a patch to some fields. This policy leaves a worker two changes to a pod: to make it outgoing, so
+# that its ReplicaSet lets go of it and starts a successor, and to put it back.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: tidegate
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        resources: [pods]
+        operations: [UPDATE]
+  matchConditions:
+    - name: by-a-worker
+      expression: request.userInfo.username == 'system:serviceaccount:tidegate:tidegate'
+  variables:
+    - {name: oldLabels, expression: "oldObject.metadata.?labels.orValue({})"}
+    - {name: labels, expression: "object.metadata.?labels.orValue({})"}
+    - {name: oldAnnotations, expression: "oldObject.metadata.?annotations.orValue({})"}
+    - {name: annotations, expression: "object.metadata.?annotations.orValue({})"}
+    - {name: oldOwners, expression: "oldObject.metadata.?ownerReferences.orValue([])"}
+    - {name: owners, expression: "object.metadata.?ownerReferences.orValue([])"}
+    - {name: addedOwners, expression: "variables.owners.filter(owner, !(owner in variables.oldOwners))"}
+    - {name: removedOwners, expression: "variables.oldOwners.filter(owner, !(owner in variables.owners))"}
+    - {name: ourAnnotations, expression: "['tidegate.dev/outgoing', 'tidegate.dev/pod-template-hash']"}
+    - name: makesOutgoing
+      expression: >-
+        variables.oldOwners.exists(owner, owner.apiVersion == 'apps/v1' && owner.kind == 'ReplicaSet' && owner.?controller.orValue(false)) &&
+        'pod-template-hash' in variables.oldLabels &&
+        !('pod-template-hash' in variables.labels) &&
+        variables.annotations[?'tidegate.dev/pod-template-hash'] == variables.oldLabels[?'pod-template-hash'] &&
+        variables.annotations[?'tidegate.dev/outgoing'].orValue('') != '' &&
+        variables.owners.exists(owner, owner.kind == 'Deployment') &&
+        size(variables.addedOwners) <= 1 && size(variables.removedOwners) == 0
+    - name: putsBack
+      expression: >-
+        variables.ourAnnotations.all(key, key in variables.oldAnnotations && !(key in variables.annotations)) &&
+        variables.labels[?'pod-template-hash'] == variables.oldAnnotations[?'tidegate.dev/pod-template-hash'] &&
+        size(variables.addedOwners) == 0 && size(variables.removedOwners) <= 1
+    # A worker that missed the answer to a patch sends it again.
+    - name: changesNothing
+      expression: >-
+        variables.labels == variables.oldLabels && variables.annotations == variables.oldAnnotations &&
+        variables.owners == variables.oldOwners
+  validations:
+    - message: tidegate may not change a pod's spec, finalizers or generateName
+      reason: Forbidden
+      expression: >-
+        object.spec == oldObject.spec &&
+        object.metadata.?finalizers == oldObject.metadata.?finalizers &&
+        object.metadata.?generateName == oldObject.metadata.?generateName
+    - message: tidegate may change no label of a pod but pod-template-hash
+      reason: Forbidden
+      expression: >-
+        variables.labels.all(key, key == 'pod-template-hash' || variables.labels[?key] == variables.oldLabels[?key]) &&
+        variables.oldLabels.all(key, key == 'pod-template-hash' || key in variables.labels)
+    - message: tidegate may change no annotation of a pod but tidegate.dev/outgoing and tidegate.dev/pod-template-hash
+      reason: Forbidden
+      expression: >-
+        variables.annotations.all(key, key in variables.ourAnnotations || variables.annotations[?key] == variables.oldAnnotations[?key]) &&
+        variables.oldAnnotations.all(key, key in variables.ourAnnotations || key in variables.annotations)
+    - message: tidegate may add or remove no owner of a pod but a Deployment that is not its controller
+      reason: Forbidden
+      expression: >-
+        (variables.addedOwners + variables.removedOwners).all(owner,
+        owner.apiVersion == 'apps/v1' && owner.kind == 'Deployment' && !owner.?controller.orValue(false))
+    - message: tidegate may only make a ReplicaSet's pod outgoing, or put an outgoing pod back with the hash that it had
+      reason: Forbidden
+      expression: variables.makesOutgoing || variables.putsBack || variables.changesNothing
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: tidegate
+spec:
+  policyName: tidegate
+  validationActions: [Deny]

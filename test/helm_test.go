@@ -128,7 +128,9 @@ func TestChartInstallsUpgradesAndUninstalls(t *testing.T) {
 	}
 
 	c.Run(c.Command("helm", "uninstall", "tidegate", "--namespace=tidegate")).OK()
-	assert.Empty(t, c.Kubectl("get", "clusterroles,clusterrolebindings,mutatingwebhookconfigurations", "--field-selector=metadata.name=tidegate", "--output=name").OK())
+	assert.Empty(t, c.Kubectl("get",
+		"clusterroles,clusterrolebindings,mutatingwebhookconfigurations,validatingadmissionpolicies,validatingadmissionpolicybindings",
+		"--field-selector=metadata.name=tidegate", "--output=name").OK())
 	assert.Equal(t, []string{"configmap/tidegate-ledger", "secret/tidegate-webhook"}, strings.Fields(c.Kubectl("get",
 		"configmaps,secrets,deployments,services,serviceaccounts,roles,rolebindings,poddisruptionbudgets", "--namespace=tidegate", "--output=name").OK()))
 }

@@ -28,6 +28,7 @@ const (
 	always       feature = ""
 	forEvents    feature = "Events on nodes"
 	forDeletion  feature = "force, and pods left on an instance that is off"
+	forSuccessor feature = "startFirst"
 	forKarpenter feature = "NodePools"
 	forSets      feature = "ScaleStatefulSets"
 	forSolr      feature = "SolrClouds"
@@ -54,11 +55,13 @@ var rules = []rule{
 	{group: "batch", resources: "jobs", verbs: "get list watch"},
 	{group: "policy", resources: "poddisruptionbudgets", verbs: "get list watch"},
 	{group: "storage.k8s.io", resources: "storageclasses volumeattachments", verbs: "get list watch"},
+	{group: "admissionregistration.k8s.io", resources: "mutatingwebhookconfigurations validatingwebhookconfigurations", verbs: "get list watch"},
 	{resources: "nodes nodes/status", verbs: "patch"},
 	{resources: "pods/eviction", verbs: "create"},
 	{resources: "configmaps", verbs: "get list watch create update", local: true},
 	{feature: forEvents, resources: "events", verbs: "create patch"},
 	{feature: forDeletion, resources: "pods", verbs: "delete"},
+	{feature: forSuccessor, resources: "pods", verbs: "patch"},
 	{feature: forKarpenter, group: "karpenter.sh", resources: "nodepools", verbs: "get list"},
 	{feature: forKarpenter, group: "karpenter.sh", resources: "nodeclaims", verbs: "get list watch create patch delete"},
 	{feature: forKarpenter, resources: "events", verbs: "list"},
@@ -71,7 +74,7 @@ var rules = []rule{
 	{feature: forData, resources: "secrets", verbs: "get", local: true},
 	{feature: forRebalance, resources: "persistentvolumes", verbs: "patch"},
 	{feature: forRebalance, resources: "persistentvolumeclaims", verbs: "delete"},
-	{feature: forWebhook, group: "admissionregistration.k8s.io", resources: "mutatingwebhookconfigurations", verbs: "get list watch patch", name: webhook.ConfigurationName},
+	{feature: forWebhook, group: "admissionregistration.k8s.io", resources: "mutatingwebhookconfigurations", verbs: "patch", name: webhook.ConfigurationName},
 	{feature: forWebhook, resources: "secrets", verbs: "get list watch update", name: webhook.SecretName, local: true},
 	{feature: forWebhook, resources: "secrets", verbs: "create", local: true},
 }
