@@ -5,9 +5,11 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"reflect"
 	"strconv"
 	"strings"
 
+	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/tidegate/tidegate/internal/api/input"
@@ -16,17 +18,18 @@ import (
 
 // draft is a spec as flags give it. Its values stay text, for spec.Decode to judge as it does a file's.
 type draft struct {
-	Kind      spec.Kind   `json:"kind"`
-	Pools     []string    `json:"pools,omitempty"`
-	Strategy  *string     `json:"strategy,omitempty"`
-	Select    spec.Select `json:"select,omitempty"`
-	To        *string     `json:"to,omitempty"`
-	Zone      string      `json:"zone,omitempty"`
-	Mode      spec.Mode   `json:"mode,omitempty"`
-	Respread  bool        `json:"respread,omitempty"`
-	Namespace string      `json:"namespace,omitempty"`
-	Sets      []draftSet  `json:"sets,omitempty"`
-	Budget    draftBudget `json:"budget,omitzero"`
+	Kind       spec.Kind   `json:"kind"`
+	Pools      []string    `json:"pools,omitempty"`
+	Strategy   *string     `json:"strategy,omitempty"`
+	Select     spec.Select `json:"select,omitempty"`
+	To         *string     `json:"to,omitempty"`
+	Zone       string      `json:"zone,omitempty"`
+	Mode       spec.Mode   `json:"mode,omitempty"`
+	Respread   bool        `json:"respread,omitempty"`
+	Namespace  string      `json:"namespace,omitempty"`
+	Sets       []draftSet  `json:"sets,omitempty"`
+	Budget     draftBudget `json:"budget,omitzero"`
+	StartFirst string      `json:"startFirst,omitempty"`
 }
 
 type draftSet struct {
@@ -68,6 +71,11 @@ func (b *draftBudget) addFlags(flags *pflag.FlagSet, nodes, sets bool) {
 			return nil
 		})
 	}
+}
+
+func addStartFirstFlag(cmd *cobra.Command, value *string) {
+	const usage = "`WHEN` to start a pod's successor before its eviction: Auto (the default), Always or Never"
+	choice(cmd, "start-first", "", usage, input.Choices(reflect.TypeFor[spec.StartFirst]()), func(word string) { *value = word })
 }
 
 // flagOf names what stands for each field on the command line.

@@ -87,6 +87,9 @@ func (s *specSource) form(use, short, example string, d *draft, finish func(args
 		},
 	}
 	d.Budget.addFlags(cmd.Flags(), d.Kind.OnNodes(), d.Kind.OnSets())
+	if d.Kind.OnNodes() {
+		addStartFirstFlag(cmd, &d.StartFirst)
+	}
 	return cmd
 }
 

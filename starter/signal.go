@@ -21,12 +21,13 @@ const verdictPatience = 30 * time.Second
 
 // draftSignal is a payload as flags give it.
 type draftSignal struct {
-	Budget draftBudget `json:"budget,omitzero"`
-	Pause  string      `json:"pause,omitempty"`
-	Node   string      `json:"node,omitempty"`
-	Pod    string      `json:"pod,omitempty"`
-	Reason string      `json:"reason,omitempty"`
-	By     string      `json:"by,omitempty"`
+	Budget     draftBudget `json:"budget,omitzero"`
+	StartFirst string      `json:"startFirst,omitempty"`
+	Pause      string      `json:"pause,omitempty"`
+	Node       string      `json:"node,omitempty"`
+	Pod        string      `json:"pod,omitempty"`
+	Reason     string      `json:"reason,omitempty"`
+	By         string      `json:"by,omitempty"`
 }
 
 // request puts the ID before the payload, so that a worker which rejects a later field has already read the ID.
@@ -38,7 +39,7 @@ type request struct {
 func (c *cli) signalCommands() []*cobra.Command {
 	return []*cobra.Command{
 		c.signalCommand("pause ID", "Start no further launch, cordon, eviction or termination", `replace-web --reason "latency is up"`),
-		c.signalCommand("resume ID", "Lift a pause, retry what failed, or change the rollout's budget", "replace-web --max-surge 3"),
+		c.signalCommand("resume ID", "Lift a pause, retry what failed, or change the rollout's budget or startFirst", "replace-web --max-surge 3"),
 		c.signalCommand("approve ID PAUSE", "Consent to exactly what one pause asks", "replace-web p3"),
 		c.signalCommand("skip ID NODE", "Return one node to service and go on without it", "replace-web ip-10-0-4-7.ec2.internal"),
 		c.signalCommand("force ID NS/POD", "Delete one pod that blocks the rollout, if the policy has allowForce", `replace-web db/pg-1 --reason "its owner agrees"`),
@@ -57,6 +58,7 @@ func (c *cli) signalCommand(use, short, example string) *cobra.Command {
 	cmd.Flags().StringVar(&d.Reason, "reason", "", "say `WHY`, for the record")
 	if name == status.SignalResume {
 		d.Budget.addFlags(cmd.Flags(), true, true)
+		addStartFirstFlag(cmd, &d.StartFirst)
 	}
 	var payload status.Payload
 	cmd.PreRunE = func(_ *cobra.Command, args []string) (err error) {

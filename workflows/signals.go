@@ -109,6 +109,9 @@ func (r *rollout) command(ctx workflow.Context, name status.Signal, payload stat
 	if reply.Budget != nil {
 		r.Spec.Budget = *reply.Budget
 	}
+	if reply.StartFirst != "" {
+		r.Spec.StartFirst = reply.StartFirst
+	}
 	return reply.Rejected
 }
 

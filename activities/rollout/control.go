@@ -12,6 +12,7 @@ import (
 	"github.com/tidegate/tidegate/activities/wait"
 	"github.com/tidegate/tidegate/internal/api/call"
 	"github.com/tidegate/tidegate/internal/api/ledger"
+	"github.com/tidegate/tidegate/internal/api/spec"
 	"github.com/tidegate/tidegate/internal/api/status"
 	"github.com/tidegate/tidegate/internal/cluster/observe"
 	"github.com/tidegate/tidegate/internal/decide/nodes"
@@ -44,12 +45,10 @@ func (r *Steps) Control(ctx context.Context, cmd call.Command) (call.Reply, erro
 		if cmd.Signal == status.SignalSkip {
 			return skip(sight, l, rollout, cmd.Payload.Node)
 		}
-		if cmd.Signal == status.SignalResume && cmd.Payload.Budget != nil {
-			changed, err := rollout.Spec.WithBudget(*cmd.Payload.Budget)
-			if err != nil {
+		if cmd.Signal == status.SignalResume {
+			if err := changeSpec(rollout, cmd.Payload, &reply); err != nil {
 				return rejection(err.Error())
 			}
-			rollout.Spec, reply.Budget = changed, &changed.Budget
 		}
 		return r.apply(l, rollout, cmd)
 	}
@@ -63,6 +62,25 @@ func (r *Steps) Control(ctx context.Context, cmd call.Command) (call.Reply, erro
 		return call.Reply{Rejected: err.Error()}, nil
 	}
 	return reply, err
+}
+
+// changeSpec makes the changes that a resume asks for, all or none, and notes them in the reply.
+func changeSpec(rollout *ledger.Rollout, asked status.Payload, reply *call.Reply) (err error) {
+	changed := rollout.Spec
+	if asked.Budget != nil {
+		if changed, err = changed.WithBudget(*asked.Budget); err != nil {
+			return err
+		}
+		reply.Budget = new(changed.Budget)
+	}
+	if asked.StartFirst != "" {
+		if changed, err = changed.WithStartFirst(spec.StartFirst(asked.StartFirst)); err != nil {
+			return err
+		}
+		reply.StartFirst = changed.StartFirst
+	}
+	rollout.Spec = changed
+	return nil
 }
 
 func (r *Steps) apply(l *ledger.Ledger, rollout *ledger.Rollout, cmd call.Command) error {

@@ -71,8 +71,9 @@ type Command struct {
 type Reply struct {
 	// Rejected is the cause, or empty if the command has taken effect.
 	Rejected string `json:"rejected,omitempty"`
-	// Budget is the rollout's own after a resume.
-	Budget *spec.Budget `json:"budget,omitempty"`
+	// Budget and StartFirst are the rollout's own after a resume that has changed them.
+	Budget     *spec.Budget    `json:"budget,omitempty"`
+	StartFirst spec.StartFirst `json:"startFirst,omitempty"`
 }
 
 // PauseTooLate is why a rollout that has been aborted rejects a pause.

@@ -1,4 +1,4 @@
-// Package mark reads and writes what tidegate leaves on nodes. Each mark carries the values that it
+// Package mark reads and writes what tidegate leaves on nodes and pods. Each mark carries the values that it
 // replaced, so a node can be restored from its marks alone. The keys and their JSON are kept for good.
 //
 // Functions that write change the node that they are given, and do nothing when repeated.

@@ -36,6 +36,9 @@ func Decode(data []byte, kind Kind) (Spec, error) {
 func (s *Spec) applyDefaults() {
 	s.PauseAfter = cmp.Or(s.PauseAfter, Duration(5*time.Minute))
 	s.Budget.applyDefaults(s.Kind)
+	if s.Kind.OnNodes() {
+		s.StartFirst = cmp.Or(s.StartFirst, StartFirstAuto)
+	}
 	if s.Canary != nil {
 		s.Canary.Nodes = cmp.Or(s.Canary.Nodes, 1)
 	}

@@ -37,19 +37,19 @@ func encode(t *testing.T, value any) string {
 
 var decoded = map[string]string{
 	replace: `{"kind":"ReplaceNodes","pools":["asg/web"],"strategy":"ReplaceThenTerminate","select":"Drifted","maxFailures":2,
-		"budget":{"maxDisrupted":"10%","maxSurge":"10%"},"pauseAfter":"5m","readyTimeout":"10m"}`,
+		"budget":{"maxDisrupted":"10%","maxSurge":"10%"},"startFirst":"Auto","pauseAfter":"5m","readyTimeout":"10m"}`,
 	scaleDown + "to: 0": `{"kind":"ScaleDownNodes","pools":["asg/web"],"to":0,
-		"budget":{"maxDisrupted":"10%","maxSurge":"10%"},"pauseAfter":"5m"}`,
+		"budget":{"maxDisrupted":"10%","maxSurge":"10%"},"startFirst":"Auto","pauseAfter":"5m"}`,
 	evacuate + "pauseAfter: 5s\nbudget: {maxDisrupted: 3}\ncanary: {}": `{"kind":"EvacuateZone","zone":"us-east-1c","mode":"Drain",
-		"budget":{"maxDisrupted":3,"maxSurge":3},"canary":{"nodes":1},"pauseAfter":"5s","readyTimeout":"2m"}`,
+		"budget":{"maxDisrupted":3,"maxSurge":3},"canary":{"nodes":1},"startFirst":"Auto","pauseAfter":"5s","readyTimeout":"2m"}`,
 	scaleSets: `{"kind":"ScaleStatefulSets","namespace":"search","sets":[{"name":"data","replicas":0}],
 		"budget":{"maxSurge":-1,"maxUnavailable":1},"pauseAfter":"5m"}`,
 	scaleSets + "budget: {maxSurge: 0, maxUnavailable: 0}\nchecks: []": `{"kind":"ScaleStatefulSets","namespace":"search",
 		"sets":[{"name":"data","replicas":0}],"budget":{"maxSurge":0,"maxUnavailable":0},"pauseAfter":"5m"}`,
 	`{kind: replacenodes, pools: ASG/Web, strategy: terminate-only, select: ALL, olderThan: 720h, maxFailures: "3", readyTimeout: 90s,
-	  nodeSelector: a=b, budget: {maxDisrupted: "2", maxSurge: 0, maxZones: 1}, canary: {soak: 1d, approval: "true"}}`: `{
+	  nodeSelector: a=b, startFirst: always, budget: {maxDisrupted: "2", maxSurge: 0, maxZones: 1}, canary: {soak: 1d, approval: "true"}}`: `{
 		"kind":"ReplaceNodes","pools":["asg/Web"],"strategy":"TerminateOnly","select":"All","olderThan":"30d","maxFailures":3,
-		"nodeSelector":"a=b","budget":{"maxDisrupted":2,"maxSurge":0,"maxZones":1},
+		"nodeSelector":"a=b","startFirst":"Always","budget":{"maxDisrupted":2,"maxSurge":0,"maxZones":1},
 		"canary":{"nodes":1,"soak":"1d","approval":true},"pauseAfter":"5m","readyTimeout":"1m30s"}`,
 }
 

@@ -17,13 +17,14 @@ const maxPayload = 16 << 10
 
 // payload is status.Payload as people type it. Its kinds are the signals.
 type payload struct {
-	Budget    Budget `json:"budget" kinds:"resume"`
-	Pause     string `json:"pause" kinds:"approve" needed:"true"`
-	Node      string `json:"node" kinds:"skip" needed:"true"`
-	Pod       string `json:"pod" kinds:"force" needed:"true"`
-	Reason    string `json:"reason"`
-	By        string `json:"by"`
-	RequestID string `json:"requestId"`
+	Budget     Budget     `json:"budget" kinds:"resume"`
+	StartFirst StartFirst `json:"startFirst" kinds:"resume"`
+	Pause      string     `json:"pause" kinds:"approve" needed:"true"`
+	Node       string     `json:"node" kinds:"skip" needed:"true"`
+	Pod        string     `json:"pod" kinds:"force" needed:"true"`
+	Reason     string     `json:"reason"`
+	By         string     `json:"by"`
+	RequestID  string     `json:"requestId"`
 }
 
 // DecodeSignal reads a signal's payload strictly. Whether a budget in it suits the rollout is left
@@ -47,7 +48,7 @@ func DecodeSignal(name status.Signal, data []byte) (status.Payload, error) {
 		return status.Payload{RequestID: p.RequestID}, err
 	}
 	return status.Payload{
-		Budget: p.Budget.change(doc), Pause: p.Pause, Node: p.Node, Pod: p.Pod,
+		Budget: p.Budget.change(doc), StartFirst: string(p.StartFirst), Pause: p.Pause, Node: p.Node, Pod: p.Pod,
 		Reason: p.Reason, By: p.By, RequestID: p.RequestID,
 	}, nil
 }

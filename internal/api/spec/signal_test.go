@@ -26,6 +26,7 @@ var accepted = []signalCase{
 	{"resume", `{"budget": {"maxSurge": "3"}}`, `{"budget": {"maxSurge": 3}}`},
 	{"resume", `{"budget": {"maxDisrupted": "20%", "maxSurge": 0, "maxZones": 2}}`, ``},
 	{"resume", `{"budget": {"maxSurge": -1, "maxUnavailable": 0, "raiseSurge": false}}`, ``},
+	{"resume", `{"startFirst": "always"}`, `{"startFirst": "Always"}`},
 	{"approve", `{"pause": "p3"}`, ``},
 	{"skip", `{"node": "ip-10-0-4-7.ec2.internal"}`, ``},
 	{"force", `{"pod": "db/pg-1", "reason": "agreed"}`, ``},
@@ -47,6 +48,7 @@ var rejected = []signalCase{
 	{"resume", `{"pause": "p3"}`, `pause: is a field of approve, not of resume`},
 	{"resume", `{"budget": {"maxDisrupted": 0}}`, `no node could ever be disrupted`},
 	{"resume", `{"budget": {"maxUnavailable": "5%"}}`, `must be a count of pods`},
+	{"resume", `{"startFirst": "Allways"}`, `did you mean "Always"?`},
 	{"skip", `{"nodes": "a"}`, `did you mean "node"?`},
 	{"force", `{"pod": "pg-1", "reason": "r"}`, `pod: expected NAMESPACE/NAME, not "pg-1"`},
 	{"force", `{"pod": "db/pg-1", "reason": " "}`, `reason: is required for force`},
@@ -93,4 +95,20 @@ func TestResumeCannotSetABudgetThatASpecCouldNot(t *testing.T) {
 		_, err := resume(t, decode(t, c.spec), c.budget)
 		assert.EqualError(t, err, c.want)
 	}
+}
+
+func TestStartFirstChangesOnlyARolloutThatDrainsNodes(t *testing.T) {
+	changed, err := decode(t, evacuate).WithStartFirst(spec.StartFirstNever)
+	require.NoError(t, err)
+	assert.Equal(t, spec.StartFirstNever, changed.StartFirst)
+
+	_, err = decode(t, scaleSets).WithStartFirst(spec.StartFirstAlways)
+	assert.ErrorContains(t, err, "not of ScaleStatefulSets")
+}
+
+func TestASpecStoredWithoutStartFirstIsTheSameWorkAsAuto(t *testing.T) {
+	stored := decode(t, replace)
+	stored.StartFirst = ""
+	assert.True(t, stored.Equal(decode(t, replace)))
+	assert.False(t, stored.Equal(decode(t, replace+"startFirst: Never")))
 }

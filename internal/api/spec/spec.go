@@ -2,6 +2,7 @@
 package spec
 
 import (
+	"cmp"
 	"reflect"
 	"slices"
 
@@ -61,6 +62,9 @@ type Spec struct {
 
 	// Budget limits how much is changed at once.
 	Budget Budget `json:"budget,omitzero"`
+	// StartFirst says when a Deployment's successor is started before its pod is evicted. Auto, the default, does it for
+	// the last ready pod. Always also does it under a PDB that could never allow the eviction.
+	StartFirst StartFirst `json:"startFirst,omitempty" kinds:"OnNodes"`
 	// Canary does a few nodes first, on their own.
 	Canary *Canary `json:"canary,omitempty" kinds:"OnNodes"`
 	// PauseAfter is how long a wait lasts before it is reported as a pause. The default is 5m.
@@ -96,6 +100,7 @@ func (s Spec) Equal(other Spec) bool { return reflect.DeepEqual(s.work(), other.
 
 func (s Spec) work() Spec {
 	s.Reason, s.By, s.Cluster = "", "", ""
+	s.StartFirst = cmp.Or(s.StartFirst, StartFirstAuto) // Format 1 has no such field.
 	s.NodeSelector = s.Selector().String()
 	s.Pools = slices.Sorted(slices.Values(s.Pools))
 	s.Nodes = slices.Sorted(slices.Values(s.Nodes))

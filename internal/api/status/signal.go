@@ -27,10 +27,11 @@ func Signals() []Signal {
 
 // Payload is the input of any signal. Each signal takes its own field and the last three.
 type Payload struct {
-	Budget *BudgetChange `json:"budget,omitempty"` // resume
-	Pause  string        `json:"pause,omitempty"`  // approve
-	Node   string        `json:"node,omitempty"`   // skip
-	Pod    string        `json:"pod,omitempty"`    // force
+	Budget     *BudgetChange `json:"budget,omitempty"`     // resume
+	StartFirst string        `json:"startFirst,omitempty"` // resume
+	Pause      string        `json:"pause,omitempty"`      // approve
+	Node       string        `json:"node,omitempty"`       // skip
+	Pod        string        `json:"pod,omitempty"`        // force
 
 	Reason string `json:"reason,omitempty"`
 	By     string `json:"by,omitempty"`

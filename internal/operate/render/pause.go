@@ -29,6 +29,10 @@ func signalCommand(id string, r status.Remedy) string {
 	in := ptr.Deref(r.Input, status.Payload{})
 	operands, flags := []string{id}, budgetFlags(ptr.Deref(in.Budget, status.BudgetChange{}))
 	switch r.Signal {
+	case status.SignalResume:
+		if in.StartFirst != "" {
+			flags = append(flags, "--start-first", text.Shell(in.StartFirst))
+		}
 	case status.SignalApprove:
 		operands = append(operands, cmp.Or(in.Pause, "PAUSE"))
 	case status.SignalSkip:
