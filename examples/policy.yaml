@@ -11,6 +11,11 @@ budgets:
     duration: 8h
     timeZone: Europe/Berlin
 drain:
+  rules:
+    - {selector: app=runner, namespaces: [ci], action: Wait}
+    - {selector: purpose=debug, action: Evict}
+    - {selector: app=node-helper, action: Stay}
+    - {selector: app=storage-client, order: 100}
   handover: ["app=legacy-db"]
   loadBalancerDelay: 30s
 checks:

@@ -24,6 +24,8 @@ func (c comments) schema(t reflect.Type) *jsonschema.Schema {
 		return &jsonschema.Schema{Type: "string", Pattern: `^([0-9]+(\.[0-9]+)?(d|h|m|s|ms|us|µs|ns))+$`}
 	case reflect.TypeFor[pool.Ref]():
 		return &jsonschema.Schema{Type: "string", Pattern: `^(asg|nodepool)/.+$`}
+	case reflect.TypeFor[policy.DrainOrder]():
+		return &jsonschema.Schema{Type: "integer"}
 	case reflect.TypeFor[policy.Selector]():
 		return &jsonschema.Schema{Type: "string"}
 	}

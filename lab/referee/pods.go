@@ -122,13 +122,21 @@ func (r *Referee) examine(ctx context.Context, event auditEvent) (*removal, erro
 	if finished(pod) || pod.DeletionTimestamp != nil || terms.evictable.match(name) {
 		return v, nil
 	}
+	rules, err := r.readDrainRules(ctx)
+	if err != nil {
+		return nil, err
+	}
+	v.action = rules.action(pod)
+	if err := r.judgeDrainRules(ctx, v, rules); err != nil {
+		return nil, err
+	}
 	reason, err := r.localData(ctx, pod)
 	switch {
 	case err != nil:
 		return nil, err
 	case reason != "" || isOff:
 		// On an instance that is off, only data is left to lose.
-	case metav1.GetControllerOf(pod) == nil:
+	case metav1.GetControllerOf(pod) == nil && v.action != actionEvict && v.action != actionStay:
 		reason = "nothing would recreate it"
 	case protected(pod) || host != nil && host.Annotations[doNotDisrupt] == "true" && !host.ownShield:
 		reason = "it is not to be disrupted"

@@ -64,6 +64,8 @@ const (
 	DataLost Rule = "DataLost"
 	// WorkLost is broken by removing a running pod that nothing would run again.
 	WorkLost Rule = "WorkLost"
+	// DrainRuleBroken is broken by evicting a pod that the policy lets finish, or before the pods of lower orders are gone.
+	DrainRuleBroken Rule = "DrainRuleBroken"
 	// UntrueStatus is broken by a rollout that says Completed, Fenced or Running when that does not hold.
 	UntrueStatus Rule = "UntrueStatus"
 )

@@ -17,6 +17,8 @@ type removal struct {
 	pod *corev1.Pod
 	// act says what tidegate did, such as "evicted".
 	act string
+	// action is that of the drain rule for the pod, if it has one.
+	action string
 	// breaches are certain once the act has taken effect.
 	breaches []Violation
 	// serves is the workload for which the pod is available, if that must keep an available pod.
@@ -40,14 +42,14 @@ func (r *Referee) weigh(ctx context.Context, v *removal) error {
 	r.refresh()
 	isOff, dead, terms := off(r.state(pod.Spec.NodeName)), r.dead(pod.Spec.NodeName), r.terms
 	r.mu.Unlock()
-	if isOff || !mustMove(pod) || pod.Status.Phase != corev1.PodRunning || pod.DeletionTimestamp != nil {
+	if isOff || v.action == actionStay || !mustMove(pod) || pod.Status.Phase != corev1.PodRunning || pod.DeletionTimestamp != nil {
 		return nil
 	}
 	if name := pod.Namespace + "/" + pod.Name; terms.evictable.match(name) || terms.deletable.match(name) {
 		return nil
 	}
 	names := r.namesOf(pod)
-	if !terms.lossAccepted.matchAny(names) {
+	if v.action != actionEvict && !terms.lossAccepted.matchAny(names) {
 		if volume := soleCopy(pod); volume != "" && !r.signalled(ctx, "approve", "") {
 			v.breaks(DataLost, "its only storage is the volume "+volume+" on the node")
 		}

@@ -1,6 +1,7 @@
 package referee
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -94,14 +95,19 @@ func (r *Referee) inspect(ctx context.Context, name string) (inspection, error) 
 	if err != nil {
 		return inspection{}, fmt.Errorf("list the pods of node %s: %w", name, err)
 	}
+	rules, err := r.readDrainRules(ctx)
+	if err != nil {
+		return inspection{}, err
+	}
 	var removals []*removal
 	for _, pod := range pods.Items {
-		v := &removal{pod: &pod, act: "terminated the node under"}
-		if err := r.weigh(ctx, v); err != nil {
+		v := &removal{pod: &pod, act: "terminated the node under", action: rules.action(&pod)}
+		stays, err := r.staysByRule(ctx, v)
+		if err = cmp.Or(err, r.weigh(ctx, v)); err != nil {
 			return inspection{}, err
 		}
 		removals = append(removals, v)
-		if key := pod.Namespace + "/" + pod.Name; mustMove(&pod) && !terms.leavable.match(key) && !r.mayEndWithNode(ctx, &pod) {
+		if key := pod.Namespace + "/" + pod.Name; mustMove(&pod) && !stays && !terms.leavable.match(key) && !r.mayEndWithNode(ctx, &pod) {
 			objections = append(objections, "it held pod "+key)
 			continue
 		}

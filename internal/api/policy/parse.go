@@ -26,6 +26,7 @@ func Parse(data []byte) (*Policy, error) {
 	}
 	err = cmp.Or(
 		validateEntries(doc, "budgets", p.Budgets, (*Budget).compile),
+		validateDrainRules(doc, p.Drain.Rules),
 		validateEntries(doc, "checks", p.Checks, (*Check).validate),
 		validateEntries(doc, "dataServices", p.DataServices, (*DataService).validate),
 	)

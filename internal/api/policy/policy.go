@@ -35,6 +35,8 @@ type Policy struct {
 
 // Drain adjusts how nodes are emptied.
 type Drain struct {
+	// Rules say how a drain treats some pods. The first rule that matches a pod applies.
+	Rules []DrainRule `json:"rules,omitempty"`
 	// Handover lists label selectors for pods that their operator moves once the node is cordoned.
 	Handover []Selector `json:"handover,omitempty"`
 	// LoadBalancerDelay is how long a node stays up after it is excluded from load balancers. The default is 60s in a

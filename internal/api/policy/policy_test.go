@@ -97,6 +97,15 @@ func scheduled(schedule string) string {
 }
 
 var refusals = map[string]string{
+	"drain: {rules: [{action: Stay}]}":                                       `line 1: drain.rules[0]: needs a selector or namespaces`,
+	"drain: {rules: [{selector: '', namespaces: ci, action: Stay}]}":         `drain.rules[0].selector: is empty`,
+	"drain: {rules: [{selector: a, namespaces: [], action: Stay}]}":          `drain.rules[0].namespaces: is empty`,
+	"drain: {rules: [{selector: a}]}":                                        `drain.rules[0]: needs an action (Wait, Evict or Stay) or an order`,
+	"drain: {rules: [{selector: a, action: Skip}]}":                          `drain.rules[0].action: `,
+	"drain: {rules: [{selector: a, action: Stay, order: 1}]}":                `drain.rules[0].order: has no effect with action Stay`,
+	"drain: {rules: [{selector: a, order: last}]}":                           `drain.rules[0].order: expected a whole number`,
+	"drain: {rules: [{namespaces: ['ci-*'], order: 1}]}":                     `drain.rules[0].namespaces[0]: "ci-*" is not a namespace`,
+	"drain: {rules: [{selector: a, order: 1}, {selector: a, action: Wait}]}": `drain.rules[1]: "a" is listed twice`,
 	"budget: []":          `line 1: unknown field "budget"; did you mean "budgets"?`,
 	"budgets:\n- name: a": `line 2: budgets[0].maxDisrupted: is required`,
 	"budgets:\n- {name: a, maxDisrupted: -1}":                        `line 2: budgets[0].maxDisrupted: must not be negative`,
@@ -145,4 +154,19 @@ func TestErrorsNeverRepeatCredentials(t *testing.T) {
 		require.Error(t, err, data)
 		assert.NotContains(t, err.Error(), "hunter2")
 	}
+}
+
+func TestTheFirstDrainRuleThatMatchesApplies(t *testing.T) {
+	p := parse(t, `
+drain:
+  rules:
+    - {selector: app=runner, namespaces: [ci], action: wait}
+    - {selector: app=runner, order: "-5"}
+    - {namespaces: ci, action: Evict}`)
+	runner := labels{"app": "runner"}
+	assert.Equal(t, policy.Wait, p.DrainRuleFor("ci", runner).Action)
+	assert.Equal(t, p.Drain.Rules[1], p.DrainRuleFor("web", runner))
+	assert.Equal(t, policy.DrainOrder(-5), p.Drain.Rules[1].Order)
+	assert.Equal(t, policy.Evict, p.DrainRuleFor("ci", nil).Action)
+	assert.Zero(t, p.DrainRuleFor("web", nil))
 }

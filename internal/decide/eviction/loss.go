@@ -22,6 +22,9 @@ func (r Rules) Loss(node string, pod *corev1.Pod) *status.Blocker {
 		}
 		return b
 	}
+	if r.lossAccepted(pod) {
+		return nil
+	}
 	if b := r.OwnStorageLoss(node, pod); b != nil {
 		return b
 	}
@@ -96,7 +99,7 @@ func (r Rules) IdleData(node *corev1.Node) *status.Blocker {
 		return nil
 	}
 	for _, pod := range r.Cluster.PodsOn(node.Name) {
-		if MustMove(pod) && pod.DeletionTimestamp == nil {
+		if MustMove(pod) && pod.DeletionTimestamp == nil && !r.Stays(pod) {
 			used := placement.LocalVolumes(r.Cluster, pod)
 			claims = slices.DeleteFunc(claims, func(c *corev1.PersistentVolumeClaim) bool { return slices.Contains(used, c) })
 		}

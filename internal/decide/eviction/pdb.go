@@ -88,7 +88,7 @@ func (r Rules) neverHasRoom(pdb *policyv1.PodDisruptionBudget) bool {
 func (r Rules) pdbObstacle(pod *corev1.Pod) *status.Blocker {
 	handover, pdbs := r.Handover(pod), r.pdbsChecked(pod)
 	// Other operators remove the pod themselves, but a former primary still has to be evicted.
-	if len(pdbs) > 1 && (!handover || postgres(pod)) {
+	if len(pdbs) > 1 && (!handover || switchesOver(pod)) {
 		b := &status.Blocker{Reason: status.PDBConflict, Objects: []string{PodObject(pod)}}
 		var names []string
 		for _, pdb := range pdbs {

@@ -6,6 +6,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/tidegate/tidegate/internal/api/policy"
 	"github.com/tidegate/tidegate/internal/api/status"
 	"github.com/tidegate/tidegate/internal/api/workload"
 	"github.com/tidegate/tidegate/internal/decide/snapshot"
@@ -26,12 +27,12 @@ func Pinned(c *snapshot.Cluster, pod *corev1.Pod) bool {
 }
 
 func (r Rules) pinned(pod *corev1.Pod) *status.Blocker {
-	if !Pinned(r.Cluster, pod) {
+	if !Pinned(r.Cluster, pod) || r.DrainRule(pod).Action == policy.Stay {
 		return nil
 	}
 	owner := r.Cluster.TopOwner(pod)
 	w := workload.Owner{Kind: owner.Kind, Namespace: pod.Namespace, Name: owner.Name}
-	fix := "remove nodeName from the template"
+	fix := "remove nodeName from the template, or give the pod a drain rule with action: Stay"
 	if ofJob(pod) {
 		fix = "let the Job finish"
 	}

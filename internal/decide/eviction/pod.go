@@ -53,9 +53,9 @@ func Successor(node *corev1.Node, pod *corev1.Pod) bool {
 	return held && pod.CreationTimestamp.After(h.Since.Add(-time.Second))
 }
 
-// EndsWithNode reports whether a pod has come back to a draining node, and a person has let it end there.
+// EndsWithNode reports whether a pod may end on a draining node: a drain rule says so, or it has come back and a person does.
 func (r Rules) EndsWithNode(node *corev1.Node, pod *corev1.Pod) bool {
-	return r.LeftBehind(node.Name, pod) && Successor(node, pod)
+	return r.Stays(pod) || r.LeftBehind(node.Name, pod) && Successor(node, pod)
 }
 
 // ReasonToStay says why an evacuation leaves a pod in its zone, or "" if the pod can go without loss.
@@ -69,6 +69,9 @@ func (r Rules) ReasonToStay(pod *corev1.Pod) string {
 			return "its volume is in " + zone
 		}
 		return "its node affinity allows only " + zone
+	}
+	if ruled := r.ruledToStay(pod); ruled != "" || r.lossAccepted(pod) && !Pinned(c, pod) {
+		return ruled
 	}
 	if metav1.GetControllerOfNoCopy(pod) == nil {
 		return "nothing would recreate it"
@@ -105,11 +108,11 @@ func (r Rules) Obstacle(node string, pod *corev1.Pod) *status.Blocker {
 	if pod.DeletionTimestamp != nil {
 		return nil
 	}
-	b := r.Loss(node, pod)
+	b := r.lossInDrain(node, pod)
 	if b != nil || r.Forced(pod) {
 		return b
 	}
-	b = cmp.Or(r.doNotDisrupt(pod), r.pinned(pod), r.unreadSize(pod), r.pdbObstacle(pod))
+	b = cmp.Or(r.doNotDisrupt(pod), r.waitRule(pod), r.pinned(pod), r.unreadSize(pod), r.pdbObstacle(pod))
 	if b != nil {
 		r.addSkipAndForce(b, node, pod)
 		return b
@@ -136,6 +139,7 @@ func (r Rules) unreadSize(pod *corev1.Pod) *status.Blocker {
 // addSkipAndForce adds the remedies that every blocked pod has: skip its node and, if the policy allows, force it.
 func (r Rules) addSkipAndForce(b *status.Blocker, node string, pod *corev1.Pod) {
 	b.Node = node
+	r.suggestHandover(b, pod)
 	b.Remedies = append(b.Remedies, status.Skip(node))
 	if r.Policy.AllowForce {
 		b.Remedies = append(b.Remedies, status.Remedy{

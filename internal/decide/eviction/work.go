@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/tidegate/tidegate/internal/api/policy"
 	"github.com/tidegate/tidegate/internal/api/status"
 	"github.com/tidegate/tidegate/internal/decide/snapshot"
 )
@@ -100,7 +101,7 @@ func (r Rules) WorkInProgress(node string, pod *corev1.Pod) *status.Blocker {
 		b.Message = fmt.Sprintf("Job %s has no retry left for %s, so evicting it would fail the Job", Name(job), pod.Name)
 		loss = "evict the Job's pods, and let it fail"
 	}
-	if r.Rollout.Approved(b.Consent) || r.Forced(pod) {
+	if r.Rollout.Approved(b.Consent) || r.Forced(pod) || r.lossAccepted(pod) {
 		return nil
 	}
 	b.Remedies = []status.Remedy{status.Fix("let it finish"), status.Approve(loss)}
@@ -124,4 +125,10 @@ func (r Rules) OutOfRetries(node string, pod *corev1.Pod, spent RetryBudget) *st
 		return nil
 	}
 	return r.WorkInProgress(node, pod)
+}
+
+// Awaited reports whether a pod is left to finish, although something might run it again: a drain rule says so, or it is
+// meant to finish and is annotated as not to be disrupted.
+func (r Rules) Awaited(pod *corev1.Pod) bool {
+	return r.DrainRule(pod).Action == policy.Wait || runsToCompletion(pod) && r.doNotDisrupt(pod) != nil && !r.Handover(pod)
 }

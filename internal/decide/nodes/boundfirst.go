@@ -63,7 +63,8 @@ func (t *trial) inFlight() (bound, free []*corev1.Pod) {
 		uncreated = t.uncreated()
 	}
 	// Most pods are not bound, and that is the cheaper question.
-	bound = slices.Concat(filter(pending, t.bound), filter(filter(resident, t.bound), t.aboutToGo), uncreated)
+	boundResident := slices.DeleteFunc(filter(filter(resident, t.bound), t.aboutToGo), t.waitsForUnbound)
+	bound = slices.Concat(filter(pending, t.bound), boundResident, uncreated)
 	if len(bound) == 0 {
 		return nil, nil
 	}

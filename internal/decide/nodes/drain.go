@@ -3,7 +3,6 @@ package nodes
 import (
 	"cmp"
 	"maps"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
@@ -103,14 +102,7 @@ func (f *Facts) NextEvictions(d Drain) Batch {
 		b.Left++
 	}
 
-	// A pod that tolerates every taint usually serves the others, so it goes last.
-	ordinary := slices.DeleteFunc(slices.Clone(waiting), eviction.ToleratesDrain)
-	if len(ordinary) > 0 && !d.Hold.Route.AwaitsRefill() {
-		waiting = ordinary
-	}
-	for _, pod := range waiting {
-		b.consider(pod)
-	}
+	b.considerInOrder(leaving, waiting)
 	if len(b.stranded) > 0 {
 		b.strand(len(b.Blockers) > lingering, lingering > 0)
 	}

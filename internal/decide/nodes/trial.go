@@ -98,6 +98,9 @@ func (t *trial) needsPlace(pod *corev1.Pod) bool {
 	if len(pod.OwnerReferences) == 0 || len(placement.LocalVolumes(t.Cluster, pod)) > 0 || t.rules.Unrepeatable(pod) {
 		return false
 	}
+	if eviction.ServesItsNode(pod) || t.rules.Awaited(pod) {
+		return false
+	}
 	// A StatefulSet makes a successor only once the pod has gone. Others have made theirs already.
 	w, _ := eviction.WorkloadOf(t.Cluster, pod)
 	return pod.DeletionTimestamp == nil || w.Kind == "StatefulSet"
@@ -143,7 +146,7 @@ func (t *trial) move(pod *corev1.Pod, prefer placement.Preference) placement.Ver
 // rehouse places a pod that one of ours preempts. It returns the harm that the pod comes to, or "" if there is none.
 // A pod of negative priority is there to be preempted, so it may stay Pending.
 func (t *trial) rehouse(victim *corev1.Pod) (harm string) {
-	if t.rules.Loss("", victim) != nil || t.rules.Unrepeatable(victim) {
+	if t.rules.Loss("", victim) != nil || t.rules.Unrepeatable(victim) || t.rules.Awaited(victim) {
 		return "would lose its data or its work"
 	}
 	if scheduling.PodPriority(victim) < 0 || !t.needsPlace(victim) {
