@@ -4,12 +4,14 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	coreinformers "k8s.io/client-go/informers/core/v1"
 	corelisters "k8s.io/client-go/listers/core/v1"
@@ -26,6 +28,21 @@ const (
 	// ImageBrokenDaemons joins, but its DaemonSet pods never get ready.
 	ImageBrokenDaemons = "ami-broken-daemons"
 )
+
+const crashingImage = "ami-crashes-after-"
+
+// ImageCrashingAfter names an image that joins, but on which pods crash whenever they have run this long.
+func ImageCrashingAfter(run time.Duration) string { return crashingImage + run.String() }
+
+// crashAfter returns how long pods run on an image, or 0 if they do not crash.
+func crashAfter(image string) time.Duration {
+	text, found := strings.CutPrefix(image, crashingImage)
+	run, err := time.ParseDuration(text)
+	if !found || err != nil {
+		return 0
+	}
+	return run
+}
 
 // NodeName is the name of the Node that an instance registers.
 func NodeName(instance cloud.Instance) string { return "node-" + instance.ID[len(instance.ID)-5:] }
@@ -49,6 +66,8 @@ type machines struct {
 	// initial holds the IDs of the instances that the lab begins with, which need no boot.
 	initial map[string]bool
 	known   map[string]cloud.Instance
+	// claimedImages has the image that each of Karpenter's Nodes acts out.
+	claimedImages map[types.UID]string
 	// cutOff holds the names of the nodes that are unreachable.
 	cutOff sync.Map
 	// spoiled, unless it is nil, is the image that new instances act out in place of their own.
@@ -58,6 +77,7 @@ type machines struct {
 
 func newMachines(c *cloud.Cloud, fleet *kubelet.Fleet, boot time.Duration, nodes coreinformers.NodeInformer) (*machines, error) {
 	m := &machines{cloud: c, fleet: fleet, boot: boot, nodes: nodes.Lister(), initial: map[string]bool{}, wake: make(chan struct{}, 1)}
+	m.claimedImages = map[types.UID]string{}
 	for _, instance := range c.Instances() {
 		m.initial[instance.ID] = true
 	}
@@ -119,7 +139,7 @@ func (m *machines) describe(instance cloud.Instance) kubelet.Machine {
 	maps.Copy(nodeLabels, instance.Labels)
 	return kubelet.Machine{
 		Node: NodeName(instance), ProviderID: instance.ProviderID(), Labels: nodeLabels,
-		BrokenDaemons: instance.Image == ImageBrokenDaemons, Shifted: m.cloud.Shifted(instance.Zone),
+		BrokenDaemons: instance.Image == ImageBrokenDaemons, CrashAfter: crashAfter(instance.Image), Shifted: m.cloud.Shifted(instance.Zone),
 	}
 }
 
@@ -154,15 +174,20 @@ func (m *machines) syncSoon() {
 // Drift moves every pool that the lab began with to a new, healthy image, and returns its name.
 func (l *Lab) Drift(ctx context.Context) (string, error) {
 	image := fmt.Sprintf("ami-drift-%d", l.drifts.Add(1))
+	return image, l.DriftTo(ctx, image)
+}
+
+// DriftTo moves every pool that the lab began with to an image.
+func (l *Lab) DriftTo(ctx context.Context, image string) error {
 	for _, group := range l.config.Groups {
 		if err := l.Cloud.Drift(group.Name, image); err != nil {
-			return "", err
+			return err
 		}
 	}
 	if l.Karpenter != nil {
-		return image, l.Karpenter.Drift(ctx, l.config.NodePools, image)
+		return l.Karpenter.Drift(ctx, l.config.NodePools, image)
 	}
-	return image, nil
+	return nil
 }
 
 // awaitNodes waits until the controller manager has lifted the taint that each new node is given.

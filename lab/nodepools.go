@@ -1,6 +1,7 @@
 package lab
 
 import (
+	"cmp"
 	"context"
 	"strings"
 
@@ -30,6 +31,18 @@ func (l *Lab) startKarpenter(ctx context.Context) (err error) {
 // fromKarpenter reports whether Karpenter's cloud made a Node. It does so without any kubelet.
 func fromKarpenter(node *corev1.Node) bool { return strings.HasPrefix(node.Spec.ProviderID, "kwok://") }
 
+// claimedImage returns the image that one of Karpenter's Nodes acts out, which is settled when the Node is first seen.
+func (m *machines) claimedImage(node *corev1.Node) string {
+	if _, seen := m.claimedImages[node.UID]; !seen {
+		m.claimedImages[node.UID] = ""
+		if image := m.spoiled.Load(); image != nil {
+			m.claimedImages[node.UID] = *image
+		}
+	}
+	// Karpenter copies the template's labels to the Node only when it registers that.
+	return cmp.Or(m.claimedImages[node.UID], node.Labels["image"])
+}
+
 // syncClaimed gives each of Karpenter's Nodes a kubelet.
 func (m *machines) syncClaimed() {
 	nodes, _ := m.nodes.List(labels.Everything()) // a cache cannot fail
@@ -38,7 +51,7 @@ func (m *machines) syncClaimed() {
 			continue
 		}
 		zone := node.Labels[corev1.LabelTopologyZone]
-		machine := kubelet.Machine{Node: node.Name, Registered: true, Shifted: m.cloud.Shifted(zone)}
+		machine := kubelet.Machine{Node: node.Name, Registered: true, Shifted: m.cloud.Shifted(zone), CrashAfter: crashAfter(m.claimedImage(node))}
 		if _, cutOff := m.cutOff.Load(node.Name); !cutOff && !m.cloud.Outage(zone) {
 			machine.State = kubelet.Running
 		}

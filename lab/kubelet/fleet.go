@@ -45,6 +45,8 @@ type Machine struct {
 	Registered bool
 	// BrokenDaemons keeps its DaemonSet pods from getting ready.
 	BrokenDaemons bool
+	// CrashAfter, unless it is zero, is how long each run of a container lasts. DaemonSet pods are spared.
+	CrashAfter time.Duration
 	// Shifted says that a zonal shift has moved traffic away from its zone.
 	Shifted bool
 }
@@ -124,7 +126,7 @@ func (f *Fleet) Set(machine Machine) {
 	was := f.machines[machine.Node]
 	f.machines[machine.Node] = machine
 	f.mu.Unlock()
-	if was.State != machine.State || was.BrokenDaemons != machine.BrokenDaemons || was.Shifted != machine.Shifted {
+	if was.State != machine.State || was.BrokenDaemons != machine.BrokenDaemons || was.Shifted != machine.Shifted || was.CrashAfter != machine.CrashAfter {
 		f.wake(machine.Node)
 	}
 }

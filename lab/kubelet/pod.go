@@ -65,7 +65,13 @@ func (f *Fleet) runPod(ctx context.Context, pod *corev1.Pod, machine Machine) er
 		return err
 	}
 	owner := metav1.GetControllerOf(pod)
-	broken := machine.BrokenDaemons && owner != nil && owner.Kind == "DaemonSet"
+	daemon := owner != nil && owner.Kind == "DaemonSet"
+	if machine.CrashAfter > 0 && !daemon {
+		if crashed, err := f.crash(ctx, pod, machine); crashed || err != nil {
+			return err
+		}
+	}
+	broken := machine.BrokenDaemons && daemon
 	return f.setStatus(ctx, pod, corev1.PodRunning, left <= 0 && !broken && !strings.EqualFold(pod.Annotations[Ready], "false"))
 }
 
@@ -102,6 +108,14 @@ func (f *Fleet) setStatus(ctx context.Context, pod *corev1.Pod, phase corev1.Pod
 	if pod.Status.Phase == phase && PodReady(pod) == ready {
 		return nil
 	}
+	if _, err := f.client.CoreV1().Pods(pod.Namespace).UpdateStatus(ctx, withStatus(pod, phase, ready), metav1.UpdateOptions{}); err != nil {
+		return fmt.Errorf("report the pod's status: %w", err)
+	}
+	return nil
+}
+
+// withStatus returns a copy of a pod whose containers have all just reached this state.
+func withStatus(pod *corev1.Pod, phase corev1.PodPhase, ready bool) *corev1.Pod {
 	pod = pod.DeepCopy()
 	status, now := &pod.Status, metav1.Now()
 	status.Phase = phase
@@ -128,10 +142,7 @@ func (f *Fleet) setStatus(ctx context.Context, pod *corev1.Pod, phase corev1.Pod
 		status.ContainerStatuses = append(status.ContainerStatuses,
 			corev1.ContainerStatus{Name: container.Name, Image: container.Image, Ready: ready, State: state})
 	}
-	if _, err := f.client.CoreV1().Pods(pod.Namespace).UpdateStatus(ctx, pod, metav1.UpdateOptions{}); err != nil {
-		return fmt.Errorf("report the pod's status: %w", err)
-	}
-	return nil
+	return pod
 }
 
 func (f *Fleet) deletePod(ctx context.Context, pod *corev1.Pod) error {

@@ -21,6 +21,8 @@ type instance struct {
 	joined      time.Time
 	served      bool
 	decremented bool
+	// kept is what its Node last said.
+	kept bool
 }
 
 // origin is when a disruption began, and whether tidegate caused it.

@@ -28,6 +28,8 @@ type node struct {
 	ownCordon bool
 	// ownShield says that its do-not-disrupt came in the same write as a mark of tidegate's.
 	ownShield bool
+	// kept says that tidegate has marked it as the way back, since its cordon.
+	kept bool
 }
 
 // held reports whether tidegate has the node cordoned, which it may have found so.
@@ -59,6 +61,7 @@ func (r *Referee) nodeChanged(before, after *corev1.Node) {
 	}
 	if after.Spec.Unschedulable {
 		now.ownCordon = was.ownCordon || !was.Spec.Unschedulable && cordonedByTidegate(was.Node, after)
+		now.kept = was.kept || markedKept(after)
 	}
 	if after.Spec.Unschedulable || !kubelet.NodeReady(after) {
 		if now.outSince = was.outSince; now.outSince.IsZero() {
@@ -67,6 +70,7 @@ func (r *Referee) nodeChanged(before, after *corev1.Node) {
 	}
 	r.nodes[after.Name] = now
 	if i := r.instances[after.Name]; i != nil {
+		i.kept = now.kept
 		if i.joined.IsZero() {
 			i.joined = time.Now()
 		}
@@ -142,14 +146,14 @@ func (r *Referee) spare(name string) bool {
 // disrupted names the places in the cluster that are out of service. A node and its refill are one
 // place. What tidegate did not cause counts only if it began by the horizon.
 func (r *Referee) disrupted(horizon time.Time) map[string]bool {
-	places := map[string]bool{}
+	places, superseded := map[string]bool{}, r.superseded()
 	count := func(place string, cause origin) {
 		if cause.tidegate || !cause.at.After(horizon) {
 			places[place] = true
 		}
 	}
 	for name, n := range r.nodes {
-		if !n.outSince.IsZero() && r.state(name) != cloud.Terminated && !r.spare(name) {
+		if !n.outSince.IsZero() && r.state(name) != cloud.Terminated && !r.spare(name) && !superseded[name] {
 			place := name
 			if i := r.instances[name]; i != nil {
 				place = i.place
@@ -161,7 +165,7 @@ func (r *Referee) disrupted(horizon time.Time) map[string]bool {
 	}
 	for name, i := range r.instances {
 		switch {
-		case i.State == cloud.Terminated || r.spare(name):
+		case i.State == cloud.Terminated || r.spare(name) || superseded[name]:
 		case !i.ended.at.IsZero():
 			count(i.place, i.ended)
 		case i.joined.IsZero():

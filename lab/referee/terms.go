@@ -71,7 +71,7 @@ func (r *Referee) Approve(reason string, objects ...string) {
 		switch reason {
 		case "PDBBlocked", "PDBConflict", "DoNotDisrupt":
 			// This only starts on the node. The pod that blocks it must still not be evicted.
-		case "PodsNotReady", "PodsUnschedulable", "ZoneSkew":
+		case "PodsNotReady", "NewNodesUnhealthy", "PodsUnschedulable", "ZoneSkew":
 			t.downtimeAccepted = append(t.downtimeAccepted, objects...)
 		case "PodsReturning":
 			t.downtimeAccepted = append(t.downtimeAccepted, objects...)

@@ -13,6 +13,8 @@ type State struct {
 	Asked time.Time
 	// Zones are those in which the pool may launch, sorted.
 	Zones []string
+	// Sources are what the pool would launch from now.
+	Sources []Source
 	// Labels are those that every new node is known to get. A pool that cannot tell has none.
 	Labels map[string]string
 	// StaleLabels has, by machine ID, the keys of the labels that no new machine would get, as far as the pool can tell.
@@ -92,6 +94,8 @@ type Machine struct {
 	Created time.Time
 	// Drift says how the machine differs from what the pool would launch now. Empty means it does not.
 	Drift string
+	// Source is what it was launched from.
+	Source Source
 	// Declined is set when the pool has given up on starting the machine, and says why.
 	Declined string
 }

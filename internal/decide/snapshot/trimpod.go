@@ -106,7 +106,7 @@ func requestsOrLimits(resources corev1.ResourceRequirements) corev1.ResourceList
 	return resources.Requests
 }
 
-// trimStatuses keeps the statuses that say why a container is not running, or that it is being resized.
+// trimStatuses keeps the statuses that say why a container is not running, or that it has restarted or is being resized.
 func trimStatuses(statuses []corev1.ContainerStatus, containers []corev1.Container) []corev1.ContainerStatus {
 	var trimmed []corev1.ContainerStatus
 	for _, status := range statuses {
@@ -115,7 +115,10 @@ func trimStatuses(statuses []corev1.ContainerStatus, containers []corev1.Contain
 			kept.State.Waiting = &corev1.ContainerStateWaiting{Reason: waiting.Reason}
 		}
 		if ended := status.State.Terminated; ended != nil && ended.ExitCode != 0 {
-			kept.State.Terminated = &corev1.ContainerStateTerminated{Reason: ended.Reason, ExitCode: ended.ExitCode}
+			kept.State.Terminated = &corev1.ContainerStateTerminated{Reason: ended.Reason, ExitCode: ended.ExitCode, FinishedAt: ended.FinishedAt}
+		}
+		if ended := status.LastTerminationState.Terminated; ended != nil {
+			kept.LastTerminationState.Terminated = &corev1.ContainerStateTerminated{FinishedAt: ended.FinishedAt}
 		}
 		i := slices.IndexFunc(containers, func(c corev1.Container) bool { return c.Name == status.Name })
 		if i >= 0 && status.Resources != nil &&
@@ -123,7 +126,7 @@ func trimStatuses(statuses []corev1.ContainerStatus, containers []corev1.Contain
 			kept.Resources = &corev1.ResourceRequirements{Requests: status.Resources.Requests}
 			kept.AllocatedResources = status.AllocatedResources
 		}
-		if kept.State != (corev1.ContainerState{}) || kept.Resources != nil {
+		if kept.State != (corev1.ContainerState{}) || kept.Resources != nil || kept.RestartCount > 0 {
 			trimmed = append(trimmed, kept)
 		}
 	}

@@ -47,6 +47,7 @@ func (p *Provider) describe(ctx context.Context, c *clients, name string) (*pool
 	state := &pool.State{
 		Ref:      pool.Ref(Kind + "/" + name),
 		Zones:    slices.Sorted(slices.Values(g.AvailabilityZones)),
+		Sources:  sources(recipes),
 		Size:     g.desired,
 		Unfilled: g.unfilled(),
 		Excess:   g.excess(),
@@ -89,6 +90,7 @@ func (p *Provider) describe(ctx context.Context, c *clients, name string) (*pool
 		if ec2Instance.off && m.Phase != pool.Terminating {
 			m.Phase = pool.Off
 		}
+		m.Source = sourceOf(i, ec2Instance.image, recipes)
 		var sure bool
 		m.Drift, sure = drift(i, ec2Instance.image, recipes)
 		if !sure && silent[m.Zone] != nil {

@@ -75,6 +75,7 @@ type nodeClaim struct {
 	Spec              claimSpec `json:"spec"`
 	Status            struct {
 		ProviderID  string              `json:"providerID,omitempty"`
+		ImageID     string              `json:"imageID,omitempty"`
 		Capacity    corev1.ResourceList `json:"capacity,omitempty"`
 		Allocatable corev1.ResourceList `json:"allocatable,omitempty"`
 		Conditions  []metav1.Condition  `json:"conditions,omitempty"`

@@ -70,12 +70,14 @@ func describe(np *nodePool, claims []*nodeClaim, now time.Time) *pool.State {
 			Remedy: "leave the choice and the drain to Karpenter: kubectl scale nodepool " + text.Shell(np.Name) + " --replicas=N",
 		}
 	}
+	state.Sources = sources(np, state.Machines)
 	state.Warnings = warnings(np, claims, state.Zones)
 	return state
 }
 
 func machine(c *nodeClaim) pool.Machine {
 	m := pool.Machine{ID: c.Name, ProviderID: c.Status.ProviderID, Zone: c.zone(), Phase: pool.Starting, Created: c.CreationTimestamp.Time}
+	m.Source = source(c.Annotations, c.Status.ImageID)
 	if !c.live() {
 		m.Phase = pool.Terminating
 	} else if meta.IsStatusConditionTrue(c.Status.Conditions, "Initialized") {

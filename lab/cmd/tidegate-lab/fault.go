@@ -24,6 +24,7 @@ var faults = []fault{
 		inZones(func(l *lab.Lab, zone string) { l.Cloud.SetNoCapacity(zone, true) })},
 	{"never-joins", "", "new instances register no node", spoil(lab.ImageNeverJoins)},
 	{"broken-daemons", "", "DaemonSet pods never get ready on new nodes", spoil(lab.ImageBrokenDaemons)},
+	{"bad-image", "[TIME]", "pods on new nodes crash whenever they have run for TIME (6s)", spoilPods},
 	{"lost-reply", "[ACTION]", "the next launch and termination, or call of that AWS action, acts but gets no reply", loseReply},
 	{"throttling", "[ACTION]", "AWS throttles every call, or those of one action",
 		func(l *lab.Lab, action string) error { return l.Cloud.Inject(cloud.Throttled, action, cloud.Always) }},
@@ -40,8 +41,8 @@ var faults = []fault{
 	{"heal", "", "the faults end", func(l *lab.Lab, _ string) error { l.Heal(); return nil }},
 }
 
-// zoneFaults are those that need no Auto Scaling group.
-var zoneFaults = []string{"no-capacity", "zone-outage", "zonal-shift", "heal"}
+// karpenterFaults are those that need no Auto Scaling group.
+var karpenterFaults = []string{"no-capacity", "bad-image", "zone-outage", "zonal-shift", "heal"}
 
 func (f fault) usage() string { return strings.TrimSpace(f.name + " " + f.argument) }
 
@@ -61,8 +62,8 @@ func inject(l *lab.Lab, args []string) (string, error) {
 		return "", fmt.Errorf("there is no fault %q. %s", name, faultHelp())
 	}
 	f := faults[i]
-	if l.Karpenter != nil && !slices.Contains(zoneFaults, f.name) {
-		return "", fmt.Errorf("a lab with Karpenter has only these faults: %s", strings.Join(zoneFaults, ", "))
+	if l.Karpenter != nil && !slices.Contains(karpenterFaults, f.name) {
+		return "", fmt.Errorf("a lab with Karpenter has only these faults: %s", strings.Join(karpenterFaults, ", "))
 	}
 	if optional := strings.HasPrefix(f.argument, "["); !optional && (argument == "") != (f.argument == "") {
 		return "", fmt.Errorf("this fault is given as: %s", f.usage())
@@ -100,6 +101,15 @@ func spoil(image string) func(*lab.Lab, string) error {
 		l.SpoilLaunches(image)
 		return nil
 	}
+}
+
+func spoilPods(l *lab.Lab, argument string) error {
+	run, err := time.ParseDuration(cmp.Or(argument, "6s"))
+	if err != nil || run <= 0 {
+		return fmt.Errorf("%q is not a time, such as 6s", argument)
+	}
+	l.SpoilLaunches(lab.ImageCrashingAfter(run))
+	return nil
 }
 
 func manageGroup(l *lab.Lab, _ string) error {

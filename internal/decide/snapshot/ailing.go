@@ -1,0 +1,40 @@
+package snapshot
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// AilingOn returns the pods on a node that are not ready or have restarted. It does not sort the many others.
+func (c *Cluster) AilingOn(node string) []*corev1.Pod {
+	var ailing []*corev1.Pod
+	for pod := range c.podsByNode[node].all {
+		if !PodReady(pod) || Restarts(pod) > 0 {
+			ailing = append(ailing, pod)
+		}
+	}
+	return sorted(slices.Values(ailing))
+}
+
+// Restarts returns the highest restart count among a pod's containers.
+func Restarts(pod *corev1.Pod) int {
+	var most int32
+	for i := range pod.Status.InitContainerStatuses {
+		most = max(most, pod.Status.InitContainerStatuses[i].RestartCount)
+	}
+	for i := range pod.Status.ContainerStatuses {
+		most = max(most, pod.Status.ContainerStatuses[i].RestartCount)
+	}
+	return int(most)
+}
+
+// AnyPodOn reports whether a node has a wanted pod.
+func (c *Cluster) AnyPodOn(node string, wanted func(*corev1.Pod) bool) bool {
+	for pod := range c.podsByNode[node].all {
+		if wanted(pod) {
+			return true
+		}
+	}
+	return false
+}
