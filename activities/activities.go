@@ -94,7 +94,7 @@ func alive(parent context.Context) (ctx context.Context, stop func()) {
 
 // sortError is the one place that decides what Temporal retries: all but a fault in the spec.
 func sortError(ctx context.Context, err error) error {
-	if _, bad := errors.AsType[observe.SpecError](err); bad {
+	if observe.IsBadSpec(err) {
 		return temporal.NewNonRetryableApplicationError(err.Error(), call.InvalidSpec, nil)
 	}
 	// A wait that is cut short is routine, and is kept out of the error logs and metrics.

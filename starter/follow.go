@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/tidegate/tidegate/internal/api/status"
+	"github.com/tidegate/tidegate/internal/cluster/observe"
 	"github.com/tidegate/tidegate/internal/operate/render"
 	"github.com/tidegate/tidegate/internal/operate/roster"
 )
@@ -52,10 +53,7 @@ func (r *rollout) follow(ctx context.Context, timeout *time.Duration, reached fu
 		if !roster.Open(r.info) || reached(st) {
 			return st, nil
 		}
-		select {
-		case <-limited.Done():
-		case <-time.After(readInterval):
-		}
+		observe.Sleep(limited, readInterval)
 		next, err := r.read(limited)
 		switch {
 		case ctx.Err() != nil:

@@ -47,7 +47,7 @@ func (d *display) show(ctx workflow.Context, s status.Status) {
 	var leading *string
 	if len(s.Pauses) > 0 {
 		now.reason, remembered.pause = s.Pauses[0].Reason, s.Pauses[0].ID
-		leading = new(text.Clip(text.Terminal(headline(s.Pauses[0])+": "+s.Pauses[0].Message), 500))
+		leading = new(text.Clip(text.Terminal(s.Pauses[0].Subject()+": "+s.Pauses[0].Message), 500))
 	}
 	if now != d.attributes {
 		d.attributes = now
@@ -84,13 +84,6 @@ func keyword(key temporal.SearchAttributeKeyKeyword, value string) temporal.Sear
 	return key.ValueSet(value)
 }
 
-func headline(p status.Pause) string {
-	if p.Node == "" {
-		return string(p.Reason)
-	}
-	return string(p.Reason) + " on " + p.Node
-}
-
 // details renders a status as Markdown. It uses no table, since the UI cuts off a table's last row.
 func details(s status.Status, node bool) string {
 	var b strings.Builder
@@ -105,7 +98,7 @@ func details(s status.Status, node bool) string {
 		b.WriteString("\n\n" + prose(s.Message))
 	}
 	for _, p := range s.Pauses[:min(len(s.Pauses), maxDetailed)] {
-		fmt.Fprintf(&b, "\n\n### %s (pause %s)\n\n%s\n", prose(headline(p)), p.ID, prose(p.Message))
+		fmt.Fprintf(&b, "\n\n### %s (pause %s)\n\n%s\n", prose(p.Subject()), p.ID, prose(p.Message))
 		for _, remedy := range p.Remedies {
 			b.WriteString("\n- " + remedyDetails(remedy))
 		}

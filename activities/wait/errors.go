@@ -19,12 +19,6 @@ import (
 // ErrChanged means that the ledger no longer allows what a try set out to do. The next try finds out why.
 var ErrChanged = errors.New("the ledger keeps changing under this step")
 
-// fatal reports whether an error ends the rollout. Every other one is retried, and shown meanwhile.
-func fatal(err error) bool {
-	_, bad := errors.AsType[observe.SpecError](err)
-	return bad
-}
-
 // Explain turns an error into the pause that shows it. Its Wait is set if the error may well go away by itself.
 func Explain(err error) status.Blocker {
 	if failure, ok := errors.AsType[PauseError](err); ok {

@@ -60,7 +60,7 @@ func (r *Loop) Until(ctx context.Context, memo call.Memo, try func(context.Conte
 		switch {
 		case err == nil:
 			failures = 0
-		case fatal(err) || ctx.Err() != nil:
+		case observe.IsBadSpec(err) || ctx.Err() != nil:
 			return call.Result{}, err
 		default:
 			failures++

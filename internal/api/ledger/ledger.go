@@ -51,6 +51,18 @@ type Note struct {
 	At     time.Time `json:"at"`
 }
 
+// Attribution ends a sentence with who and why, as in " by ada: an incident".
+func (n Note) Attribution() string {
+	words := ""
+	if n.By != "" {
+		words += " by " + n.By
+	}
+	if n.Reason != "" {
+		words += ": " + n.Reason
+	}
+	return words
+}
+
 // New returns an empty ledger.
 func New() *Ledger { return &Ledger{Version: Version} }
 

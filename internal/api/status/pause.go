@@ -43,6 +43,14 @@ type Pause struct {
 	Remedies   []Remedy  `json:"remedies"`
 }
 
+// Subject names the pause's reason and its node, if it has one.
+func (p Pause) Subject() string {
+	if p.Node == "" {
+		return string(p.Reason)
+	}
+	return string(p.Reason) + " on " + p.Node
+}
+
 // Remedy is one way out of a pause. Signal and Input are set when a signal does it.
 type Remedy struct {
 	Text   string   `json:"text"`

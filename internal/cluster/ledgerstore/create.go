@@ -84,11 +84,16 @@ func (s *Store) markedRollouts(ctx context.Context) ([]string, error) {
 
 // MarkedNodes asks the API server for the nodes that carry any rollout's marks.
 func (s *Store) MarkedNodes(ctx context.Context) ([]*corev1.Node, error) {
+	return s.Nodes(ctx, func(node *corev1.Node) bool { return len(mark.Rollouts(node)) > 0 })
+}
+
+// Nodes asks the API server for the nodes, a page at a time, and returns the wanted ones.
+func (s *Store) Nodes(ctx context.Context, wanted func(*corev1.Node) bool) ([]*corev1.Node, error) {
 	var nodes []*corev1.Node
 	err := pager.New(func(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) {
 		return s.client.CoreV1().Nodes().List(ctx, opts)
 	}).EachListItem(ctx, metav1.ListOptions{}, func(obj runtime.Object) error {
-		if node := obj.(*corev1.Node); len(mark.Rollouts(node)) > 0 {
+		if node := obj.(*corev1.Node); wanted(node) {
 			nodes = append(nodes, node)
 		}
 		return nil

@@ -33,6 +33,9 @@ func BadSpec(err error) error {
 	return SpecError{err}
 }
 
+// IsBadSpec reports whether an error is a SpecError, and so ends the rollout. Every other one is retried.
+func IsBadSpec(err error) bool { return errors.As(err, new(SpecError)) }
+
 // Resolve checks that what a spec names exists, and reads its pools afresh. An evacuation names none.
 func (w *World) Resolve(ctx context.Context, s spec.Spec) (nodes.Job, error) {
 	job := nodes.Job{Spec: s, Pools: s.Pools}

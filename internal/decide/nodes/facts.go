@@ -84,12 +84,12 @@ func (f *Facts) Halt(r *ledger.Rollout) *status.Blocker {
 	switch {
 	case f.Ledger.Freeze != nil:
 		return &status.Blocker{
-			Reason: status.Frozen, Message: "every rollout is frozen" + attribution(f.Ledger.Freeze),
+			Reason: status.Frozen, Message: "every rollout is frozen" + f.Ledger.Freeze.Attribution(),
 			Remedies: []status.Remedy{status.Fix("run tidegate unfreeze")},
 		}
 	case r.Paused != nil:
 		return &status.Blocker{
-			Reason: status.Requested, Message: "the rollout was paused" + attribution(r.Paused), Manual: true,
+			Reason: status.Requested, Message: "the rollout was paused" + r.Paused.Attribution(), Manual: true,
 			Remedies: []status.Remedy{status.Resume("go on")},
 		}
 	case evacuating(r):
@@ -103,17 +103,6 @@ func (f *Facts) Halt(r *ledger.Rollout) *status.Blocker {
 		return f.impaired(slices.Min(slices.Collect(maps.Keys(f.Impaired))), "no work goes on anywhere")
 	}
 	return nil
-}
-
-func attribution(n *ledger.Note) string {
-	s := ""
-	if n.By != "" {
-		s += " by " + n.By
-	}
-	if n.Reason != "" {
-		s += ": " + n.Reason
-	}
-	return s
 }
 
 func (f *Facts) impaired(zone, effect string) *status.Blocker {

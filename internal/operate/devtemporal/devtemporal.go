@@ -19,6 +19,7 @@ import (
 	"go.temporal.io/sdk/client"
 
 	"github.com/tidegate/tidegate/internal/api/text"
+	"github.com/tidegate/tidegate/internal/cluster/observe"
 	"github.com/tidegate/tidegate/internal/operate/connect"
 )
 
@@ -173,10 +174,8 @@ func (c Config) await(ctx context.Context) error {
 		if err == nil {
 			return nil
 		}
-		select {
-		case <-ctx.Done():
+		if !observe.Sleep(ctx, 200*time.Millisecond) {
 			return fmt.Errorf("the Temporal server did not start: %w; its log is %s", err, c.Log())
-		case <-time.After(200 * time.Millisecond):
 		}
 	}
 }

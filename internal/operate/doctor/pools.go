@@ -8,9 +8,6 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/client-go/tools/pager"
 
 	"github.com/tidegate/tidegate/internal/api/pool"
 	"github.com/tidegate/tidegate/internal/api/text"
@@ -33,14 +30,9 @@ func (e *exam) readSurvey(ctx context.Context) (*survey, error) {
 		return nil, err
 	}
 	s := &survey{errs: map[string][]error{}}
-	err = pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-		return k.Kube.CoreV1().Nodes().List(ctx, options)
-	}).EachListItem(ctx, metav1.ListOptions{}, func(object runtime.Object) error {
-		s.nodes = append(s.nodes, object.(*corev1.Node))
-		return nil
-	})
+	s.nodes, err = k.LedgerStore.Nodes(ctx, func(*corev1.Node) bool { return true })
 	if err != nil {
-		return nil, fmt.Errorf("list nodes: %w", err)
+		return nil, err
 	}
 	for _, kind := range slices.Sorted(maps.Keys(k.Providers)) {
 		s.readPools(ctx, kind, k.Providers[kind])

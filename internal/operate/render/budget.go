@@ -98,14 +98,7 @@ func (b Budgets) Page(policyName string) Page {
 
 // Frozen describes a freeze.
 func Frozen(note *ledger.Note) string {
-	words := "Frozen since " + note.At.UTC().Format(time.RFC3339)
-	if note.By != "" {
-		words += " by " + note.By
-	}
-	if note.Reason != "" {
-		words += ": " + note.Reason
-	}
-	return words
+	return "Frozen since " + note.At.UTC().Format(time.RFC3339) + note.Attribution()
 }
 
 func (b PolicyBudget) window() string {

@@ -106,11 +106,3 @@ func (p *Page) remedies(id string, remedies []status.Remedy) {
 		p.command(8, signalCommand(id, r))
 	}
 }
-
-// subject names a pause's reason and its node, if it has one.
-func subject(pause status.Pause) string {
-	if pause.Node == "" {
-		return string(pause.Reason)
-	}
-	return string(pause.Reason) + " on " + pause.Node
-}

@@ -89,7 +89,7 @@ func (p *Page) blockers(id string, blockers []status.Pause, d detail) {
 		return
 	}
 	p.add(0, bad, "Blockers (%d): the rollout would pause at these. Commands are for after it has started.", len(blockers))
-	p.pauses(id, blockers, d, subject)
+	p.pauses(id, blockers, d, status.Pause.Subject)
 }
 
 func (p *Page) remarks(title string, remarks []nodes.Remark, d detail) {

@@ -95,9 +95,9 @@ func progress(p status.Progress) string {
 func pauseTitle(pause status.Pause, now time.Time) string {
 	// A pause from the memo has only its reason and its message.
 	if pause.ID == "" {
-		return subject(pause)
+		return pause.Subject()
 	}
-	title := fmt.Sprintf("%s %s, for %s", pause.ID, subject(pause), age(pause.Since, now))
+	title := fmt.Sprintf("%s %s, for %s", pause.ID, pause.Subject(), age(pause.Since, now))
 	if !pause.AutoResume {
 		title += ", waits for a person"
 	}
