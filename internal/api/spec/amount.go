@@ -33,9 +33,6 @@ func (a Amount) Of(size int) int {
 // IsZero reports whether the amount was not given.
 func (a Amount) IsZero() bool { return !a.given }
 
-// IsPercent reports whether the amount depends on a size.
-func (a Amount) IsPercent() bool { return a.percent }
-
 // Unlimited reports whether the amount is negative, which in a StatefulSet budget means no limit.
 func (a Amount) Unlimited() bool { return a.value < 0 }
 

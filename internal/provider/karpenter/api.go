@@ -32,8 +32,7 @@ type nodePool struct {
 			Spec              claimSpec `json:"spec"`
 		} `json:"template"`
 		Disruption struct {
-			ConsolidateAfter string   `json:"consolidateAfter"`
-			Budgets          []budget `json:"budgets"`
+			Budgets []budget `json:"budgets"`
 		} `json:"disruption"`
 		Limits   corev1.ResourceList `json:"limits"`
 		Replicas *int                `json:"replicas"`
