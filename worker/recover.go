@@ -59,6 +59,15 @@ func (p *process) sweep(ctx context.Context, l *ledger.Ledger) error {
 			}
 		}
 	})
+	for id := range p.rolloutSteps().StrayPods(l) {
+		if l.Rollout(id) != nil {
+			if err := p.rolloutSteps().PutBackStrays(ctx, id); err != nil {
+				return err
+			}
+		} else if strays[id] == nil {
+			strays[id] = []string{} // It has left pods, but no node.
+		}
+	}
 	for id, nodes := range strays {
 		info, err := p.queue.Latest(ctx, id)
 		if err == nil && !roster.Open(info) && info.GetTaskQueue() == p.settings.TaskQueue {

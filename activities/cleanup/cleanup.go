@@ -170,6 +170,9 @@ func describe(rollout *ledger.Rollout) []string {
 		case h.HasSlot():
 			lines = append(lines, "put "+h.Node+" back in service")
 		}
+		if h.OutgoingOn == h.Node {
+			lines = append(lines, "put the outgoing pods on "+h.Node+" back into their ReplicaSets")
+		}
 		if h.Replacement.ID != "" {
 			lines = append(lines, fmt.Sprintf("drain and terminate %s, the replacement for %s", h.Replacement.ID, h.Node))
 		} else if h.Order != nil {
@@ -186,5 +189,5 @@ func describe(rollout *ledger.Rollout) []string {
 			lines = append(lines, fmt.Sprintf("resume %s in %s, unless another rollout works there or AWS would then end a node", guard.Hazard, guard.Pool))
 		}
 	}
-	return append(lines, "remove the marks of "+rollout.ID+" from nodes")
+	return append(lines, "remove the marks of "+rollout.ID+" from nodes and pods")
 }

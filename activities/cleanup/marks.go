@@ -28,6 +28,13 @@ type rebuild struct {
 // that had not joined the cluster has no mark, and stays in its pool as an ordinary machine.
 func fromMarks(ctx context.Context, world *observe.World) (*ledger.Ledger, error) {
 	b := &rebuild{ledger: ledger.New(), now: world.Now(), nodes: map[string]*corev1.Node{}, live: map[string]ledger.Machine{}}
+	world.Cache.Read(func(c *snapshot.Cluster) {
+		for _, pod := range c.Outgoing() {
+			if marks, _ := mark.Outgoing(pod); pod.DeletionTimestamp == nil {
+				b.rollout(marks.Rollout)
+			}
+		}
+	})
 	nodes, err := world.LedgerStore.MarkedNodes(ctx)
 	if err != nil || len(nodes) == 0 {
 		return b.ledger, err

@@ -5,6 +5,8 @@ import (
 	"context"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	"github.com/tidegate/tidegate/activities/wait"
 	"github.com/tidegate/tidegate/internal/api/call"
 	"github.com/tidegate/tidegate/internal/api/ledger"
@@ -66,6 +68,12 @@ func (t *task) drain(ctx context.Context, s subject) (wait.Verdict, error) {
 	if err := drain.Seal(ctx, t.Kube, batch.Seal); err != nil {
 		return wait.Verdict{}, err
 	}
+	if err := t.startSuccessors(ctx, s.node.Name, batch); err != nil {
+		return wait.Verdict{}, err
+	}
+	if len(batch.TakeOut) > 0 {
+		_, v.Soon = t.evictor.Refused()
+	}
 	if len(batch.Evict)+len(batch.Delete) == 0 {
 		if batch.Stranded && t.h.Route.UnderFence() && t.h.Revoked == "" {
 			return t.revoke(ctx, ledger.Requeued) // The next hold on it launches what is missing.
@@ -88,11 +96,14 @@ func (t *task) carryOut(ctx context.Context, batch nodes.Batch) error {
 		return err
 	}
 	err := cmp.Or(t.evictor.Evict(ctx, batch.Evict), t.evictor.Delete(ctx, batch.Delete))
-	returns := batch.Returns(t.evictor.Evicted())
-	if len(returns) == 0 {
-		return err
+	return cmp.Or(err, t.countReturns(ctx, batch.Returns(t.evictor.Evicted())))
+}
+
+func (t *task) countReturns(ctx context.Context, controllers []types.UID) error {
+	if len(controllers) == 0 {
+		return nil
 	}
-	return cmp.Or(err, t.record(ctx, func() { t.h.CountReturns(returns) }))
+	return t.record(ctx, func() { t.h.CountReturns(controllers) })
 }
 
 // draining returns the drain as this task knows it, and how soon a refused pod may be tried again.

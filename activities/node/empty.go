@@ -45,9 +45,9 @@ func (t *task) lastChecks(ctx context.Context, s subject) (wait.Verdict, error) 
 
 // checkEmpty is done when the API server itself, and not the cache, shows the node closed and with no pod that must move.
 func (t *task) checkEmpty(ctx context.Context, s subject) (wait.Verdict, error) {
-	pods, err := t.Kube.CoreV1().Pods("").List(ctx, metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("spec.nodeName", s.node.Name).String()})
+	pods, err := t.podsOn(ctx, s.node.Name)
 	if err != nil {
-		return wait.Verdict{}, fmt.Errorf("list the pods on %s: %w", s.node.Name, err)
+		return wait.Verdict{}, err
 	}
 	node, err := t.Kube.CoreV1().Nodes().Get(ctx, s.node.Name, metav1.GetOptions{})
 	if err != nil && !apierrors.IsNotFound(err) {
@@ -60,8 +60,7 @@ func (t *task) checkEmpty(ctx context.Context, s subject) (wait.Verdict, error) 
 	var mustMove, returned []*corev1.Pod
 	err = t.decide(func(f *nodes.Facts) {
 		rules := f.Rules(t.rollout)
-		for i := range pods.Items {
-			pod := snapshot.Trim(&pods.Items[i]).(*corev1.Pod)
+		for _, pod := range pods {
 			if rules.EndsWithNode(node, pod) {
 				returned = append(returned, pod)
 			} else if eviction.MustMove(pod) {
@@ -76,6 +75,19 @@ func (t *task) checkEmpty(ctx context.Context, s subject) (wait.Verdict, error) 
 		return v, err
 	}
 	return t.evictReturned(ctx, s, returned)
+}
+
+// podsOn asks the API server itself for a node's pods.
+func (t *task) podsOn(ctx context.Context, node string) ([]*corev1.Pod, error) {
+	list, err := t.Kube.CoreV1().Pods("").List(ctx, metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("spec.nodeName", node).String()})
+	if err != nil {
+		return nil, fmt.Errorf("list the pods on %s: %w", node, err)
+	}
+	pods := make([]*corev1.Pod, len(list.Items))
+	for i := range list.Items {
+		pods[i] = snapshot.Trim(&list.Items[i]).(*corev1.Pod)
+	}
+	return pods, nil
 }
 
 // evictReturned is done once the pods that have come back to the node may end with it.

@@ -63,9 +63,10 @@ func (t *task) putBack(ctx context.Context) error {
 	if t.uncordoned || t.h.Revoked == "" || t.h.State == ledger.Committed {
 		return nil
 	}
-	// An old attempt may be about to cordon. It has read the node's version, so that must change.
+	var podsErr error // It must not keep the node closed.
 	if t.h.HasSlot() {
-		_, err := t.editNode(ctx, t.h.Node, t.h.UID, func(node *corev1.Node) {
+		// An old attempt may be about to cordon. It has read the node's version, so that must change.
+		node, err := t.editNode(ctx, t.h.Node, t.h.UID, func(node *corev1.Node) {
 			if !mark.HeldBy(node, t.owner()) {
 				mark.Touch(node)
 			}
@@ -73,12 +74,16 @@ func (t *task) putBack(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
+		if node != nil {
+			podsErr = t.putPodsBack(ctx)
+		}
 	}
 	node, err := t.editNode(ctx, t.h.Node, t.h.UID, t.unmarkTarget)
 	if err == nil && node != nil && t.h.HasSlot() {
 		// The replacement's pods may need the node, so no decision is made until the cache shows it open.
 		err = t.record(ctx, func() { t.ledger.RequireNodeVersion(node.ResourceVersion) })
 	}
+	err = cmp.Or(err, podsErr)
 	t.uncordoned = err == nil
 	return err
 }

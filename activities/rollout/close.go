@@ -122,11 +122,11 @@ func (r *Steps) unmark(ctx context.Context, id string) error {
 	return r.Sweep(ctx, id, names(nodes))
 }
 
-// Sweep clears from nodes the marks of a rollout that has ended.
+// Sweep clears the marks of a rollout that has ended, from these nodes and from all pods.
 func (r *Steps) Sweep(ctx context.Context, id string, nodes []string) error {
 	ended := func(l *ledger.Ledger) bool { return l.Ended(id) }
 	_, err := marking.EditNodes(ctx, r.Kube, r.LedgerStore, nodes, ended, func(node *corev1.Node) { mark.Clear(node, id) })
-	return err
+	return errors.Join(err, r.PutBackStrays(ctx, id))
 }
 
 // adoptLeftoverGuards records the settings that earlier rollouts left switched off in a rollout's pools, so that this

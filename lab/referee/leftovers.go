@@ -32,6 +32,11 @@ func (r *Referee) Leftovers(ctx context.Context) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
+	pods, err := r.podLeftovers(ctx)
+	if err != nil {
+		return nil, err
+	}
+	found = append(found, pods...)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, n := range nodes {

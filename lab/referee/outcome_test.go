@@ -10,7 +10,9 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/tidegate/tidegate/internal/api/mark"
 	"github.com/tidegate/tidegate/lab/kubelet"
 	"github.com/tidegate/tidegate/lab/labtest"
 	"github.com/tidegate/tidegate/lab/referee"
@@ -97,7 +99,7 @@ func TestAPodCoversOnlyAfterMinReadySeconds(t *testing.T) {
 
 func TestTheLastPodMayGoWhenNothingElseIsPossible(t *testing.T) {
 	a := newActor(t, labtest.Options{Nodes: 1})
-	a.evictAll(a.serving("lone", 1))
+	a.evictAll(a.serving("lone", 1, workload.Annotate("tidegate.dev/start-first", "false")))
 	a.lawful()
 
 	a.Referee.Approve("PodsNotReady", "deployment/default/approved")
@@ -189,4 +191,40 @@ func TestWorkThatWouldNotRunAgainIsNotGivenUp(t *testing.T) {
 	}
 	a.evictAll(a.Pods("bare"))
 	a.broke(referee.ProtectedPodEvicted, referee.WorkLost)
+}
+
+// takeOut makes a pod outgoing as tidegate does.
+func (a *actor) takeOut(app string) corev1.Pod {
+	a.t.Helper()
+	pod := a.Pods(app)[0]
+	deployment, err := a.Kube.AppsV1().Deployments("default").Get(a.Context(), app, metav1.GetOptions{})
+	require.NoError(a.t, err)
+	_, err = a.worker.CoreV1().Pods("default").Patch(a.Context(), pod.Name, types.StrategicMergePatchType,
+		mark.TakeOutPatch(&pod, app, deployment.UID, "r"), metav1.PatchOptions{})
+	require.NoError(a.t, err)
+	a.WaitPods(app, 2, func(pod *corev1.Pod) bool { return pod.Spec.NodeName != "" })
+	return pod
+}
+
+func TestALoneReplicaGetsItsSuccessorFirstUnlessItsOwnerForbidsThat(t *testing.T) {
+	a := newActor(t, labtest.Options{Nodes: 1})
+	a.evictAll(a.serving("plain", 1))
+	a.broke(referee.ServiceLost)
+
+	a.serving("hasty", 1)
+	old := a.takeOut("hasty")
+	assert.Contains(t, a.Leftovers(), "pod default/"+old.Name+" is still outgoing")
+	require.NoError(t, a.evict(old.Name))
+	a.broke(referee.ServiceLost)
+
+	a.Deploy(workload.Deployment("patient", 1))
+	old = a.takeOut("patient")
+	a.WaitPods("patient", 2, readyFor(2*time.Second))
+	require.NoError(t, a.evict(old.Name))
+	a.lawful()
+
+	a.Deploy(workload.Deployment("single", 1, workload.Annotate("tidegate.dev/start-first", "false")))
+	a.takeOut("single")
+	a.Eventually(func(t *assert.CollectT) { assert.NotEmpty(t, a.Report().Violations) })
+	a.broke(referee.TwoAtOnce)
 }

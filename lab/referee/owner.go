@@ -38,6 +38,9 @@ func isJob(owner *metav1.OwnerReference) bool { return owner.Kind == "Job" && !c
 
 // topOwner returns a pod's controller or, if that is a ReplicaSet, its controller. It is nil for a pod with none.
 func (r *Referee) topOwner(pod *corev1.Pod) *metav1.OwnerReference {
+	if deployment := outgoingOwner(pod); deployment != nil {
+		return deployment
+	}
 	owner := metav1.GetControllerOf(pod)
 	if owner == nil || owner.Kind != "ReplicaSet" {
 		return owner
@@ -134,9 +137,13 @@ func indexByController(pod any) ([]string, error) {
 	return nil, nil
 }
 
-// cachedSiblings returns the pods that have the same controller as a pod, which must have one.
+// cachedSiblings returns the pods that have the same controller as a pod.
 func (r *Referee) cachedSiblings(pod *corev1.Pod) []*corev1.Pod {
-	objects, _ := r.pods.ByIndex(controllerIndex, string(metav1.GetControllerOf(pod).UID)) // New has added the index
+	controller := metav1.GetControllerOf(pod)
+	if controller == nil {
+		return nil
+	}
+	objects, _ := r.pods.ByIndex(controllerIndex, string(controller.UID)) // New has added the index
 	siblings := make([]*corev1.Pod, len(objects))
 	for i, object := range objects {
 		siblings[i] = object.(*corev1.Pod)

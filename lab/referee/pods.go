@@ -136,7 +136,7 @@ func (r *Referee) examine(ctx context.Context, event auditEvent) (*removal, erro
 		return nil, err
 	case reason != "" || isOff:
 		// On an instance that is off, only data is left to lose.
-	case metav1.GetControllerOf(pod) == nil && v.action != actionEvict && v.action != actionStay:
+	case r.topOwner(pod) == nil && v.action != actionEvict && v.action != actionStay:
 		reason = "nothing would recreate it"
 	case protected(pod) || host != nil && host.Annotations[doNotDisrupt] == "true" && !host.ownShield:
 		reason = "it is not to be disrupted"

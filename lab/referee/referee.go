@@ -60,6 +60,8 @@ const (
 	ImmovableCordoned Rule = "ImmovableCordoned"
 	// ServiceLost is broken by taking a workload's last available pod.
 	ServiceLost Rule = "ServiceLost"
+	// TwoAtOnce is broken by starting a successor beside a pod whose owner has ruled that out.
+	TwoAtOnce Rule = "TwoAtOnce"
 	// DataLost is broken by removing a member whose only storage is on its node.
 	DataLost Rule = "DataLost"
 	// WorkLost is broken by removing a running pod that nothing would run again.

@@ -65,7 +65,7 @@ func (r *Referee) weigh(ctx context.Context, v *removal) error {
 	}
 	w, err := r.workloadOf(ctx, pod)
 	// A pod that turns available while the request is on its way was not so when tidegate chose it.
-	if w != nil && !loneReplica(w) && available(pod, w.minReady, time.Now().Add(-terms.limits.moment())) {
+	if w != nil && !r.cannotRunTwo(ctx, w, pod) && available(pod, w.minReady, time.Now().Add(-terms.limits.moment())) {
 		v.serves = w
 	}
 	return err

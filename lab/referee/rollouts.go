@@ -41,6 +41,7 @@ type rolloutSpec struct {
 	Pools, Nodes                             []string
 	To                                       *int
 	Zone, Namespace, DataService, PauseAfter string
+	StartFirst                               string
 	Sets                                     []setSpec
 }
 

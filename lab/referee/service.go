@@ -10,10 +10,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// loneReplica is the exemption for a workload of one pod. tidegate does not start a successor
-// first, so such a workload is down while its pod moves.
-func loneReplica(w *workload) bool { return w.size == 1 }
-
 // available reports whether a pod is not terminating, and had been Ready for minReady at a moment.
 func available(pod *corev1.Pod, minReady time.Duration, at time.Time) bool {
 	return pod.DeletionTimestamp == nil && slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
@@ -60,7 +56,7 @@ func (r *Referee) judgeService(ctx context.Context, v *removal) {
 			pods = append(pods, &list.Items[i])
 		}
 	}
-	if r.covered(w, pods) || r.signalled(ctx, "approve", "") {
+	if r.covered(w, pods) || r.signalled(ctx, "approve", "") || w.size == 1 && r.toldToEvictFirst(ctx) {
 		return
 	}
 	r.mu.Lock()
@@ -68,8 +64,8 @@ func (r *Referee) judgeService(ctx context.Context, v *removal) {
 	o := &outage{workload: w, began: began, version: revision(list), message: fmt.Sprintf("%s, the last available one of %s", v, w)}
 	others := slices.DeleteFunc(pods, func(pod *corev1.Pod) bool { return !r.staying(pod) })
 	switch {
-	case slices.ContainsFunc(others, func(pod *corev1.Pod) bool { return pod.Spec.NodeName != "" }):
-		r.breach(ServiceLost, "%s", o.message) // another pod has a node, and was not waited for
+	case outgoingOwner(v.pod) != nil, slices.ContainsFunc(others, func(pod *corev1.Pod) bool { return pod.Spec.NodeName != "" }):
+		r.breach(ServiceLost, "%s", o.message) // another pod was on its way, and was not waited for
 	case !slices.ContainsFunc(others, unschedulable):
 		r.outages = append(r.outages, o)
 		for _, pod := range r.cachedSiblings(v.pod) {
@@ -97,6 +93,7 @@ func (r *Referee) covered(w *workload, pods []*corev1.Pod) bool {
 }
 
 func (r *Referee) podChanged(before, after *corev1.Pod) {
+	r.judgeTakeOut(before, after)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	now := time.Now()

@@ -22,7 +22,7 @@ type retries struct {
 // weighWork notes whether nothing would run a running pod again.
 func (r *Referee) weighWork(ctx context.Context, v *removal) error {
 	var reason string
-	switch owner := metav1.GetControllerOf(v.pod); {
+	switch owner := r.topOwner(v.pod); {
 	case owner == nil:
 		reason = "nothing would recreate it"
 	case isJob(owner):

@@ -79,6 +79,8 @@ type Hold struct {
 	Taints []string `json:"taints,omitzero"`
 	// Returns counts, by controller, the evictions of pods that had come back to the node. It is only ever replaced whole.
 	Returns map[types.UID]int `json:"returns,omitempty"`
+	// OutgoingOn is the node, the hold's own or its replacement, on which it may have taken pods out of their ReplicaSets.
+	OutgoingOn string `json:"outgoingOn,omitempty"`
 	// Outside lists the policy's selectors that did not match the node. Once the node is gone, the
 	// hold counts against every other budget.
 	Outside []string `json:"outside,omitempty"`

@@ -17,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 
+	"github.com/tidegate/tidegate/internal/api/mark"
 	"github.com/tidegate/tidegate/internal/decide/eviction"
 )
 
@@ -96,6 +97,13 @@ func Evict(ctx context.Context, client kubernetes.Interface, pod *corev1.Pod, dr
 			ObjectMeta:    metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name},
 			DeleteOptions: metav1.NewPreconditionDeleteOptions(string(pod.UID)),
 		}
+		if mark.IsOutgoing(pod) {
+			// If it has been put back meanwhile, its successor is gone and it is the last pod again.
+			if !mark.IsOutgoing(current) {
+				return apierrors.NewConflict(corev1.Resource("pods"), pod.Name, errors.New("it has been put back"))
+			}
+			eviction.DeleteOptions.Preconditions.ResourceVersion = &current.ResourceVersion
+		}
 		if dryRun {
 			eviction.DeleteOptions.DryRun = []string{metav1.DryRunAll}
 		}
@@ -112,23 +120,28 @@ func Evict(ctx context.Context, client kubernetes.Interface, pod *corev1.Pod, dr
 func (e *Evictor) record(pod *corev1.Pod, err error) error {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	r := e.refusals[pod.UID]
-	r.count++
 	switch {
 	case err == nil:
 		e.evicted[pod.UID] = true
 		delete(e.refusals, pod.UID)
-		return nil
 	case denied(err):
-		r.words, r.retry = err.Error(), time.Now().Add(min(time.Second<<min(r.count, 8), maxDenialBackoff))
+		e.refuse(pod, err.Error())
 	case apierrors.HasStatusCause(err, policyv1.DisruptionBudgetCause), apierrors.IsConflict(err), aboutBudget(err):
-		// Another drain has taken the room, and the cache is about to say so.
-		r.words, r.retry = "", time.Now().Add(min(50*time.Millisecond<<min(r.count, 8), 700*time.Millisecond))
+		e.refuse(pod, "") // Another drain has taken the room, and the cache is about to say so.
 	default:
 		return fmt.Errorf("evict %s: %w", eviction.Name(pod), err)
 	}
-	e.refusals[pod.UID] = r
 	return nil
+}
+
+// refuse puts off the next try for a pod, for longer if words say why it was denied. The caller holds the lock.
+func (e *Evictor) refuse(pod *corev1.Pod, words string) {
+	count := e.refusals[pod.UID].count + 1
+	backoff := min(50*time.Millisecond<<min(count, 8), 700*time.Millisecond)
+	if words != "" {
+		backoff = min(time.Second<<min(count, 8), maxDenialBackoff)
+	}
+	e.refusals[pod.UID] = refusal{words: words, count: count, retry: time.Now().Add(backoff)}
 }
 
 // denied reports whether an eviction was refused for a reason that room in the PDB would not clear.

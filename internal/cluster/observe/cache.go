@@ -52,7 +52,7 @@ func NewCache(client kubernetes.Interface, namespace string) *Cache {
 		configMaps: map[string]*corev1.ConfigMap{},
 		err:        errors.New("the cluster has not been read yet"),
 	}
-	core, apps, storage := client.CoreV1(), client.AppsV1(), client.StorageV1()
+	core, apps, storage, admission := client.CoreV1(), client.AppsV1(), client.StorageV1(), client.AdmissionregistrationV1()
 	c.nodes = newFeed(c, "nodes", core.Nodes())
 	c.settings = newFeed(c, "configmaps in namespace "+namespace, core.ConfigMaps(namespace))
 	c.feeds = []*feed{
@@ -70,6 +70,8 @@ func NewCache(client kubernetes.Interface, namespace string) *Cache {
 		newFeed(c, "services", core.Services("")),
 		newFeed(c, "storageclasses", storage.StorageClasses()),
 		newFeed(c, "volumeattachments", storage.VolumeAttachments()),
+		newFeed(c, "validatingwebhookconfigurations", admission.ValidatingWebhookConfigurations()),
+		newFeed(c, "mutatingwebhookconfigurations", admission.MutatingWebhookConfigurations()),
 		c.settings,
 	}
 	return c

@@ -28,8 +28,11 @@ func (r Rules) Loss(node string, pod *corev1.Pod) *status.Blocker {
 	if b := r.OwnStorageLoss(node, pod); b != nil {
 		return b
 	}
-	if metav1.GetControllerOfNoCopy(pod) != nil || runsToCompletion(pod) || r.Forced(pod) {
+	if r.Cluster.TopOwner(pod) != nil || runsToCompletion(pod) || r.Forced(pod) {
 		return nil
+	}
+	if r.Cluster.AwaitsAdoption(pod) {
+		return unadopted(node, pod)
 	}
 	consent := "lose:" + string(pod.UID)
 	if r.Rollout.Approved(consent) {

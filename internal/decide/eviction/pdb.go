@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/tidegate/tidegate/internal/api/mark"
 	"github.com/tidegate/tidegate/internal/api/status"
 	"github.com/tidegate/tidegate/internal/api/text"
 	"github.com/tidegate/tidegate/internal/decide/snapshot"
@@ -99,7 +100,7 @@ func (r Rules) pdbObstacle(pod *corev1.Pod) *status.Blocker {
 		return b
 	}
 	pdb := drawnOn(pod, pdbs)
-	if handover || pdb == nil || !r.neverHasRoom(pdb) {
+	if handover || pdb == nil || !r.neverHasRoom(pdb) || mark.IsOutgoing(pod) || r.StartsFirst(pod) {
 		return nil
 	}
 	b := &status.Blocker{Reason: status.PDBBlocked, Objects: []string{PodObject(pod), PDBObject(pdb)}}
@@ -117,6 +118,7 @@ func (r Rules) pdbObstacle(pod *corev1.Pod) *status.Blocker {
 	b.Message = fmt.Sprintf("PDB %s needs %s and %s, so it can never allow this eviction",
 		Name(pdb), text.Count(int(pdb.Status.DesiredHealthy), "healthy pod"), has)
 	b.Remedies = []status.Remedy{status.Fix("relax the PDB or add a replica")}
+	r.offerStartFirst(b, pod, pdb)
 	return b
 }
 

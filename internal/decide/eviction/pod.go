@@ -73,7 +73,7 @@ func (r Rules) ReasonToStay(pod *corev1.Pod) string {
 	if ruled := r.ruledToStay(pod); ruled != "" || r.lossAccepted(pod) && !Pinned(c, pod) {
 		return ruled
 	}
-	if metav1.GetControllerOfNoCopy(pod) == nil {
+	if c.TopOwner(pod) == nil && !c.AwaitsAdoption(pod) {
 		return "nothing would recreate it"
 	}
 	if r.Unrepeatable(pod) {
@@ -112,7 +112,7 @@ func (r Rules) Obstacle(node string, pod *corev1.Pod) *status.Blocker {
 	if b != nil || r.Forced(pod) {
 		return b
 	}
-	b = cmp.Or(r.doNotDisrupt(pod), r.waitRule(pod), r.pinned(pod), r.unreadSize(pod), r.pdbObstacle(pod))
+	b = cmp.Or(r.doNotDisrupt(pod), r.waitRule(pod), r.pinned(pod), r.unreadSize(pod), r.pdbObstacle(pod), r.webhookObstacle(pod))
 	if b != nil {
 		r.addSkipAndForce(b, node, pod)
 		return b

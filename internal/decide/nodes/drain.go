@@ -3,12 +3,14 @@ package nodes
 import (
 	"cmp"
 	"maps"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/tidegate/tidegate/internal/api/ledger"
+	"github.com/tidegate/tidegate/internal/api/mark"
 	"github.com/tidegate/tidegate/internal/api/status"
 	"github.com/tidegate/tidegate/internal/api/workload"
 	"github.com/tidegate/tidegate/internal/decide/eviction"
@@ -37,6 +39,9 @@ type Batch struct {
 	Evict []*corev1.Pod
 	// Delete are the pods that a person has forced.
 	Delete []*corev1.Pod
+	// TakeOut are the pods whose successors are to start, and PutBack the outgoing pods that may no longer have one.
+	TakeOut []TakeOut
+	PutBack []*corev1.Pod
 	// Seal are the nodes to close first, so that no successor of a pod that tolerates taints lands on them.
 	Seal     []string
 	Blockers []status.Blocker
@@ -44,7 +49,7 @@ type Batch struct {
 	Left int
 	// Stranded means that pods remain which have nowhere to go, and that nothing under way will change that.
 	Stranded bool
-	// again are those of Evict that have come back to the node.
+	// again are those of Evict and TakeOut that have come back to the node.
 	again []*corev1.Pod
 }
 
@@ -56,6 +61,8 @@ type batcher struct {
 
 	// going are the pods evicted earlier or in this batch.
 	going map[types.UID]bool
+	// starting has, by workload, the pod that this batch takes out or is about to.
+	starting map[types.UID]*corev1.Pod
 	// drawn counts the evictions of this batch under each PDB.
 	drawn map[*policyv1.PodDisruptionBudget]int
 	// pending is the number of Pending pods that will find room, or -1 until they have been placed.
@@ -73,6 +80,7 @@ func (f *Facts) newBatcher(d Drain) *batcher {
 	b := &batcher{
 		trial: f.newTrial(d.Rollout), Drain: d, pending: -1,
 		going: map[types.UID]bool{}, drawn: map[*policyv1.PodDisruptionBudget]int{}, services: map[serviceKey]service{},
+		starting: map[types.UID]*corev1.Pod{},
 	}
 	maps.Copy(b.going, d.Evicted)
 	return b
@@ -106,7 +114,7 @@ func (f *Facts) NextEvictions(d Drain) Batch {
 	if len(b.stranded) > 0 {
 		b.strand(len(b.Blockers) > lingering, lingering > 0)
 	}
-	b.again, b.Seal = filter(b.Evict, b.cameBack), b.toSeal(leaving)
+	b.again, b.Seal = filter(b.movedNow(), b.cameBack), b.toSeal(leaving)
 	for _, pod := range b.unsteered(leaving) {
 		if _, refused := d.Refused[pod.UID]; !refused && !d.Evicted[pod.UID] {
 			b.Evict = append(b.Evict, pod)
@@ -138,9 +146,16 @@ func (b *batcher) consider(pod *corev1.Pod) {
 		b.Delete = append(b.Delete, pod)
 		return
 	}
-	wait := cmp.Or(b.keepsReturning(pod), b.outOfRetries(pod), b.noRoom(pod))
-	if wait == nil {
-		wait = b.turn(pod)
+	if mark.IsOutgoing(pod) {
+		b.considerOutgoing(pod)
+		return
+	}
+	startsFirst := b.startsFirst(pod)
+	wait := cmp.Or(b.keepsReturning(pod), b.outOfRetries(pod), b.behindOutgoing(pod))
+	if wait == nil && startsFirst {
+		wait = b.turnToStart(pod)
+	} else if wait == nil {
+		wait = b.turnToGo(pod)
 	}
 	if wait == nil && !b.bound(pod) {
 		wait = b.boundFirst()
@@ -163,7 +178,28 @@ func (b *batcher) consider(pod *corev1.Pod) {
 			return
 		}
 	}
-	b.take(pod)
+	if startsFirst {
+		b.startOrTake(pod)
+	} else {
+		b.take(pod)
+	}
+}
+
+// turnToGo returns the wait of a pod that its PDB or its workload cannot do without now.
+func (b *batcher) turnToGo(pod *corev1.Pod) *status.Blocker {
+	if wait := b.noRoom(pod); wait != nil {
+		return wait
+	}
+	return b.turn(pod)
+}
+
+// movedNow returns the pods that get a successor by this batch.
+func (b Batch) movedNow() []*corev1.Pod {
+	pods := slices.DeleteFunc(slices.Clone(b.Evict), mark.IsOutgoing)
+	for _, out := range b.TakeOut {
+		pods = append(pods, out.Pod)
+	}
+	return pods
 }
 
 // noRoom returns the wait of a pod whose eviction would be refused. The cache is only a hint here.
@@ -219,7 +255,7 @@ func (b *batcher) strand(othersWait, othersLeave bool) {
 		return
 	}
 	for _, pod := range pods {
-		wait := b.noRoom(pod)
+		wait := cmp.Or(b.noRoom(pod), b.webhookWithoutRoom(node.Name, pod))
 		if w, ok := b.takesTurns(pod); wait == nil && ok && eviction.Ordered(b.Cluster, w) {
 			wait = b.turn(pod) // Each had its turn alone, which says nothing of both together.
 		}

@@ -122,6 +122,7 @@ func (b *builder) record(a *assessment) {
 		b.block(&a.blockers[i])
 	}
 	// These are said of a blocked node too, since they happen once it is unblocked.
+	b.noteDowntime(a)
 	b.noteRestarts(a)
 	b.warnOfStagedVersions(a)
 	if !n.Blocked {
@@ -137,7 +138,6 @@ func (b *builder) record(a *assessment) {
 		}
 		b.PodsMoved += len(a.pods)
 		b.noteWaits(a)
-		b.noteDowntime(a)
 		b.warnOfPlacement(a)
 	}
 	b.Nodes = append(b.Nodes, n)

@@ -10,8 +10,15 @@ import (
 func (b *builder) noteDowntime(a *assessment) {
 	for _, pod := range a.pods {
 		w, ok := eviction.WorkloadOf(b.Cluster, pod)
-		if ok && b.rules.LastAvailable(w, pod) && b.rules.Lone(w) {
-			b.remark(&b.Downtime, w.Object(), "its only ready pod, "+pod.Name+", has to restart")
+		if !ok || !b.rules.LastAvailable(w, pod) || !b.rules.Lone(w) {
+			continue
+		}
+		why := b.rules.WhyNotTwo(pod)
+		if b.repelling[pod.UID] && !b.rules.MustStartFirst(pod) {
+			why = "its anti-affinity or spread leaves a successor no place while it runs"
+		}
+		if why != "" {
+			b.remark(&b.Downtime, w.Object(), "its only ready pod, "+pod.Name+", has to stop first, because "+why)
 		}
 	}
 	if a.route.AwaitsRefill() {

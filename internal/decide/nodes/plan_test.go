@@ -34,7 +34,10 @@ func TestAPlanShowsOrderSurgeDowntimeBlockersAndUnknowns(t *testing.T) {
 	assert.Equal(t, []string{"n1", "n2", "n3", "n4", "n5", "n0"}, plannedNodes(p))
 	assert.Equal(t, []int{2, 3, 5, 3}, []int{p.MaxDisrupted, p.PeakSurge, p.Launches, p.PodsMoved})
 	assert.Equal(t, []Zone{{"a", 2, 2}, {"b", 2, 2}, {"c", 2, 2}}, p.Zones)
-	assert.Equal(t, []Remark{{"replicaset/default/lone", "its only ready pod, lone-0, has to restart"}}, p.Downtime)
+	const why = ", has to stop first, because only a Deployment's successor can be started first"
+	assert.Equal(t, []Remark{
+		{"replicaset/default/lone", "its only ready pod, lone-0" + why}, {"replicaset/default/pg", "its only ready pod, pg-0" + why},
+	}, p.Downtime)
 	require.Len(t, p.Blockers, 1)
 	assert.Equal(t, status.PDBBlocked, p.Blockers[0].Reason)
 	require.Len(t, p.Unknown, 1)

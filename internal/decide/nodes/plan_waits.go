@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 
+	"github.com/tidegate/tidegate/internal/api/mark"
 	"github.com/tidegate/tidegate/internal/api/pool"
 	"github.com/tidegate/tidegate/internal/api/status"
 	"github.com/tidegate/tidegate/internal/decide/eviction"
@@ -25,9 +26,19 @@ func (b *builder) noteWaits(a *assessment) {
 		return // Its pods are not evicted.
 	}
 	for _, pod := range a.pods {
+		if b.getsBySuccessor(pod) {
+			continue
+		}
 		b.noteWaitForPDB(a.node.Name, pod)
 		b.noteWaitForSibling(a.node.Name, pod)
 	}
+}
+
+// getsBySuccessor reports whether a successor beside the pod will satisfy its PDB and its workload. One that is short
+// of pods already is unlikely to get another.
+func (b *builder) getsBySuccessor(pod *corev1.Pod) bool {
+	w, _ := eviction.WorkloadOf(b.Cluster, pod)
+	return mark.IsOutgoing(pod) || b.rules.StartsFirst(pod) && b.rules.Deficit(w) == 0
 }
 
 // unreachable returns the wait for pods whose end no kubelet will confirm, or nil. An evacuation ends no machine, so

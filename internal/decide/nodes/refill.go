@@ -40,12 +40,16 @@ func (t *trial) fitRefill(a *assessment) []stranded {
 	// Such room as there is goes to the pods that could not all wait.
 	groups := t.groups(a.pods)
 	tight := func(pod *corev1.Pod) bool {
-		return slices.ContainsFunc(groups, func(g *group) bool { return g.strict && len(g.pods) > g.capacity && slices.Contains(g.pods, pod) })
+		overLimit := func(g *group) bool { return g.strict && len(g.pods) > g.capacity && slices.Contains(g.pods, pod) }
+		return slices.ContainsFunc(groups, overLimit) || t.rules.StartsFirst(pod)
 	}
 	pods := slices.Concat(filter(a.pods, tight), slices.DeleteFunc(slices.Clone(a.pods), tight))
 	a.needRoom = podsOf(t.moveAll(pods, placement.Preference{Avoid: mark.Targeted}, a.noteUnknown))
 
 	if a.machine.Phase != pool.Off {
+		for _, pod := range a.needRoom {
+			a.block(t.webhookWithoutRoom(a.node.Name, pod))
+		}
 		for _, g := range t.groups(a.needRoom) {
 			if !g.strict || len(g.pods) <= g.capacity {
 				continue
@@ -100,10 +104,13 @@ func (t *trial) groups(pods []*corev1.Pod) []*group {
 		i := slices.IndexFunc(groups, func(g *group) bool { return g.pdb == pdb && g.workload.UID == w.UID })
 		if i < 0 {
 			g := &group{pdb: pdb, workload: w, strict: pdb != nil || eviction.Ordered(t.Cluster, w)}
-			if pdb != nil {
-				g.capacity = max(1, t.rules.Capacity(pdb)) // One that allows none is an obstacle already.
-			} else {
+			switch {
+			case pdb == nil:
 				g.capacity = t.allowance(w)
+			case t.rules.StartsFirst(pod):
+				g.capacity = t.rules.Capacity(pdb)
+			default:
+				g.capacity = max(1, t.rules.Capacity(pdb)) // One that allows none is an obstacle already.
 			}
 			i = len(groups)
 			groups = append(groups, g)

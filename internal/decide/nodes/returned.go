@@ -41,7 +41,8 @@ func (b *batcher) cameBack(pod *corev1.Pod) bool {
 // way off this node. The scheduler would prefer them for its successor, because they are the emptiest.
 func (b *batcher) toSeal(leaving []*corev1.Pod) []string {
 	onItsWay := func(pod *corev1.Pod) bool {
-		return eviction.ToleratesDrain(pod) && (b.going[pod.UID] || pod.DeletionTimestamp != nil || slices.Contains(b.Delete, pod))
+		gone := b.going[pod.UID] || pod.DeletionTimestamp != nil || slices.Contains(b.Delete, pod)
+		return eviction.ToleratesDrain(pod) && (gone || mark.IsOutgoing(pod) || slices.Contains(b.movedNow(), pod))
 	}
 	if !slices.ContainsFunc(leaving, onItsWay) {
 		return nil
@@ -56,11 +57,11 @@ func (b *batcher) toSeal(leaving []*corev1.Pod) []string {
 	return open
 }
 
-// Returns names the controllers whose pods had come back to the node, and are among those evicted.
-func (b Batch) Returns(evicted map[types.UID]bool) []types.UID {
+// Returns names the controllers whose pods had come back to the node, and are among those evicted or taken out.
+func (b Batch) Returns(moved map[types.UID]bool) []types.UID {
 	var controllers []types.UID
 	for _, pod := range b.again {
-		if evicted[pod.UID] && !slices.Contains(controllers, controllerOf(pod)) {
+		if moved[pod.UID] && !slices.Contains(controllers, controllerOf(pod)) {
 			controllers = append(controllers, controllerOf(pod))
 		}
 	}

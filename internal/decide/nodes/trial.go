@@ -37,12 +37,14 @@ type trial struct {
 	resized map[pool.Ref]int
 	// retries is what those nodes have cost each Job.
 	retries eviction.RetryBudget
+	// repelling are the pods that would start first, but whose successors find a place only once they have gone.
+	repelling map[types.UID]bool
 }
 
 func (f *Facts) newTrial(r *ledger.Rollout) *trial {
 	t := &trial{
 		Facts: f, rollout: r, rules: f.Rules(r), sim: placement.New(f.Cluster),
-		added: map[string]int{}, resized: map[pool.Ref]int{}, retries: eviction.RetryBudget{},
+		added: map[string]int{}, resized: map[pool.Ref]int{}, retries: eviction.RetryBudget{}, repelling: map[types.UID]bool{},
 	}
 	for zone := range f.Impaired {
 		for node := range f.Cluster.NodesLabelled(corev1.LabelTopologyZone, zone) {
@@ -98,7 +100,7 @@ func (t *trial) needsPlace(pod *corev1.Pod) bool {
 	if len(pod.OwnerReferences) == 0 || len(placement.LocalVolumes(t.Cluster, pod)) > 0 || t.rules.Unrepeatable(pod) {
 		return false
 	}
-	if eviction.ServesItsNode(pod) || t.rules.Awaited(pod) {
+	if eviction.ServesItsNode(pod) || t.rules.Awaited(pod) || mark.IsOutgoing(pod) {
 		return false
 	}
 	// A StatefulSet makes a successor only once the pod has gone. Others have made theirs already.
@@ -126,6 +128,16 @@ func (t *trial) successor(pod *corev1.Pod) *corev1.Pod {
 
 // move places one pod's successor. A pod with nowhere to go stays where it is.
 func (t *trial) move(pod *corev1.Pod, prefer placement.Preference) placement.Verdict {
+	if beside, matters := t.placeBeside(pod, prefer); matters {
+		t.repelling[pod.UID] = beside.Outcome == placement.Nowhere
+		if t.repelling[pod.UID] && t.rules.MustStartFirst(pod) {
+			beside.Message += "; its successor has to start while it still runs"
+			return beside
+		}
+		if beside.Node != "" {
+			prefer.First = []string{beside.Node}
+		}
+	}
 	before := t.sim.Checkpoint()
 	t.sim.Remove(pod)
 	verdict := t.sim.Place(t.successor(pod), prefer)

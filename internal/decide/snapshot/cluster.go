@@ -2,6 +2,7 @@
 package snapshot
 
 import (
+	admissionv1 "k8s.io/api/admissionregistration/v1"
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -23,6 +24,7 @@ type Cluster struct {
 	pods        map[string]map[string]*corev1.Pod
 	podsByNode  multimap[string, *corev1.Pod] // unbound pods are under ""
 	podsByOwner multimap[types.UID, *corev1.Pod]
+	outgoing    multimap[types.UID, *corev1.Pod] // by Deployment
 	podsByLabel multimap[label, *corev1.Pod]
 	requested   map[string]Resources
 	held        lastHeld
@@ -52,42 +54,53 @@ type Cluster struct {
 	replicaSetsByOwner multimap[types.UID, *appsv1.ReplicaSet]
 	scales             map[types.UID]Scale
 
+	services map[objectKey]*corev1.Service
 	// exposed has the Services that are reached through ports on the nodes.
 	exposed map[objectKey]*corev1.Service
+	// servicesByHash has those that select the pods of one ReplicaSet.
+	servicesByHash multimap[label, *corev1.Service]
+
+	webhooks            map[string][]failClosed // by configuration
+	webhooksByNamespace multimap[string, failClosed]
 }
 
 // New returns a cluster of the given objects.
 func New(objects ...runtime.Object) *Cluster {
 	c := &Cluster{
-		nodes:              map[string]*corev1.Node{},
-		nodesByID:          map[string][]*corev1.Node{},
-		nodesByLabel:       map[string]map[string]sortedNames{},
-		pods:               map[string]map[string]*corev1.Pod{},
-		podsByNode:         multimap[string, *corev1.Pod]{},
-		podsByOwner:        multimap[types.UID, *corev1.Pod]{},
-		podsByLabel:        multimap[label, *corev1.Pod]{},
-		requested:          map[string]Resources{},
-		priorities:         map[int32]int{},
-		repulsions:         map[string]*Repulsion{},
-		repelling:          NewSelectorIndex[*Repulsion](),
-		pdbs:               map[objectKey]*policyv1.PodDisruptionBudget{},
-		protecting:         NewSelectorIndex[*policyv1.PodDisruptionBudget](),
-		claims:             map[objectKey]*corev1.PersistentVolumeClaim{},
-		volumes:            map[string]*corev1.PersistentVolume{},
-		freeByClass:        multimap[string, *corev1.PersistentVolume]{},
-		volumesByHost:      multimap[string, *corev1.PersistentVolume]{},
-		classes:            map[string]*storagev1.StorageClass{},
-		attachments:        map[string]*storagev1.VolumeAttachment{},
-		attachmentsByNode:  multimap[string, *storagev1.VolumeAttachment]{},
-		namespaces:         map[string]*corev1.Namespace{},
-		replicaSets:        map[objectKey]*appsv1.ReplicaSet{},
-		statefulSets:       map[objectKey]*appsv1.StatefulSet{},
-		daemonSets:         map[objectKey]*appsv1.DaemonSet{},
-		deployments:        map[objectKey]*appsv1.Deployment{},
-		jobs:               map[objectKey]*batchv1.Job{},
-		replicas:           map[types.UID]int{},
-		replicaSetsByOwner: multimap[types.UID, *appsv1.ReplicaSet]{},
-		exposed:            map[objectKey]*corev1.Service{},
+		nodes:               map[string]*corev1.Node{},
+		nodesByID:           map[string][]*corev1.Node{},
+		nodesByLabel:        map[string]map[string]sortedNames{},
+		pods:                map[string]map[string]*corev1.Pod{},
+		podsByNode:          multimap[string, *corev1.Pod]{},
+		podsByOwner:         multimap[types.UID, *corev1.Pod]{},
+		podsByLabel:         multimap[label, *corev1.Pod]{},
+		requested:           map[string]Resources{},
+		priorities:          map[int32]int{},
+		repulsions:          map[string]*Repulsion{},
+		repelling:           NewSelectorIndex[*Repulsion](),
+		pdbs:                map[objectKey]*policyv1.PodDisruptionBudget{},
+		protecting:          NewSelectorIndex[*policyv1.PodDisruptionBudget](),
+		claims:              map[objectKey]*corev1.PersistentVolumeClaim{},
+		volumes:             map[string]*corev1.PersistentVolume{},
+		freeByClass:         multimap[string, *corev1.PersistentVolume]{},
+		volumesByHost:       multimap[string, *corev1.PersistentVolume]{},
+		classes:             map[string]*storagev1.StorageClass{},
+		attachments:         map[string]*storagev1.VolumeAttachment{},
+		attachmentsByNode:   multimap[string, *storagev1.VolumeAttachment]{},
+		namespaces:          map[string]*corev1.Namespace{},
+		replicaSets:         map[objectKey]*appsv1.ReplicaSet{},
+		statefulSets:        map[objectKey]*appsv1.StatefulSet{},
+		daemonSets:          map[objectKey]*appsv1.DaemonSet{},
+		deployments:         map[objectKey]*appsv1.Deployment{},
+		jobs:                map[objectKey]*batchv1.Job{},
+		replicas:            map[types.UID]int{},
+		replicaSetsByOwner:  multimap[types.UID, *appsv1.ReplicaSet]{},
+		outgoing:            multimap[types.UID, *corev1.Pod]{},
+		services:            map[objectKey]*corev1.Service{},
+		exposed:             map[objectKey]*corev1.Service{},
+		servicesByHash:      multimap[label, *corev1.Service]{},
+		webhooks:            map[string][]failClosed{},
+		webhooksByNamespace: multimap[string, failClosed]{},
 	}
 	for _, obj := range objects {
 		c.Put(obj)
@@ -127,7 +140,9 @@ func (c *Cluster) set(obj runtime.Object, present bool) {
 	case *batchv1.Job:
 		swap(c.jobs, keyOf(o), o, present)
 	case *corev1.Service:
-		swap(c.exposed, keyOf(o), o, present && usesNodePorts(o))
+		swapIndexed(c.services, keyOf(o), o, present, c.indexService)
+	case *admissionv1.ValidatingWebhookConfiguration, *admissionv1.MutatingWebhookConfiguration:
+		c.setWebhooks(o, present)
 	case *appsv1.StatefulSet:
 		setOwner(c, c.statefulSets, o, o.Spec.Replicas, present)
 	case *appsv1.DaemonSet:

@@ -173,3 +173,8 @@ func Selector(selector *metav1.LabelSelector) labels.Selector {
 	}
 	return compiled
 }
+
+// Selects reports whether a selector matches a set of labels.
+func Selects(selector *metav1.LabelSelector, set map[string]string) bool {
+	return Selector(selector).Matches(labels.Set(set))
+}

@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	scheduling "k8s.io/component-helpers/scheduling/corev1"
@@ -24,9 +23,7 @@ func (c *Cluster) setPod(pod *corev1.Pod, present bool) {
 func (c *Cluster) indexPod(pod *corev1.Pod, present bool) {
 	node := pod.Spec.NodeName
 	c.podsByNode.set(node, pod, present)
-	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil {
-		c.podsByOwner.set(owner.UID, pod, present)
-	}
+	c.indexOwner(pod, present)
 	for key, value := range pod.Labels {
 		c.podsByLabel.set(label{pod.Namespace, key, value}, pod, present)
 	}

@@ -13,6 +13,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
+
+	"github.com/tidegate/tidegate/internal/api/mark"
 )
 
 func setOwner[T metav1.Object](c *Cluster, owners map[objectKey]T, owner T, replicas *int32, present bool) {
@@ -86,8 +88,11 @@ func controllerIn[T metav1.Object](owners map[objectKey]T, pod *corev1.Pod) T {
 }
 
 // TopOwner returns what keeps a pod's application at its size: the pod's controller or, if that is a ReplicaSet, the
-// controller of that. It returns nil for a pod that has none.
+// controller of that. An outgoing pod still belongs to its Deployment. It returns nil for a pod that has none.
 func (c *Cluster) TopOwner(pod *corev1.Pod) *metav1.OwnerReference {
+	if marks, outgoing := mark.Outgoing(pod); outgoing {
+		return marks.Deployment
+	}
 	if set := c.ReplicaSetOf(pod); set != nil {
 		if owner := metav1.GetControllerOfNoCopy(set); owner != nil {
 			return owner
@@ -101,7 +106,8 @@ func (c *Cluster) ReplicaSetsOf(owner types.UID) iter.Seq[*appsv1.ReplicaSet] {
 	return c.replicaSetsByOwner[owner].all
 }
 
-// Owned yields the pods that an owner controls, directly or through its ReplicaSets, in no particular order.
+// Owned yields the pods that an owner controls, directly or through its ReplicaSets, in no particular order. Outgoing
+// pods are not among them.
 func (c *Cluster) Owned(owner types.UID) iter.Seq[*corev1.Pod] {
 	return func(yield func(*corev1.Pod) bool) {
 		for pod := range c.podsByOwner[owner].all {

@@ -1,12 +1,18 @@
 package snaptest
 
 import (
+	"cmp"
+	"encoding/json"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/strategicpatch"
+
+	"github.com/tidegate/tidegate/internal/api/mark"
 )
 
 // Job adds a Job with a running pod NAME-i on each of the nodes.
@@ -66,4 +72,34 @@ func Since(at time.Time) func(*corev1.Pod) {
 			pod.Status.Conditions[i].LastTransitionTime = metav1.NewTime(at)
 		}
 	}
+}
+
+// App adds a Deployment with one ReplicaSet, NAME-abc, and a pod NAME-i, labelled app=NAME, on each of the nodes. Unlike
+// those of Builder.Deployment, its pods have all that a successor needs to start first.
+func (b *Builder) App(name string, nodes []string, options ...func(*corev1.Pod)) []*corev1.Pod {
+	set := &appsv1.ReplicaSet{ObjectMeta: meta("ReplicaSet", name+"-abc")}
+	set.Spec.Replicas, set.Spec.Template = new(int32(len(nodes))), template(name, options)
+	set.Spec.Selector = &metav1.LabelSelector{MatchLabels: map[string]string{mark.HashLabel: "abc"}}
+	b.Cluster.Put(set)
+	deployment := b.Over(name, appsv1.DeploymentSpec{Replicas: set.Spec.Replicas}, set.Name)
+	return b.members("Deployment", deployment, nodes, append([]func(*corev1.Pod){MadeFor(set)}, options...))
+}
+
+// MadeFor makes a pod one that a Deployment's ReplicaSet has made.
+func MadeFor(set *appsv1.ReplicaSet) func(*corev1.Pod) {
+	return func(pod *corev1.Pod) {
+		pod.GenerateName, pod.Labels = set.Name+"-", labels.Merge(set.Spec.Template.Labels, set.Spec.Selector.MatchLabels)
+		pod.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(set, appsv1.SchemeGroupVersion.WithKind("ReplicaSet"))}
+	}
+}
+
+// Patch applies a strategic merge patch to a pod, and returns the result.
+func (b *Builder) Patch(pod *corev1.Pod, patch []byte) *corev1.Pod {
+	patched := &corev1.Pod{}
+	data, _ := json.Marshal(pod) // A pod always encodes.
+	data, err := strategicpatch.StrategicMergePatch(data, patch, pod)
+	if err = cmp.Or(err, json.Unmarshal(data, patched)); err != nil {
+		panic(err)
+	}
+	return put(b, patched, nil)
 }

@@ -1,0 +1,44 @@
+package node
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/tidegate/tidegate/internal/api/ledger"
+	"github.com/tidegate/tidegate/internal/cluster/drain"
+	"github.com/tidegate/tidegate/internal/decide/nodes"
+)
+
+// startSuccessors takes a batch's pods out of their ReplicaSets, once the ledger says so, and puts others back.
+func (t *task) startSuccessors(ctx context.Context, node string, batch nodes.Batch) error {
+	if err := drain.PutBack(ctx, t.Kube, batch.PutBack); err != nil || len(batch.TakeOut) == 0 {
+		return err
+	}
+	var err error
+	if t.h.OutgoingOn == node {
+		err = t.checkMayAct(ctx)
+	} else {
+		err = t.update(ctx, func() bool { return t.attempt().ExpectOutgoing(node) })
+	}
+	if err != nil {
+		return err
+	}
+	taken, err := t.evictor.TakeOut(ctx, t.Rollout.ID, batch.TakeOut)
+	return cmp.Or(err, t.countReturns(ctx, batch.Returns(taken)))
+}
+
+// putPodsBack returns the outgoing pods on a revoked hold's node to their ReplicaSets. It does not go by the hold's
+// record, which a rebuilt ledger lacks.
+func (t *task) putPodsBack(ctx context.Context) error {
+	if t.h.Revoked == ledger.Done {
+		return nil // Something else has ended the machine, so only the successors are alive.
+	}
+	pods, err := t.podsOn(ctx, t.h.Node)
+	if err == nil {
+		err = drain.PutBack(ctx, t.Kube, pods)
+	}
+	if err != nil || t.h.OutgoingOn != t.h.Node {
+		return err
+	}
+	return t.record(ctx, func() { t.h.ForgetOutgoing() })
+}

@@ -1,0 +1,70 @@
+package eviction
+
+import (
+	"fmt"
+	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/tidegate/tidegate/internal/api/status"
+	"github.com/tidegate/tidegate/internal/api/text"
+	"github.com/tidegate/tidegate/internal/api/workload"
+)
+
+// takeDown names the consent to an outage of a workload that serves a fail-closed webhook.
+func takeDown(owner types.UID) string { return "down:" + string(owner) }
+
+// AwaitsSuccessor describes a pod that goes on serving until its successor is available.
+func (r Rules) AwaitsSuccessor(node string, w workload.Owner, pod *corev1.Pod) status.Blocker {
+	b := status.Blocker{Reason: status.PodsNotReady, Node: node, Objects: []string{w.Object(), PodObject(pod)}, Wait: true, Consent: excuse(w.UID)}
+	b.Message = fmt.Sprintf("%s serves until %s has a successor available", Name(pod), w)
+	others := slices.DeleteFunc(r.Cluster.PodsOwnedBy(w.UID), func(other *corev1.Pod) bool { return other.UID == pod.UID })
+	fix := "make the successor ready"
+	if refusal := r.creationRefusal(w); refusal != "" {
+		b.Message += ", and none can be created: " + text.Clip(refusal, 500)
+		fix = "clear the cause that the refusal names"
+	} else if !nameAiling(&b, others) && slices.ContainsFunc(others, func(other *corev1.Pod) bool { return Serves(other) && !r.Available(other) }) {
+		b.Message += ": it has been ready for less than its minReadySeconds"
+	}
+	if slices.ContainsFunc(others, Unschedulable) {
+		b.Reason, fix = status.PodsUnschedulable, "make room for the successor"
+	}
+	b.Remedies = []status.Remedy{status.Fix(fix), status.Skip(node), status.Approve("evict the pod without a successor, as far as its PDB allows")}
+	return b
+}
+
+// creationRefusal returns the API server's words if it refuses the pods of one of a workload's ReplicaSets, or else "".
+func (r Rules) creationRefusal(w workload.Owner) string {
+	refusal := ""
+	for set := range r.Cluster.ReplicaSetsOf(w.UID) {
+		for _, c := range set.Status.Conditions {
+			if c.Type == appsv1.ReplicaSetReplicaFailure && c.Status == corev1.ConditionTrue {
+				refusal = max(refusal, c.Message) // The same one, whatever the order of the sets.
+			}
+		}
+	}
+	return refusal
+}
+
+// NotTakenOut describes a pod that an admission check keeps in its ReplicaSet, so that no successor starts.
+func (r Rules) NotTakenOut(node string, w workload.Owner, pod *corev1.Pod, words string) status.Blocker {
+	return status.Blocker{
+		Reason: status.EvictionDenied, Node: node, Objects: []string{PodObject(pod), w.Object()}, Wait: true, Consent: excuse(w.UID),
+		Message: fmt.Sprintf("the patch of %s that starts its successor was denied: %s", Name(pod), text.Clip(words, 400)),
+		Remedies: []status.Remedy{
+			status.Fix("clear the cause that the denial names"), status.Skip(node),
+			status.Approve("evict the pod without a successor, as far as its PDB allows"),
+		},
+	}
+}
+
+// unadopted describes a pod that has just been put back.
+func unadopted(node string, pod *corev1.Pod) *status.Blocker {
+	return &status.Blocker{
+		Reason: status.PodsNotReady, Node: node, Objects: []string{PodObject(pod)}, Wait: true,
+		Message:  Name(pod) + " has no controller until its ReplicaSet adopts it",
+		Remedies: []status.Remedy{status.Fix("check that the controller manager runs"), status.Skip(node)},
+	}
+}
