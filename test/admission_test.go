@@ -17,6 +17,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
+	"github.com/tidegate/tidegate/internal/api/mark"
 	"github.com/tidegate/tidegate/lab/labtest"
 	"github.com/tidegate/tidegate/lab/plane"
 	"github.com/tidegate/tidegate/lab/workload"
@@ -141,7 +142,12 @@ func TestAWorkerMayOnlyMakeAPodOutgoingAndPutItBack(t *testing.T) {
 	assertDenied("a StatefulSet's pod", l.Pods("data")[0], makeOutgoing)
 	assert.NoError(t, sendPodEdits(l, worker, l.Pods("plain")[0], dryRun, makeOutgoing), "a pod with no annotations")
 
-	require.NoError(t, sendPodEdits(l, worker, pod, nil, makeOutgoing))
+	sendOwnPatch := func(patch []byte) {
+		t.Helper()
+		_, err := worker.CoreV1().Pods(pod.Namespace).Patch(l.Context(), pod.Name, types.StrategicMergePatchType, patch, metav1.PatchOptions{})
+		require.NoError(t, err, "%s", patch)
+	}
+	sendOwnPatch(mark.TakeOutPatch(&pod, web.Name, web.UID, "replace-web"))
 	assert.NoError(t, sendPodEdits(l, worker, pod, nil, makeOutgoing), "the same patch again")
 	var outgoing corev1.Pod
 	l.Eventually(func(t *assert.CollectT) {
@@ -160,6 +166,7 @@ func TestAWorkerMayOnlyMakeAPodOutgoingAndPutItBack(t *testing.T) {
 	eviction := &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Name: pod.Name, Namespace: pod.Namespace}, DeleteOptions: &metav1.DeleteOptions{DryRun: dryRun}}
 	assert.NoError(t, worker.CoreV1().Pods(pod.Namespace).EvictV1(l.Context(), eviction))
 	assert.NoError(t, worker.CoreV1().Pods(pod.Namespace).Delete(l.Context(), pod.Name, metav1.DeleteOptions{DryRun: dryRun}))
-	assert.NoError(t, sendPodEdits(l, worker, outgoing, nil, putBack))
+	marks, _ := mark.Outgoing(&outgoing)
+	sendOwnPatch(mark.PutBackPatch(&outgoing, marks))
 	assert.NoError(t, sendPodEdits(l, worker, outgoing, nil, putBack), "the same patch again")
 }
