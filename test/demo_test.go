@@ -48,12 +48,13 @@ func requireDemo(t *testing.T, scenario string, shown ...string) {
 	requireEmptyDirectory(t, temporary)
 }
 
-func TestTheDemoGetsPastASurgeLimitAndAStuckPDB(t *testing.T) {
+func TestTheDemoMovesALoneReplicaAndGetsPastASurgeLimitAndAStuckPDB(t *testing.T) {
 	t.Parallel()
 	requireDemo(t, "", "$ tidegate plan", "Blockers (2)", "$ tidegate start",
 		"SurgeLimit", "Temporal UI: http://127.0.0.1:", "$ tidegate resume",
-		"PDBBlocked", "tidegate skip", "Temporal UI: http://127.0.0.1:", "$ kubectl scale",
-		"Completed", "launches 6, terminations 6")
+		"is ready: 2 serving", "is going: 1 serving", "login never had fewer than 1 ready pod",
+		"PDBBlocked", "--start-first Always", "tidegate skip", "Temporal UI: http://127.0.0.1:", "$ tidegate resume replace-web --start-first Always",
+		"Completed", "is ready: 2 serving", "is going: 1 serving", "billing never had fewer than 1 ready pod", "launches 6, terminations 6")
 }
 
 // currentDetails returns a rollout's current details as the HTML that the real Temporal UI makes of them.

@@ -57,6 +57,13 @@ func (s *session) deploy(objects ...metav1.Object) {
 	s.do(func(ctx context.Context) error { return workload.Deploy(ctx, s.Lab.Kube, objects...) })
 }
 
+// deployOn starts workloads on one of these nodes, counted in the order of their names.
+func (s *session) deployOn(nodes map[string]string, index int, objects ...metav1.Object) {
+	s.do(func(ctx context.Context) error {
+		return workload.DeployOn(ctx, s.Lab.Kube, slices.Sorted(maps.Keys(nodes))[index], objects...)
+	})
+}
+
 // running waits until workloads have all their pods ready.
 func (s *session) running(objects ...metav1.Object) {
 	s.do(func(ctx context.Context) error { return workload.WaitReady(ctx, s.Lab.Kube, objects...) })

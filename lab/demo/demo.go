@@ -27,7 +27,7 @@ type Scenario struct {
 
 // Scenarios has the default first.
 var Scenarios = []Scenario{
-	{Name: "replace", Summary: "replace drifted nodes, past a surge limit and a stuck PDB", nodes: 6, play: replace},
+	{Name: "replace", Summary: "replace drifted nodes with no downtime for a lone replica, past a surge limit and a stuck PDB", nodes: 6, play: replace},
 	{Name: "evacuate", Summary: "evacuate a zone, and restore it", nodes: 6, webhook: true, play: evacuate},
 	{Name: "skew", Summary: "catch a scale-down that would strand pods, and mend it", nodes: 3, webhook: true, play: skew},
 	{Name: "rename", Summary: "rename a search cluster's node set under a surge limit", nodes: 3, play: rename},

@@ -15,16 +15,20 @@ import (
 
 func replace(s *session) {
 	const id = "replace-web"
-	s.say("The pool asg/web has 6 nodes in 3 zones. They run the Deployments api and billing, the StatefulSet db on zonal\n" +
-		"volumes, their PDBs, and a DaemonSet. A new image has just been published, so every node has drifted.")
+	s.say("The pool asg/web has 6 nodes in 3 zones. They run the Deployment api, the StatefulSet db on zonal volumes, their PDBs,\n" +
+		"and a DaemonSet. The Deployments login and billing have one replica each, and billing's PDB needs that one.\n" +
+		"A new image has just been published, so every node has drifted.")
 	workloads := []metav1.Object{
 		workload.Deployment("api", 6, workload.SpreadNodes()), workload.MaxUnavailable("api", "2"),
 		workload.StatefulSet("db", 3, workload.SpreadZones(), workload.Parallel()), workload.MaxUnavailable("db", "1"),
-		workload.Deployment("billing", 1), workload.MinAvailable("billing", "1"),
 		workload.DaemonSet("logs"),
 	}
 	s.deploy(workloads...)
 	old := s.nodeZones()
+	// On billing's node, login would have to wait for it.
+	s.deployOn(old, 0, workload.Deployment("login", 1))
+	s.deployOn(old, 1, workload.Deployment("billing", 1), workload.MinAvailable("billing", "1"))
+	login, billing := s.watchUptime("login"), s.watchUptime("billing")
 	s.do(func(ctx context.Context) error {
 		_, err := s.Lab.Drift(ctx)
 		return err
@@ -37,18 +41,26 @@ func replace(s *session) {
 	s.start(spec...)
 	s.paused(id, status.SurgeLimit)
 	s.handOver("tidegate budget", "tidegate resume "+id+" --max-surge 2", "tidegate wait "+id+" --for paused",
-		"kubectl scale deployment billing --replicas 2", "tidegate status "+id+" --watch")
+		"tidegate resume "+id+" --start-first Always", "tidegate status "+id+" --watch")
 
 	s.say("A signal raises the surge limit. Five nodes are then replaced, two at a time.")
 	s.Lab.Referee.Limit(referee.Limits{MaxDisrupted: 2, MaxSurge: 2})
 	s.run("tidegate", "resume", id, "--max-surge", "2")
+	s.await(id, status.Paused, status.PDBBlocked)
+
+	s.say("One of them had login's only pod. tidegate started its successor first, and evicted it once that was ready.\n" +
+		"A watch on the API server has recorded each change in which of its pods serve:")
+	s.movedWithNoDowntime(login)
+
+	s.say("The sixth node has billing's only pod, and its PDB allows no eviction.")
 	stuck := s.paused(id, status.PDBBlocked)
 	s.untouched(id, stuck.Node, len(old)-1)
 
 	s.say("%s is not cordoned, and nothing was launched for it. The signal skip would leave it as it is.\n"+
-		"We remove the cause instead, and the rollout goes on by itself.", stuck.Node)
-	s.run("kubectl", "scale", "deployment", "billing", "--replicas", "2")
+		"We take the first remedy instead: with a successor beside the pod, the PDB allows its eviction.", stuck.Node)
+	s.run("tidegate", "resume", id, "--start-first", "Always")
 	s.completes(id)
+	s.movedWithNoDowntime(billing)
 	s.running(workloads...)
 	s.replaced(old)
 	s.verdict()
