@@ -26,8 +26,8 @@ import (
 // podEdit changes a copy of a pod, from which a patch is then made.
 type podEdit func(*corev1.Pod)
 
-// sendPodEdits sends the edits as one strategic merge patch.
-func sendPodEdits(l *labtest.Lab, as kubernetes.Interface, pod corev1.Pod, dryRun []string, edits ...podEdit) error {
+// tryPodEdits sends the edits as one strategic merge patch, in a dry run.
+func tryPodEdits(l *labtest.Lab, as kubernetes.Interface, pod corev1.Pod, edits ...podEdit) error {
 	edited := pod.DeepCopy()
 	for _, edit := range edits {
 		edit(edited)
@@ -38,7 +38,7 @@ func sendPodEdits(l *labtest.Lab, as kubernetes.Interface, pod corev1.Pod, dryRu
 	if err != nil {
 		return fmt.Errorf("make the patch: %w", err)
 	}
-	_, err = as.CoreV1().Pods(pod.Namespace).Patch(l.Context(), pod.Name, types.StrategicMergePatchType, patch, metav1.PatchOptions{DryRun: dryRun})
+	_, err = as.CoreV1().Pods(pod.Namespace).Patch(l.Context(), pod.Name, types.StrategicMergePatchType, patch, metav1.PatchOptions{DryRun: []string{metav1.DryRunAll}})
 	return err
 }
 
@@ -78,7 +78,7 @@ func TestAWorkerMayOnlyMakeAPodOutgoingAndPutItBack(t *testing.T) {
 	// The API server loads a policy up to a second after it is written.
 	awaitConfined := func(account kubernetes.Interface) {
 		l.Eventually(func(t *assert.CollectT) {
-			assert.ErrorContains(t, sendPodEdits(l, account, pod, dryRun, newImage), "may not change a pod's spec")
+			assert.ErrorContains(t, tryPodEdits(l, account, pod, newImage), "may not change a pod's spec")
 		})
 	}
 
@@ -100,10 +100,10 @@ func TestAWorkerMayOnlyMakeAPodOutgoingAndPutItBack(t *testing.T) {
 
 	assertDenied := func(name string, pod corev1.Pod, edits ...podEdit) {
 		t.Helper()
-		err := sendPodEdits(l, worker, pod, dryRun, edits...)
+		err := tryPodEdits(l, worker, pod, edits...)
 		assert.True(t, apierrors.IsForbidden(err), "%s: %v", name, err)
 		assert.ErrorContains(t, err, "denied request: tidegate may", name)
-		assert.NoError(t, sendPodEdits(l, l.Kube, pod, dryRun, edits...), "%s, by another user", name)
+		assert.NoError(t, tryPodEdits(l, l.Kube, pod, edits...), "%s, by another user", name)
 	}
 	neverAllowed := map[string]podEdit{
 		"an image": newImage,
@@ -139,16 +139,20 @@ func TestAWorkerMayOnlyMakeAPodOutgoingAndPutItBack(t *testing.T) {
 	} {
 		assertDenied("outgoing with "+name, pod, makeOutgoing, edit)
 	}
+	assertDenied("no change", pod)
 	assertDenied("a StatefulSet's pod", l.Pods("data")[0], makeOutgoing)
-	assert.NoError(t, sendPodEdits(l, worker, l.Pods("plain")[0], dryRun, makeOutgoing), "a pod with no annotations")
+	assert.NoError(t, tryPodEdits(l, worker, l.Pods("plain")[0], makeOutgoing), "a pod with no annotations")
 
-	sendOwnPatch := func(patch []byte) {
+	// A worker that has missed the answer sends a patch again, and must not take the result for a denial.
+	sendTwice := func(patch []byte) {
 		t.Helper()
-		_, err := worker.CoreV1().Pods(pod.Namespace).Patch(l.Context(), pod.Name, types.StrategicMergePatchType, patch, metav1.PatchOptions{})
+		pods := worker.CoreV1().Pods(pod.Namespace)
+		_, err := pods.Patch(l.Context(), pod.Name, types.StrategicMergePatchType, patch, metav1.PatchOptions{})
 		require.NoError(t, err, "%s", patch)
+		_, err = pods.Patch(l.Context(), pod.Name, types.StrategicMergePatchType, patch, metav1.PatchOptions{})
+		assert.True(t, apierrors.IsConflict(err), "%s again: %v", patch, err)
 	}
-	sendOwnPatch(mark.TakeOutPatch(&pod, web.Name, web.UID, "replace-web"))
-	assert.NoError(t, sendPodEdits(l, worker, pod, nil, makeOutgoing), "the same patch again")
+	sendTwice(mark.TakeOutPatch(&pod, web.Name, web.UID, "replace-web"))
 	var outgoing corev1.Pod
 	l.Eventually(func(t *assert.CollectT) {
 		current, err := l.Kube.CoreV1().Pods(pod.Namespace).Get(l.Context(), pod.Name, metav1.GetOptions{})
@@ -167,6 +171,5 @@ func TestAWorkerMayOnlyMakeAPodOutgoingAndPutItBack(t *testing.T) {
 	assert.NoError(t, worker.CoreV1().Pods(pod.Namespace).EvictV1(l.Context(), eviction))
 	assert.NoError(t, worker.CoreV1().Pods(pod.Namespace).Delete(l.Context(), pod.Name, metav1.DeleteOptions{DryRun: dryRun}))
 	marks, _ := mark.Outgoing(&outgoing)
-	sendOwnPatch(mark.PutBackPatch(&outgoing, marks))
-	assert.NoError(t, sendPodEdits(l, worker, outgoing, nil, putBack), "the same patch again")
+	sendTwice(mark.PutBackPatch(&outgoing, marks))
 }

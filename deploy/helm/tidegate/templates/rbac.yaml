@@ -189,11 +189,6 @@ spec:
         variables.ourAnnotations.all(key, key in variables.oldAnnotations && !(key in variables.annotations)) &&
         variables.labels[?'pod-template-hash'] == variables.oldAnnotations[?'tidegate.dev/pod-template-hash'] &&
         size(variables.addedOwners) == 0 && size(variables.removedOwners) <= 1
-    # A worker that missed the answer to a patch sends it again.
-    - name: changesNothing
-      expression: >-
-        variables.labels == variables.oldLabels && variables.annotations == variables.oldAnnotations &&
-        variables.owners == variables.oldOwners
   validations:
     - message: tidegate may not change a pod's spec, finalizers or generateName
       reason: Forbidden
@@ -218,7 +213,7 @@ spec:
         owner.apiVersion == 'apps/v1' && owner.kind == 'Deployment' && !owner.?controller.orValue(false))
     - message: tidegate may only make a ReplicaSet's pod outgoing, or put an outgoing pod back with the hash that it had
       reason: Forbidden
-      expression: variables.makesOutgoing || variables.putsBack || variables.changesNothing
+      expression: variables.makesOutgoing || variables.putsBack
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
