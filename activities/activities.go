@@ -29,8 +29,8 @@ type registry struct {
 }
 
 // Register adds every activity to the worker of its task queue.
-func Register(main, waits worker.ActivityRegistry, loop *wait.Loop, cluster string) {
-	r := registry{main, waits, cluster}
+func Register(main, waits worker.ActivityRegistry, loop *wait.Loop) {
+	r := registry{main, waits, loop.ID}
 	rollouts, nodes := &rollout.Steps{Loop: loop}, &node.Steps{Loop: loop}
 	add(r, call.Prepare, r.prepare)
 	add(r, call.ReadSignal, readSignal)

@@ -25,7 +25,7 @@ It does not ask whether the rollout still runs. While Temporal and a worker are 
 			}
 			// The cleanup goes on even if its output cannot be written.
 			options.Report = func(line string) { _ = c.say("%s", line) }
-			return cleanup.Cleanup(cmd.Context(), k.World, args[0], options)
+			return cleanup.Cleanup(cmd.Context(), k, args[0], options)
 		},
 	}
 	cmd.Flags().BoolVar(&options.DryRun, "dry-run", false, "only say what there is to undo")

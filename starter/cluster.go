@@ -38,33 +38,25 @@ func (c *cli) restConfig() (*rest.Config, error) {
 	return config, nil
 }
 
-// cluster is a cluster that has answered.
-type cluster struct {
-	*observe.World
-	// id is the UID of its namespace kube-system.
-	id string
-}
-
 // reachCluster reads nothing but the cluster's ID.
-func (c *cli) reachCluster(ctx context.Context) (cluster, error) {
+func (c *cli) reachCluster(ctx context.Context) (*observe.World, error) {
 	settings, err := connect.LoadSettings(ctx)
 	if err != nil {
-		return cluster{}, err
+		return nil, err
 	}
 	kube, err := c.restConfig()
 	if err != nil {
-		return cluster{}, err
+		return nil, err
 	}
 	world, err := connect.World(kube, settings, c.wire)
 	if err != nil {
-		return cluster{}, err
+		return nil, err
 	}
-	id, err := world.ClusterID(ctx)
-	return cluster{world, id}, err
+	return world, world.Identify(ctx)
 }
 
 // readCluster returns the cluster with its cache filled.
-func (c *cli) readCluster(ctx context.Context) (cluster, error) {
+func (c *cli) readCluster(ctx context.Context) (*observe.World, error) {
 	k, err := c.reachCluster(ctx)
 	if err != nil {
 		return k, err

@@ -1,21 +1,15 @@
 package starter
 
 import (
-	"context"
-
 	"github.com/spf13/cobra"
 
-	"github.com/tidegate/tidegate/internal/cluster/observe"
 	"github.com/tidegate/tidegate/internal/operate/connect"
 	"github.com/tidegate/tidegate/internal/operate/doctor"
 	"github.com/tidegate/tidegate/internal/operate/render"
 )
 
 func (c *cli) doctorCommand() *cobra.Command {
-	config := doctor.Config{Reach: func(ctx context.Context) (*observe.World, string, error) {
-		k, err := c.reachCluster(ctx)
-		return k.World, k.id, err
-	}}
+	config := doctor.Config{Reach: c.reachCluster}
 	cmd := &cobra.Command{
 		Use:   "doctor",
 		Short: "Check the installation, and say how to mend it",

@@ -37,7 +37,7 @@ func (c *cli) plan(ctx context.Context, s spec.Spec) error {
 	if err != nil {
 		return err
 	}
-	p, err := k.preview(ctx, defaultID(s), s)
+	p, err := previewOf(ctx, k, defaultID(s), s)
 	if err != nil {
 		return err
 	}
@@ -48,10 +48,10 @@ func (c *cli) plan(ctx context.Context, s spec.Spec) error {
 }
 
 // clusterFor reaches the cluster, and refuses a spec that is meant for another.
-func (c *cli) clusterFor(ctx context.Context, s spec.Spec) (cluster, error) {
+func (c *cli) clusterFor(ctx context.Context, s spec.Spec) (*observe.World, error) {
 	k, err := c.reachCluster(ctx)
-	if err == nil && s.Cluster != "" && s.Cluster != k.id {
-		return k, fmt.Errorf("the spec is for the cluster %s, but the kubeconfig points at %s (the UID of kube-system)", input.Quote(s.Cluster), k.id)
+	if err == nil && s.Cluster != "" && s.Cluster != k.ID {
+		return k, fmt.Errorf("the spec is for the cluster %s, but the kubeconfig points at %s (the UID of kube-system)", input.Quote(s.Cluster), k.ID)
 	}
 	return k, err
 }
@@ -64,8 +64,8 @@ type preview struct {
 	blocked bool
 }
 
-// preview reads the cluster and plans a rollout, whose remedies name this ID.
-func (k cluster) preview(ctx context.Context, id string, s spec.Spec) (preview, error) {
+// previewOf reads the cluster and plans a rollout, whose remedies name this ID.
+func previewOf(ctx context.Context, k *observe.World, id string, s spec.Spec) (preview, error) {
 	// The cache would otherwise follow the whole cluster for as long as the rollout is watched.
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
@@ -73,7 +73,7 @@ func (k cluster) preview(ctx context.Context, id string, s spec.Spec) (preview, 
 		return preview{}, err
 	}
 	if s.Kind.OnSets() {
-		return k.previewSets(ctx, id, s)
+		return previewOfSets(ctx, k, id, s)
 	}
 	p, err := k.Plan(ctx, s)
 	if errors.Is(err, observe.ErrPolicy) || errors.Is(err, ledgerstore.ErrDamaged) {
@@ -85,8 +85,8 @@ func (k cluster) preview(ctx context.Context, id string, s spec.Spec) (preview, 
 	return preview{p, render.Plan(id, p), len(p.Blockers) > 0}, nil
 }
 
-// previewSets is preview for StatefulSets. The cache must have been started.
-func (k cluster) previewSets(ctx context.Context, id string, s spec.Spec) (preview, error) {
+// previewOfSets is previewOf for StatefulSets. The cache must have been started.
+func previewOfSets(ctx context.Context, k *observe.World, id string, s spec.Spec) (preview, error) {
 	p, err := k.PlanSets(ctx, s)
 	if errors.Is(err, observe.ErrPolicy) || errors.Is(err, ledgerstore.ErrDamaged) {
 		p = statefulsets.NewPlan(s)

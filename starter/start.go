@@ -12,6 +12,7 @@ import (
 
 	"github.com/tidegate/tidegate/internal/api/spec"
 	"github.com/tidegate/tidegate/internal/api/status"
+	"github.com/tidegate/tidegate/internal/cluster/observe"
 	"github.com/tidegate/tidegate/internal/operate/render"
 )
 
@@ -59,7 +60,7 @@ func (s *start) start(ctx context.Context, wanted spec.Spec) error {
 	if err != nil {
 		return err
 	}
-	wanted.Cluster = k.id
+	wanted.Cluster = k.ID
 	t, err := dialTemporal(ctx)
 	if err != nil {
 		return err
@@ -78,8 +79,8 @@ func (s *start) start(ctx context.Context, wanted spec.Spec) error {
 }
 
 // begin plans, asks and starts. It reports whether someone else started the same rollout meanwhile.
-func (s *start) begin(ctx context.Context, k cluster, r *rollout, wanted spec.Spec) (attached bool, err error) {
-	p, err := k.preview(ctx, r.id, wanted)
+func (s *start) begin(ctx context.Context, k *observe.World, r *rollout, wanted spec.Spec) (attached bool, err error) {
+	p, err := previewOf(ctx, k, r.id, wanted)
 	if err != nil {
 		return false, err
 	}

@@ -76,7 +76,7 @@ func (c *cli) devWorker(ctx context.Context, server devtemporal.Config) (err err
 	if err != nil {
 		return err
 	}
-	server.File, err = stateFile(server.File, k.id)
+	server.File, err = stateFile(server.File, k.ID)
 	if err != nil {
 		return err
 	}

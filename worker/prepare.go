@@ -24,7 +24,7 @@ func (p *process) checkLedger(ctx context.Context) error {
 	return nil
 }
 
-func (p *process) claimQueue(ctx context.Context) error { return p.queue.Claim(ctx, p.cluster) }
+func (p *process) claimQueue(ctx context.Context) error { return p.queue.Claim(ctx, p.loop.ID) }
 
 // registerAttributes adds the search attributes that are missing, and waits until they can be used.
 func (p *process) registerAttributes(ctx context.Context) error {

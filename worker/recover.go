@@ -97,7 +97,7 @@ func (p *process) recoverRollout(ctx context.Context, rollout *ledger.Rollout) e
 			return err
 		}
 		in := call.RecoverInput{Rollout: rollout.Key, Spec: rollout.Spec}
-		in.Spec.Cluster = p.cluster
+		in.Spec.Cluster = p.loop.ID
 		options := client.StartWorkflowOptions{ID: call.RecoverID(rollout.ID), StaticSummary: "Undo " + text.Markdown(rollout.ID) + ", which closed without cleaning up"}
 		if err := errors.Join(p.rolloutSteps().Abort(ctx, rollout.Key), start(ctx, p, options, call.RecoverWorkflow, in)); err != nil {
 			return err
@@ -113,7 +113,7 @@ func (p *process) recoverRollout(ctx context.Context, rollout *ledger.Rollout) e
 
 // recoverNode skips a node whose workflow someone has ended, and starts that again to undo it.
 func (p *process) recoverNode(ctx context.Context, rollout *ledger.Rollout, h *ledger.Hold) error {
-	in := call.NodeInput{Cluster: p.cluster, Rollout: rollout.Key, Task: call.TaskOf(h), PauseAfter: rollout.Spec.PauseAfter.Std()}
+	in := call.NodeInput{Cluster: p.loop.ID, Rollout: rollout.Key, Task: call.TaskOf(h), PauseAfter: rollout.Spec.PauseAfter.Std()}
 	id := call.NodeID(rollout.ID, in.Task)
 	info, err := p.queue.Latest(ctx, id)
 	// A hold is in the ledger before its workflow starts, and an earlier rollout may have used the ID.

@@ -33,7 +33,6 @@ type process struct {
 	log      *zap.Logger
 	loop     *wait.Loop
 	queue    roster.Queue
-	cluster  string
 	metrics  *metrics.Metrics
 	// ready is set while the worker polls for work.
 	ready atomic.Bool
@@ -65,8 +64,7 @@ func Run(ctx context.Context, kube *rest.Config, wire connect.Wiring) error {
 }
 
 func (p *process) work(ctx context.Context, group *errgroup.Group) (err error) {
-	p.cluster, err = p.loop.ClusterID(ctx)
-	if err != nil {
+	if err := p.loop.Identify(ctx); err != nil {
 		return err
 	}
 	host, _ := os.Hostname() // It only labels the worker.
@@ -104,7 +102,7 @@ func (p *process) work(ctx context.Context, group *errgroup.Group) (err error) {
 	p.metrics.Watch(ctx, p.loop.World, pauses)
 	p.ready.Store(true)
 	defer p.ready.Store(false)
-	p.log.Info("ready", zap.String("cluster", p.cluster), zap.String("taskQueue", p.settings.TaskQueue), zap.String("temporal", p.queue.Address))
+	p.log.Info("ready", zap.String("cluster", p.loop.ID), zap.String("taskQueue", p.settings.TaskQueue), zap.String("temporal", p.queue.Address))
 
 	group.Go(func() error {
 		p.recoverForever(ctx)
@@ -140,7 +138,7 @@ func (p *process) poll() (stop func(), failed <-chan error, err error) {
 	options.DisableWorkflowWorker, options.MaxConcurrentActivityExecutionSize = true, 4000
 	waits := sdkworker.New(p.queue.Client, call.WaitQueue(p.settings.TaskQueue), options)
 	workflows.Register(main)
-	activities.Register(main, waits, p.loop, p.cluster)
+	activities.Register(main, waits, p.loop)
 
 	if err := main.Start(); err != nil {
 		return nil, nil, fmt.Errorf("poll the task queue %s: %w", p.settings.TaskQueue, err)

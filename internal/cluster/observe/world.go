@@ -60,6 +60,8 @@ func (c *Config) Now() time.Time {
 // World is one cluster with its pools, ledger and policy, as a worker or a command sees them.
 type World struct {
 	Config
+	// ID is the UID of kube-system, which names the cluster. Identify sets it.
+	ID          string
 	Cache       *Cache
 	LedgerStore *ledgerstore.Store
 
@@ -87,15 +89,16 @@ func NewWorld(config Config) *World {
 	return w
 }
 
-// ClusterID returns the UID of kube-system, which names the cluster.
-func (w *World) ClusterID(ctx context.Context) (string, error) {
+// Identify reaches the cluster, and sets ID.
+func (w *World) Identify(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
 	ns, err := w.Kube.CoreV1().Namespaces().Get(ctx, metav1.NamespaceSystem, metav1.GetOptions{})
 	if err != nil {
-		return "", fmt.Errorf("reach the cluster: %w", err)
+		return fmt.Errorf("reach the cluster: %w", err)
 	}
-	return string(ns.UID), nil
+	w.ID = string(ns.UID)
+	return nil
 }
 
 // Ledger returns the ledger as last seen, without a request.
@@ -111,12 +114,10 @@ func (w *World) Ledger(ctx context.Context) (*ledger.Ledger, error) {
 func (w *World) Watch() func(ctx context.Context, timeout time.Duration) {
 	cluster, polls := w.Cache.Changed(), w.polls.next()
 	return func(ctx context.Context, timeout time.Duration) {
-		timer := time.NewTimer(timeout)
-		defer timer.Stop()
 		select {
 		case <-cluster:
 		case <-polls:
-		case <-timer.C:
+		case <-time.After(timeout):
 		case <-ctx.Done():
 		}
 	}

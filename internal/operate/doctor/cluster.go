@@ -30,7 +30,7 @@ func (e *exam) checkCluster(ctx context.Context) findings {
 	if err != nil {
 		return unread(fmt.Errorf("read the namespace %s: %w", k.Namespace, err))
 	}
-	return ok("%s is the cluster %s, and has the namespace %s", k.REST.Host, k.id, k.Namespace)
+	return ok("%s is the cluster %s, and has the namespace %s", k.REST.Host, k.ID, k.Namespace)
 }
 
 // checkPolicy calls none of the policy's URLs, which may resolve only inside the cluster.

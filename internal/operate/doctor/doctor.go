@@ -24,7 +24,7 @@ const patience = 2 * time.Minute
 type Config struct {
 	Settings connect.Settings
 	// Reach returns the cluster with its ID. The world's cache need not run, so rights that it lacks hide nothing.
-	Reach func(context.Context) (*observe.World, string, error)
+	Reach func(context.Context) (*observe.World, error)
 	// ServiceAccount names the workers' account, or is "" for the caller. Nil means the usual one if it exists.
 	ServiceAccount *string
 }
@@ -40,7 +40,6 @@ type exam struct {
 // cluster is one that has answered.
 type cluster struct {
 	*observe.World
-	id string
 	// ledger is the ledger before anything else was read, or nil.
 	ledger *ledger.Ledger
 }
@@ -51,7 +50,7 @@ func Run(ctx context.Context, config Config) render.Diagnosis {
 	defer cancel()
 	e := &exam{Config: config}
 	e.cluster = sync.OnceValues(func() (k cluster, err error) {
-		k.World, k.id, err = e.Reach(ctx)
+		k.World, err = e.Reach(ctx)
 		if err == nil {
 			k.ledger, _ = k.LedgerStore.Read(ctx) // The check of the ledger reports any trouble.
 		}

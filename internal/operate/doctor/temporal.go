@@ -63,7 +63,7 @@ func checkAttributes(ctx context.Context, q roster.Queue) findings {
 
 func (e *exam) checkWorkers(ctx context.Context, q roster.Queue) findings {
 	if k, err := e.cluster(); err == nil {
-		if err := q.Serves(ctx, k.id); errors.Is(err, roster.ErrOtherCluster) {
+		if err := q.Serves(ctx, k.ID); errors.Is(err, roster.ErrOtherCluster) {
 			return failed(q.Rebinding(), "%v", err)
 		}
 	}
