@@ -14,7 +14,9 @@ import (
 )
 
 func onlyOn(node string) workload.Option {
-	return workload.Edit(func(pod *corev1.PodTemplateSpec) { pod.Spec.NodeSelector = map[string]string{corev1.LabelHostname: node} })
+	return workload.Edit(func(pod *corev1.PodTemplateSpec) {
+		pod.Spec.NodeSelector = map[string]string{corev1.LabelHostname: node}
+	})
 }
 
 func TestDrainRulesRollANodeThatWouldNeedAPerson(t *testing.T) {

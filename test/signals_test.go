@@ -97,10 +97,15 @@ func TestPauseHoldsBackALaunchAndAnEvictionThatHaveBecomePossible(t *testing.T) 
 	peer := c.Pods("peer")[0]
 	c.Kubectl("patch", "pdb", "web", "--type=merge", "-p",
 		`{"spec": {"selector": {"matchLabels": null, "matchExpressions": [{"key": "`+workload.AppLabel+`", "operator": "In", "values": ["web", "peer"]}]}}}`).OK()
-	c.Annotate(peer, kubelet.Ready, "false")
-	c.WaitPods("peer", 0, kubelet.PodReady)
 	c.Drift()
-	r := c.replace("nodes: [%s, %s]\npauseAfter: 1s\nbudget: {maxDisrupted: 2}", old[0], old[1])
+	// It fails only once the rollout is open, or web's node would be known to be stuck, and never be cordoned.
+	c.Kubectl("annotate", "node", old[1], "karpenter.sh/do-not-disrupt=true").OK()
+	r := c.replace("nodes: [%s, %s]\npauseAfter: 1s\nbudget: {maxDisrupted: 2}\nstartFirst: Never", old[0], old[1])
+	r.paused(status.DoNotDisrupt)
+	c.Annotate(peer, kubelet.Ready, "false")
+	c.Kubectl("wait", "pdb/web", "--for=jsonpath={.status.disruptionsAllowed}=0").OK()
+	c.Kubectl("annotate", "node", old[1], "karpenter.sh/do-not-disrupt-").OK()
+	r.reach(status.Draining)
 	r.until("both nodes blocked", func(s status.Status) bool { return s.Phase == status.Paused && len(s.Pauses) == 2 })
 
 	r.send(status.SignalPause, "")

@@ -5,6 +5,7 @@ import (
 	"context"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/tidegate/tidegate/activities/wait"
@@ -62,9 +63,15 @@ func (t *task) drain(ctx context.Context, s subject) (wait.Verdict, error) {
 	v := wait.Blocked(batch.Blockers...)
 	if batch.Left == 0 {
 		v = wait.Done
+		if err := t.renewOverlooked(ctx); err != nil {
+			return wait.Verdict{}, err
+		}
 	}
 	v.Progressed, v.Soon = batch.Left < t.left, soonest
 	t.left = batch.Left
+	if denied := t.h.Unrecorded(batch.Denied); len(denied) > 0 {
+		return wait.Acted, t.record(ctx, func() { t.h.NoteDenied(denied) })
+	}
 	if err := drain.Seal(ctx, t.Kube, batch.Seal); err != nil {
 		return wait.Verdict{}, err
 	}
@@ -106,6 +113,25 @@ func (t *task) countReturns(ctx context.Context, controllers []types.UID) error 
 	return t.record(ctx, func() { t.h.CountReturns(controllers) })
 }
 
+// renewOverlooked evicts the Pending pods that the scheduler would not try again for minutes. In case it has other reasons
+// to refuse them, this is done at most once a minute.
+func (t *task) renewOverlooked(ctx context.Context) error {
+	if t.Now().Sub(t.renewedAt) < time.Minute {
+		return nil
+	}
+	pods, err := ask(t, func(f *nodes.Facts) []*corev1.Pod {
+		if f.Halt(t.rollout) != nil {
+			return nil
+		}
+		return f.Overlooked(t.rollout, t.Workloads)
+	})
+	if len(pods) == 0 || err != nil {
+		return err
+	}
+	t.renewedAt = t.Now()
+	return t.carryOut(ctx, nodes.Batch{Evict: pods})
+}
+
 // draining returns the drain as this task knows it, and how soon a refused pod may be tried again.
 func (t *task) draining(s subject) (nodes.Drain, time.Duration) {
 	refused, soonest := t.evictor.Refused()
@@ -137,11 +163,14 @@ func (r *Steps) Settle(ctx context.Context, req call.NodeRequest) (call.NodeResu
 	return r.runUnlessRevoked(ctx, req, (*task).settle)
 }
 
-func (t *task) settle(context.Context) (wait.Verdict, error) {
+func (t *task) settle(ctx context.Context) (wait.Verdict, error) {
 	if t.settling == nil {
 		t.settling = eviction.NewSettling(t.Workloads)
 	}
 	s, err := t.subject(t.h.Machine)
+	if err == nil {
+		err = t.renewOverlooked(ctx)
+	}
 	if err != nil {
 		return wait.Verdict{}, err
 	}
@@ -149,7 +178,8 @@ func (t *task) settle(context.Context) (wait.Verdict, error) {
 	err = t.decide(func(f *nodes.Facts) {
 		// Pods that are stuck on a dead node come back only after it has been terminated, if ever.
 		if s.node == nil || !s.off() && snapshot.NodeReady(s.node) {
-			blockers = t.settling.Check(f.Rules(t.rollout), t.h.Node, nodes.AcceptsPending(t.rollout, t.h.Node))
+			later := f.AwaitingRemoval(t.rollout, t.h, t.Workloads)
+			blockers = t.settling.Check(f.Rules(t.rollout), t.h.Node, nodes.AcceptsPending(t.rollout, t.h.Node), later)
 		}
 	})
 	v := wait.DoneUnless(blockers)

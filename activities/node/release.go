@@ -87,6 +87,7 @@ func (t *task) adopt(ctx context.Context, s subject) error {
 	}
 	_, err = t.editNode(ctx, s.node.Name, s.node.UID, func(node *corev1.Node) {
 		t.dropClaim(node, s.Machine)
+		mark.StopAwaitingDaemons(node)
 		if !t.h.Route.UnderFence() {
 			mark.Adopt(node, t.Rollout.ID)
 		}

@@ -49,6 +49,8 @@ type cache struct {
 	uncordoned, reread bool
 	// orderedAt and withdrawnAt are when the pool accepted the order and its withdrawal.
 	orderedAt, withdrawnAt time.Time
+	// renewedAt is when the task last evicted pods that the scheduler had overlooked.
+	renewedAt time.Time
 	// refillDueAt is when the pool last showed that a refill is on its way.
 	refillDueAt time.Time
 }

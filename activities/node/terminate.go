@@ -11,6 +11,7 @@ import (
 	"github.com/tidegate/tidegate/internal/api/ledger"
 	"github.com/tidegate/tidegate/internal/api/pool"
 	"github.com/tidegate/tidegate/internal/api/status"
+	"github.com/tidegate/tidegate/internal/decide/eviction"
 	"github.com/tidegate/tidegate/internal/decide/nodes"
 )
 
@@ -25,7 +26,22 @@ func (t *task) terminate(ctx context.Context) (wait.Verdict, error) {
 			return v, err
 		}
 	}
-	return t.drainAndTerminate(ctx, t.h.Machine, !t.h.Route.AwaitsRefill())
+	v, err := t.drainAndTerminate(ctx, t.h.Machine, !t.h.Route.AwaitsRefill())
+	if !v.IsDone() || err != nil || t.h.Route.AwaitsRefill() {
+		return v, err
+	}
+	return t.settleAfterRemoval()
+}
+
+// settleAfterRemoval waits for the pods whose spread kept them Pending for as long as the node existed.
+func (t *task) settleAfterRemoval() (wait.Verdict, error) {
+	blockers, err := ask(t, func(f *nodes.Facts) []status.Blocker {
+		if t.settling == nil {
+			t.settling = eviction.NewSettling(f.HeldBackBySpread(t.Workloads))
+		}
+		return t.settling.Check(f.Rules(t.rollout), t.h.Node, nodes.AcceptsPending(t.rollout, t.h.Node), nil)
+	})
+	return wait.DoneUnless(blockers), err
 }
 
 // drainAndTerminate takes a machine all the way out: the hold's node, or a replacement that is not wanted. It goes

@@ -11,6 +11,7 @@ import (
 	"github.com/tidegate/tidegate/internal/api/call"
 	"github.com/tidegate/tidegate/internal/api/mark"
 	"github.com/tidegate/tidegate/internal/api/status"
+	"github.com/tidegate/tidegate/internal/cluster/marking"
 	"github.com/tidegate/tidegate/internal/decide/nodes"
 )
 
@@ -97,7 +98,46 @@ func (t *task) inspectReplacement(ctx context.Context) (s subject, trouble strin
 		return s, "was terminated by something else", nil
 	}
 	trouble, err = ask(t, func(f *nodes.Facts) string { return f.Unusable(s.node) })
+	if err == nil && trouble != "" && s.node != nil && s.live {
+		err = t.makeRoomForDaemons(ctx, s)
+	}
 	return s, trouble, err
+}
+
+// makeRoomForDaemons keeps Pending pods from taking the room that a replacement's DaemonSet pods need.
+func (t *task) makeRoomForDaemons(ctx context.Context, s subject) error {
+	room, err := ask(t, func(f *nodes.Facts) nodes.DaemonRoom { return f.RoomForDaemons(t.rollout, s.node, t.evictor.Evicted()) })
+	if err != nil {
+		return err
+	}
+	if !room.Cordon {
+		if mark.AwaitsDaemons(s.node) {
+			_, err = t.editNode(ctx, s.node.Name, s.node.UID, mark.StopAwaitingDaemons)
+		}
+		return err
+	}
+	if v, err := t.checkHalt(s.Pool, t.h.ReplacementZone); !v.IsDone() || err != nil {
+		return err
+	}
+	if !s.node.Spec.Unschedulable {
+		// The ledger is read after the node, so a late attempt does not close a replacement that a drain is using.
+		_, err = marking.EditNode(ctx, t.Kube, s.node.Name, s.node.UID, func(node *corev1.Node) error {
+			err := t.checkMayAct(ctx)
+			if t.h.Timed() {
+				mark.AwaitDaemons(node)
+			}
+			return err
+		})
+		return err
+	}
+	refused, _ := t.evictor.Refused()
+	if room.Evict == nil {
+		return nil
+	}
+	if _, tooSoon := refused[room.Evict.UID]; tooSoon {
+		return nil
+	}
+	return t.carryOut(ctx, nodes.Batch{Evict: []*corev1.Pod{room.Evict}})
 }
 
 func (t *task) overdue(s subject) bool {

@@ -60,7 +60,7 @@ func (r *Referee) weigh(ctx context.Context, v *removal) error {
 		}
 	}
 	runsToCompletion := pod.Spec.RestartPolicy != corev1.RestartPolicyAlways
-	if dead || runsToCompletion || terms.downtimeAccepted.matchAny(names) {
+	if dead || runsToCompletion || terms.downtimeAccepted.matchAny(names) || r.confinedToNode(ctx, pod) {
 		return nil
 	}
 	w, err := r.workloadOf(ctx, pod)

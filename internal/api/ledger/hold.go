@@ -77,6 +77,10 @@ type Hold struct {
 	Loose bool `json:"loose,omitempty"`
 	// Taints are the node's lasting taints when it got its slot, which its refill may have too. Nil means unknown.
 	Taints []string `json:"taints,omitzero"`
+	// BrokenDaemons are the DaemonSets that failed on the node when it got its slot, and may fail on its refill too.
+	BrokenDaemons []types.UID `json:"brokenDaemons,omitempty"`
+	// Denied are the pods whose eviction a webhook has denied. Other drains do not count on their going.
+	Denied []types.UID `json:"denied,omitempty"`
 	// Returns counts, by controller, the evictions of pods that had come back to the node. It is only ever replaced whole.
 	Returns map[types.UID]int `json:"returns,omitempty"`
 	// OutgoingOn is the node, the hold's own or its replacement, on which it may have taken pods out of their ReplicaSets.

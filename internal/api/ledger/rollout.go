@@ -71,6 +71,9 @@ type Rollout struct {
 	Forced   []types.UID `json:"forced,omitempty"`
 	// Deficits is how many ready pods each workload has lacked since the start. They are not waited for.
 	Deficits map[types.UID]int `json:"deficits,omitempty"`
+	// Backlog has the owners whose pods were Pending for lack of room without our doing, and how many of their pods were not.
+	// It is only ever replaced whole.
+	Backlog map[types.UID]int `json:"backlog,omitempty"`
 	// Replicated are the owners that had several pods at the start, and have no size to read. It is never changed.
 	Replicated []types.UID `json:"replicated,omitempty"`
 

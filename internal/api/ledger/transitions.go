@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"maps"
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -56,6 +57,23 @@ func (l *Ledger) GrantSlot(h *Hold) bool {
 // NoteNode records what the node is like as its drain begins.
 func (h *Hold) NoteNode(tied, loose bool, taints []string) {
 	h.Tied, h.Loose, h.Taints = tied, loose, taints
+}
+
+// NoteBrokenDaemons records the DaemonSets that fail on the node as its drain begins.
+func (h *Hold) NoteBrokenDaemons(sets []types.UID) { h.BrokenDaemons = sets }
+
+// maxDenied bounds a hold's Denied. The siblings of a further pod wait for it, which errs on the safe side.
+const maxDenied = 20
+
+// Unrecorded returns those of the denied pods that NoteDenied would add.
+func (h *Hold) Unrecorded(denied []types.UID) []types.UID {
+	fresh := slices.DeleteFunc(slices.Clone(denied), func(uid types.UID) bool { return slices.Contains(h.Denied, uid) })
+	return fresh[:min(len(fresh), max(0, maxDenied-len(h.Denied)))]
+}
+
+// NoteDenied records pods whose eviction has been denied. They stay recorded, so the order of their turns never changes back.
+func (h *Hold) NoteDenied(denied []types.UID) {
+	h.Denied = slices.Concat(h.Denied, h.Unrecorded(denied))
 }
 
 // CountReturns records that these controllers' pods are evicted from the node once more.

@@ -60,7 +60,11 @@ func Claim(node *corev1.Node, owner Owner, now time.Time) bool {
 
 // Cordon claims a node and cordons it.
 func Cordon(node *corev1.Node, owner Owner, now time.Time) {
-	if Claim(node, owner, now) && !node.Spec.Unschedulable {
+	if !Claim(node, owner, now) {
+		return
+	}
+	StopAwaitingDaemons(node) // The hold takes that cordon over.
+	if !node.Spec.Unschedulable {
 		h, _ := Held(node)
 		h.Cordoned, node.Spec.Unschedulable = true, true
 		write(node, holdKey, h)

@@ -5,6 +5,7 @@ import corev1 "k8s.io/api/core/v1"
 const (
 	replacementKey = Prefix + "spare-for"
 	awaitingKey    = Prefix + "awaiting-spare"
+	daemonsKey     = Prefix + "awaiting-daemons"
 )
 
 // Replacement is the mark on a node that a rollout has launched and not yet adopted.
@@ -28,6 +29,7 @@ func AsReplacement(node *corev1.Node, replacement Replacement) {
 // Adopt makes a rollout's replacement an ordinary node.
 func Adopt(node *corev1.Node, rollout string) {
 	if s, ok := ReplacementOf(node); ok && s.Rollout == rollout {
+		StopAwaitingDaemons(node)
 		delete(node.Annotations, replacementKey)
 		reshield(node)
 	}
@@ -47,5 +49,25 @@ func stopAwaiting(node *corev1.Node, rollout string) {
 	if awaiting, ok := node.Annotations[awaitingKey]; ok && awaiting == rollout {
 		delete(node.Annotations, awaitingKey)
 		reshield(node)
+	}
+}
+
+// AwaitDaemons cordons a replacement, so that only its DaemonSet pods are scheduled onto it. It does nothing to a node
+// that is no replacement, is being drained or is cordoned already.
+func AwaitDaemons(node *corev1.Node) {
+	_, isReplacement := ReplacementOf(node)
+	if _, held := Held(node); isReplacement && !held && !node.Spec.Unschedulable {
+		node.Annotations[daemonsKey], node.Spec.Unschedulable = "true", true
+	}
+}
+
+// AwaitsDaemons reports whether a node's cordon is that of AwaitDaemons.
+func AwaitsDaemons(node *corev1.Node) bool { return node.Annotations[daemonsKey] != "" }
+
+// StopAwaitingDaemons reverses AwaitDaemons.
+func StopAwaitingDaemons(node *corev1.Node) {
+	if AwaitsDaemons(node) {
+		delete(node.Annotations, daemonsKey)
+		node.Spec.Unschedulable = false
 	}
 }

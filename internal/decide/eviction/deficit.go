@@ -44,11 +44,16 @@ func Replicated(c *snapshot.Cluster) []types.UID {
 }
 
 // Recovered lowers each deficit to what its workload lacks now. A deficit that was kept after the workload
-// had recovered would let a drain take that many more pods at once.
-func Recovered(c *snapshot.Cluster, deficits map[types.UID]int) map[types.UID]int {
+// had recovered would let a drain take that many more pods at once. The pods of a backlog are left out, because they come
+// and go with each replacement.
+func Recovered(c *snapshot.Cluster, deficits, backlog map[types.UID]int) map[types.UID]int {
 	left := map[types.UID]int{}
 	for uid, was := range deficits {
-		if lack := min(was, lacking(c, uid)); lack > 0 {
+		lack := lacking(c, uid)
+		if _, found := backlog[uid]; found {
+			lack -= count(c.Owned(uid), Unschedulable)
+		}
+		if lack = min(was, lack); lack > 0 {
 			left[uid] = lack
 		}
 	}
@@ -67,8 +72,11 @@ func lacking(c *snapshot.Cluster, owner types.UID) int {
 	return size - count(c.Owned(owner), Serves)
 }
 
-// Deficit returns how many ready pods a workload has lacked since the rollout began.
-func (r Rules) Deficit(w workload.Owner) int {
+// Deficit returns how many ready pods a workload may lack: those that it has lacked since the rollout began, and those
+// that may stay Pending.
+func (r Rules) Deficit(w workload.Owner) int { return r.recordedDeficit(w) + r.withoutRoom(w) }
+
+func (r Rules) recordedDeficit(w workload.Owner) int {
 	deficit := 0
 	for _, uid := range r.ledgerKeys(w) {
 		deficit += r.Rollout.Deficits[uid]

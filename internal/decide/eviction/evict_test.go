@@ -125,7 +125,7 @@ func TestSettlingWaitsForItsOwnPodsAndNotForLaterDrains(t *testing.T) {
 	b := snaptest.New()
 	pods := b.Deployment("web", []string{"n", "m", "o"})
 	settling := eviction.NewSettling(eviction.Serving(b.Cluster, pods))
-	waits := func() bool { return len(settling.Check(rules(b), "n", false)) > 0 }
+	waits := func() bool { return len(settling.Check(rules(b), "n", false, nil)) > 0 }
 
 	b.Cluster.Delete(pods[0])
 	assert.True(t, waits(), "the successor does not exist yet")

@@ -40,10 +40,7 @@ func (r Rules) pdbsChecked(pod *corev1.Pod) []*policyv1.PodDisruptionBudget {
 }
 
 func freeWhenUnready(pdb *policyv1.PodDisruptionBudget) bool {
-	if p := pdb.Spec.UnhealthyPodEvictionPolicy; p != nil && *p == policyv1.AlwaysAllow {
-		return true
-	}
-	return pdb.Status.DesiredHealthy > 0 && pdb.Status.CurrentHealthy >= pdb.Status.DesiredHealthy
+	return alwaysAllows(pdb) || pdb.Status.DesiredHealthy > 0 && pdb.Status.CurrentHealthy >= pdb.Status.DesiredHealthy
 }
 
 // Room returns how many evictions a PDB allows now. Its status means nothing just after an edit.
@@ -100,8 +97,11 @@ func (r Rules) pdbObstacle(pod *corev1.Pod) *status.Blocker {
 		return b
 	}
 	pdb := drawnOn(pod, pdbs)
-	if handover || pdb == nil || !r.neverHasRoom(pdb) || mark.IsOutgoing(pod) || r.StartsFirst(pod) {
+	if handover || pdb == nil || mark.IsOutgoing(pod) {
 		return nil
+	}
+	if stuck := r.stuckPDB(pod, pdb); stuck != nil || !r.neverHasRoom(pdb) || r.StartsFirst(pod) {
+		return stuck
 	}
 	b := &status.Blocker{Reason: status.PDBBlocked, Objects: []string{PodObject(pod), PDBObject(pdb)}}
 	if peers := r.peers(pod); len(peers) > 0 {
@@ -136,17 +136,7 @@ func (r Rules) TooManyReturned(node string, pod *corev1.Pod, pdb *policyv1.PodDi
 
 // NoRoom describes a pod's wait for its PDB, and names the pods that use the room up.
 func (r Rules) NoRoom(node string, pod *corev1.Pod, pdb *policyv1.PodDisruptionBudget) status.Blocker {
-	b := status.Blocker{Reason: status.PDBBlocked, Objects: []string{PodObject(pod), PDBObject(pdb)}, Wait: true}
-	b.Message = fmt.Sprintf("PDB %s needs %s and has %d, so %s cannot be evicted",
-		Name(pdb), text.Count(int(pdb.Status.DesiredHealthy), "healthy pod"), pdb.Status.CurrentHealthy, Name(pod))
-	if !nameAiling(&b, r.Cluster.PodsUnder(pdb)) {
-		for _, c := range pdb.Status.Conditions {
-			if c.Reason == policyv1.SyncFailedReason {
-				b.Message += ": " + text.Clip(c.Message, 200)
-			}
-		}
-	}
-	b.Remedies = []status.Remedy{status.Fix("make the other pods ready, or relax the PDB")}
+	b := lacksRoom(pod, pdb, r.Cluster.PodsUnder(pdb))
 	r.addSkipAndForce(&b, node, pod)
 	return b
 }

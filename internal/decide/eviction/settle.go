@@ -26,9 +26,10 @@ func NewSettling(workloads []workload.Owner) *Settling {
 }
 
 // Check returns a blocker for each workload that has not settled. pendingApproved says that a person has
-// accepted that pods stay Pending.
-func (s *Settling) Check(r Rules, node string, pendingApproved bool) []status.Blocker {
-	s.workloads = slices.DeleteFunc(s.workloads, func(w workload.Owner) bool { return s.settled(r, w, pendingApproved) })
+// accepted that pods stay Pending. The pods in later are not waited for.
+func (s *Settling) Check(r Rules, node string, pendingApproved bool, later map[types.UID]bool) []status.Blocker {
+	back := func(pod *corev1.Pod) bool { return r.Available(pod) || later[pod.UID] }
+	s.workloads = slices.DeleteFunc(s.workloads, func(w workload.Owner) bool { return s.settled(r, w, pendingApproved, back) })
 	var blockers []status.Blocker
 	for _, w := range s.workloads {
 		blockers = append(blockers, r.Unhealthy(node, w, "the work on this node is not done"))
@@ -36,16 +37,16 @@ func (s *Settling) Check(r Rules, node string, pendingApproved bool) []status.Bl
 	return blockers
 }
 
-func (s *Settling) settled(r Rules, w workload.Owner, pendingApproved bool) bool {
+func (s *Settling) settled(r Rules, w workload.Owner, pendingApproved bool, back func(*corev1.Pod) bool) bool {
 	pods := slices.DeleteFunc(slices.Collect(r.Cluster.Owned(w.UID)), func(p *corev1.Pod) bool { return !live(p) })
 	expected := r.Expected(w)
-	if count(slices.Values(pods), r.Available) >= expected || pendingApproved && slices.ContainsFunc(pods, Unschedulable) {
+	if count(slices.Values(pods), back) >= expected || pendingApproved && slices.ContainsFunc(pods, Unschedulable) {
 		return true
 	}
 	ready := map[types.UID]bool{}
 	var unready []types.UID
 	for _, pod := range pods {
-		ready[pod.UID] = r.Available(pod)
+		ready[pod.UID] = back(pod)
 		if !ready[pod.UID] {
 			unready = append(unready, pod.UID)
 		}

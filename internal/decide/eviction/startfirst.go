@@ -84,6 +84,9 @@ func (r Rules) WhyNotTwo(pod *corev1.Pod) string {
 	if why := r.exclusiveUse(pod); why != "" {
 		return why
 	}
+	if len(placement.HostAffinity(r.Cluster, pod)) > 0 {
+		return "its pod affinity keeps a successor on the same node"
+	}
 	if why := r.needsHash(pod); why != "" {
 		return why
 	}

@@ -61,7 +61,8 @@ type admitter struct {
 func (f *Facts) Admit(r *ledger.Rollout) Admission {
 	ad := &admitter{Facts: f, rollout: r, queued: r.Queued}
 	r.Queued = time.Time{}
-	r.Deficits = eviction.Recovered(f.Cluster, r.Deficits)
+	r.Backlog = f.currentBacklog(r.Backlog)
+	r.Deficits = eviction.Recovered(f.Cluster, r.Deficits, r.Backlog)
 	if !r.Work.Recorded {
 		f.recordMarks(r)
 	}

@@ -27,6 +27,8 @@ type assessment struct {
 	sites []site
 	// needRoom are the pods that only those new nodes can take.
 	needRoom []*corev1.Pod
+	// lastOut are the pods that fit only once the node has gone.
+	lastOut  []*corev1.Pod
 	blockers []status.Blocker
 	// unknown are the pods whose placement could not be evaluated.
 	unknown []stranded
@@ -55,12 +57,13 @@ func (t *trial) assess(node *corev1.Node, h *ledger.Hold) *assessment {
 	if len(a.blockers) == 0 {
 		a.blockers = append(t.obstacles(a), t.Checks(t.rollout.Spec, node.Labels)...)
 	}
+	t.blockCompanions(a)
 	if len(a.blockers) > 0 {
 		return a
 	}
 
 	t.shut(node.Name)
-	left := kindOf(t.rollout).fit(t, a, h)
+	left := t.fitLastOut(a, t.mustFit(kindOf(t.rollout).fit(t, a, h)))
 	// The pods of a machine that is off are down already, and lose nothing by staying Pending.
 	mayStayPending := a.machine.Phase == pool.Off || AcceptsPending(t.rollout, node.Name)
 	if len(left) > 0 && len(a.blockers) == 0 && !mayStayPending {
@@ -135,7 +138,7 @@ func (t *trial) fitHeldReplacement(a *assessment, h *ledger.Hold) []stranded {
 // slow reports whether one of the node's pods must wait because its workload was already short of pods:
 // its PDB has no room, or it is the last one. Such a node may hold a slot for long, so it goes after the others.
 func (t *trial) slow(a *assessment) bool {
-	return len(t.rollout.Deficits) > 0 && slices.ContainsFunc(a.pods, func(pod *corev1.Pod) bool {
+	return len(t.rollout.Deficits)+len(t.rollout.Backlog) > 0 && slices.ContainsFunc(a.pods, func(pod *corev1.Pod) bool {
 		w, ok := eviction.WorkloadOf(t.Cluster, pod)
 		if !ok || t.rules.Deficit(w) == 0 {
 			return false

@@ -49,6 +49,8 @@ type Batch struct {
 	Left int
 	// Stranded means that pods remain which have nowhere to go, and that nothing under way will change that.
 	Stranded bool
+	// Denied are the pods that the hold should record as such.
+	Denied []types.UID
 	// again are those of Evict and TakeOut that have come back to the node.
 	again []*corev1.Pod
 }
@@ -63,6 +65,8 @@ type batcher struct {
 	going map[types.UID]bool
 	// starting has, by workload, the pod that this batch takes out or is about to.
 	starting map[types.UID]*corev1.Pod
+	// considered are the pods whose order has come, and denials remembers the answers of denied.
+	considered, denials map[types.UID]bool
 	// drawn counts the evictions of this batch under each PDB.
 	drawn map[*policyv1.PodDisruptionBudget]int
 	// pending is the number of Pending pods that will find room, or -1 until they have been placed.
@@ -82,6 +86,7 @@ func (f *Facts) newBatcher(d Drain) *batcher {
 		going: map[types.UID]bool{}, drawn: map[*policyv1.PodDisruptionBudget]int{}, services: map[serviceKey]service{},
 		starting: map[types.UID]*corev1.Pod{},
 	}
+	b.evicted, b.considered = d.Evicted, map[types.UID]bool{}
 	maps.Copy(b.going, d.Evicted)
 	return b
 }
@@ -111,6 +116,8 @@ func (f *Facts) NextEvictions(d Drain) Batch {
 	}
 
 	b.considerInOrder(leaving, waiting)
+	b.keepTogether(waiting)
+	b.Denied = b.deniedPods(waiting)
 	if len(b.stranded) > 0 {
 		b.strand(len(b.Blockers) > lingering, lingering > 0)
 	}
@@ -138,6 +145,7 @@ func (b *batcher) linger(pod *corev1.Pod) {
 
 // consider adds a pod to the batch, or records why it must wait.
 func (b *batcher) consider(pod *corev1.Pod) {
+	b.considered[pod.UID] = true
 	if obstacle := cmp.Or(b.rules.Obstacle(b.Node.Name, pod), b.leansOnShifted(b.Node.Name, pod)); obstacle != nil {
 		b.Blockers = append(b.Blockers, *obstacle)
 		return
@@ -173,7 +181,7 @@ func (b *batcher) consider(pod *corev1.Pod) {
 	}
 	if b.needsPlace(pod) {
 		verdict := b.move(pod, placement.Preference{})
-		if verdict.Outcome == placement.Nowhere {
+		if verdict.Outcome == placement.Nowhere && !b.leavePending(pod) {
 			b.stranded = append(b.stranded, stranded{pod, verdict})
 			return
 		}
@@ -235,14 +243,16 @@ func (b *batcher) take(pod *corev1.Pod) {
 	b.Evict = append(b.Evict, pod)
 }
 
-// strand deals with the pods that have nowhere to go now. They are evicted only for a refill or by
-// consent, last and together, so that they are not left Pending beside a node that cannot finish.
+// strand deals with the pods that have nowhere to go now. They are evicted only for a refill, for the node's
+// removal or by consent, last and together, so that they are not left Pending beside a node that cannot finish.
 func (b *batcher) strand(othersWait, othersLeave bool) {
 	node := b.Node
 	pods, left := podsOf(b.stranded), b.stranded
 	accepted := AcceptsPending(b.Rollout, node.Name)
 	if m := b.machineOf(node); b.Hold.Route.AwaitsRefill() && b.Hold.Revoked == "" && m.state != nil {
 		left = b.refill(node, refillZone(m), pods)
+	} else if b.mayWaitForRemoval() {
+		left = nil
 	}
 	if len(left) > 0 && !accepted {
 		blocker := b.nowhere(node.Name, left)

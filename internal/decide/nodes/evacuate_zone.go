@@ -140,7 +140,7 @@ func (t *trial) fitElsewhere(a *assessment) []stranded {
 			}
 		}
 	}
-	if len(left) > 0 {
+	if left = t.mustFit(left); len(left) > 0 {
 		a.block(cmp.Or(refused, t.unreadPool(left)))
 	}
 	// Pods that are Pending already lose nothing by the drain, so they do not hold it up.

@@ -1,6 +1,8 @@
 package nodes
 
 import (
+	"cmp"
+
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/tidegate/tidegate/internal/api/ledger"
@@ -51,7 +53,7 @@ func (f *Facts) contention(r *ledger.Rollout, h *ledger.Hold, node *corev1.Node)
 	t.shut(node.Name)
 	others := t.playOthers(h, false)
 	a := t.assess(node, h)
-	if b := t.crowded(a, h); b != nil || others == 0 || len(a.blockers) == 0 {
+	if b := cmp.Or(t.crowded(a, h), t.lastOutRival(a, h)); b != nil || others == 0 || len(a.blockers) == 0 {
 		return b
 	}
 	return awaitOthers(node.Name, "the room that its pods need may go to pods that are already moving")
@@ -63,6 +65,7 @@ func (f *Facts) Grant(r *ledger.Rollout, h *ledger.Hold) {
 	pods := filter(t.leaving(f.Held(h)), t.needsPlace)
 	bound := len(filter(pods, t.bound))
 	h.NoteNode(bound > 0, bound < len(pods), lastingTaints(f.Held(h)))
+	h.NoteBrokenDaemons(t.lastingBrokenDaemons(f.Held(h)))
 	f.Ledger.GrantSlot(h)
 }
 

@@ -104,8 +104,11 @@ func TestAPlanWarnsOfTheStagedVersionsThatItWouldApply(t *testing.T) {
 	}
 	s.Cluster.Put(&appsv1.DaemonSet{
 		ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "cni", UID: "DaemonSet/default/cni"},
-		Spec:       appsv1.DaemonSetSpec{UpdateStrategy: appsv1.DaemonSetUpdateStrategy{Type: "OnDelete"}},
-		Status:     appsv1.DaemonSetStatus{CurrentNumberScheduled: 1},
+		Spec: appsv1.DaemonSetSpec{
+			UpdateStrategy: appsv1.DaemonSetUpdateStrategy{Type: "OnDelete"},
+			Template:       corev1.PodTemplateSpec{Spec: corev1.PodSpec{NodeName: "n2"}},
+		},
+		Status: appsv1.DaemonSetStatus{CurrentNumberScheduled: 1},
 	})
 	s.Pod("cni-n2", "n2", snaptest.OwnedBy("apps/v1", "DaemonSet", "cni"))
 

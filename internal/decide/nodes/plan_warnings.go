@@ -30,6 +30,10 @@ func (b *builder) warnOfPools() {
 
 // warnOfPlacement lists what the assessment of a node could not evaluate, or took for granted.
 func (b *builder) warnOfPlacement(a *assessment) {
+	b.warnOfDaemons(a)
+	b.warnOfBacklog(a)
+	b.notePlaceholders(a)
+	b.noteCompanions(a)
 	for _, s := range a.unknown {
 		b.remark(&b.Unknown, eviction.PodObject(s.pod), s.verdict.Message)
 	}

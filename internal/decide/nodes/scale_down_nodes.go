@@ -224,8 +224,8 @@ func (t *trial) overShrinking(targets []*corev1.Node) *status.Blocker {
 	for _, node := range t.byCost(targets) {
 		before := t.sim.Checkpoint()
 		t.shut(node.Name)
-		left := t.moveAll(t.leaving(node), placement.Preference{Avoid: mark.Targeted}, nil)
-		if len(left) == 0 {
+		left := t.mustFit(t.moveAll(t.leaving(node), placement.Preference{Avoid: mark.Targeted}, nil))
+		if len(left) == 0 || t.fitOnceRemoved(node.Name, left) {
 			t.sim.RemoveNode(node.Name)
 			smallest--
 			continue

@@ -37,7 +37,7 @@ func (b *batcher) covered(pod *corev1.Pod) bool {
 			continue
 		}
 		available++
-		if !b.goesFirst(other) {
+		if !b.goesBefore(other, pod) {
 			staying++
 		}
 	}
@@ -74,7 +74,7 @@ func (b *batcher) turnToStart(pod *corev1.Pod) *status.Blocker {
 		return new(b.rules.NoRoom(b.Node.Name, pod, pdb)) // One more pod would not meet it.
 	}
 	ahead := func(other *corev1.Pod) bool {
-		return other.UID != pod.UID && eviction.Serves(other) && b.goesFirst(other)
+		return other.UID != pod.UID && eviction.Serves(other) && b.goesBefore(other, pod)
 	}
 	if b.rules.AboutToRemove(w) > 0 || slices.ContainsFunc(b.Cluster.PodsOwnedBy(w.UID), ahead) {
 		return new(b.rules.Unhealthy(b.Node.Name, w, eviction.Name(pod)+" waits for its turn"))
@@ -84,7 +84,7 @@ func (b *batcher) turnToStart(pod *corev1.Pod) *status.Blocker {
 
 // startOrTake takes a pod out, or evicts it in its turn if the trial has found that no successor fits beside it.
 func (b *batcher) startOrTake(pod *corev1.Pod) {
-	if b.repelling[pod.UID] {
+	if b.repelling[pod.UID] || b.leftPending[pod.UID] {
 		if wait := b.turnToGo(pod); wait != nil {
 			b.Blockers = append(b.Blockers, *wait)
 		} else {
@@ -107,7 +107,7 @@ func (b *batcher) considerOutgoing(pod *corev1.Pod) {
 	switch {
 	case letGo && b.covered(pod):
 		wait = b.noRoom(pod)
-	case eviction.Replicas(b.Cluster, w) == 0 || b.rules.WhyNotTwo(pod) != "":
+	case eviction.Replicas(b.Cluster, w) == 0 || b.rules.WhyNotTwo(pod) != "" || b.placeholderLacksRoom(w, pod):
 		b.PutBack = append(b.PutBack, pod)
 		wait = new(b.rules.AwaitsSuccessor(b.Node.Name, w, pod))
 	case b.rules.Excused(w) || !snapshot.PodReady(pod):

@@ -27,8 +27,9 @@ type Job struct {
 func (f *Facts) NewRollout(key ledger.Key, job Job) *ledger.Rollout {
 	r := &ledger.Rollout{
 		Key: key, Spec: job.Spec, Pools: job.Pools, Opened: f.Now, Stage: ledger.Opening,
-		Deficits: eviction.Deficits(f.Cluster), Replicated: eviction.Replicated(f.Cluster),
+		Backlog: f.currentBacklog(nil), Replicated: eviction.Replicated(f.Cluster),
 	}
+	r.Deficits = eviction.Recovered(f.Cluster, eviction.Deficits(f.Cluster), r.Backlog)
 	r.Spec.Nodes = nil
 	if job.Zone != "" {
 		r.Fence = ledger.Fence{Zone: job.Zone, PoolsUnlisted: len(job.Pools) == 0}

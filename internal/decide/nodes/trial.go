@@ -39,12 +39,16 @@ type trial struct {
 	retries eviction.RetryBudget
 	// repelling are the pods that would start first, but whose successors find a place only once they have gone.
 	repelling map[types.UID]bool
+	// evicted are the pods that are known to be going, ahead of the cache.
+	evicted map[types.UID]bool
+	// leftPending are the pods that leavePending has excused.
+	leftPending map[types.UID]bool
 }
 
 func (f *Facts) newTrial(r *ledger.Rollout) *trial {
 	t := &trial{
 		Facts: f, rollout: r, rules: f.Rules(r), sim: placement.New(f.Cluster),
-		added: map[string]int{}, resized: map[pool.Ref]int{}, retries: eviction.RetryBudget{}, repelling: map[types.UID]bool{},
+		added: map[string]int{}, resized: map[pool.Ref]int{}, retries: eviction.RetryBudget{}, repelling: map[types.UID]bool{}, leftPending: map[types.UID]bool{},
 	}
 	for zone := range f.Impaired {
 		for node := range f.Cluster.NodesLabelled(corev1.LabelTopologyZone, zone) {
@@ -78,7 +82,10 @@ func (t *trial) leaving(node *corev1.Node) []*corev1.Pod {
 	ranks := make(map[types.UID]rank, len(pods))
 	for _, pod := range pods {
 		r := rank{size: t.sim.Requests(pod)}
-		if !t.bound(pod) {
+		switch {
+		case eviction.Placeholder(t.Cluster, pod):
+			r.free = 2 // It gets what room is left.
+		case !t.bound(pod):
 			r.free = 1
 		}
 		ranks[pod.UID] = r
@@ -128,6 +135,13 @@ func (t *trial) successor(pod *corev1.Pod) *corev1.Pod {
 
 // move places one pod's successor. A pod with nowhere to go stays where it is.
 func (t *trial) move(pod *corev1.Pod, prefer placement.Preference) placement.Verdict {
+	if verdict, hasCompanions := t.moveWithCompanions(pod, prefer); hasCompanions {
+		return verdict
+	}
+	return t.moveAlone(pod, prefer)
+}
+
+func (t *trial) moveAlone(pod *corev1.Pod, prefer placement.Preference) placement.Verdict {
 	if beside, matters := t.placeBeside(pod, prefer); matters {
 		t.repelling[pod.UID] = beside.Outcome == placement.Nowhere
 		if t.repelling[pod.UID] && t.rules.MustStartFirst(pod) {
@@ -165,7 +179,8 @@ func (t *trial) rehouse(victim *corev1.Pod) (harm string) {
 		return ""
 	}
 	verdict := t.move(victim, placement.Preference{})
-	if verdict.Outcome == placement.Nowhere {
+	// The victim is off its node already, so its owner is no worse off than before if it has gained 0.
+	if gained, backlogged := t.gained(victim); verdict.Outcome == placement.Nowhere && (!backlogged || gained < 0) {
 		return "has no other place"
 	}
 	return ""
@@ -252,7 +267,7 @@ func (t *trial) playOthers(self *ledger.Hold, upcoming bool) (played int) {
 		if h.Route.UnderFence() {
 			pods = append(pods, t.displaced(pods)...)
 		}
-		t.moveAll(pods, prefer, nil)
+		t.mustFit(t.moveAll(pods, prefer, nil))
 		// A replacement that is sized for its own pods may have no room for any others.
 		if state := t.Pools[h.Replacement.Pool]; simulated != "" && state != nil && state.OnDemand {
 			t.sim.Close(simulated)

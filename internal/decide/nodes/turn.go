@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/tidegate/tidegate/internal/api/ledger"
+	"github.com/tidegate/tidegate/internal/api/mark"
 	"github.com/tidegate/tidegate/internal/api/pool"
 	"github.com/tidegate/tidegate/internal/api/status"
 	"github.com/tidegate/tidegate/internal/api/workload"
@@ -61,6 +62,8 @@ func (b *batcher) serviceOf(pod *corev1.Pod) service {
 	s := service{workload: w, aboutToRemove: b.rules.AboutToRemove(w)}
 	switch {
 	case b.rules.Excused(w) || b.rules.Lone(w):
+	case eviction.Placeholder(b.Cluster, pod) && b.rules.Expected(w) <= 1: // The others have found no room.
+	case b.sharesOneNode(w, pod):
 	case pdb == nil || eviction.Ordered(b.Cluster, w):
 		s.keep = max(1, b.rules.Expected(w)-b.allowance(w))
 	// A PDB knows nothing of minReadySeconds, or of what the workload's controller is about to do.
@@ -103,7 +106,7 @@ func (b *batcher) turn(pod *corev1.Pod) *status.Blocker {
 		if ordinal(sibling) < ordinal(pod) {
 			below++
 		}
-		if !b.goesFirst(sibling) {
+		if !b.goesBefore(sibling, pod) {
 			staying++
 		}
 	}
@@ -123,7 +126,7 @@ func (b *batcher) outOfRetries(pod *corev1.Pod) *status.Blocker {
 	}
 	spent := eviction.RetryBudget{}
 	for sibling := range b.Cluster.Controlled(job.UID) {
-		if b.going[sibling.UID] || b.goesFirst(sibling) {
+		if b.going[sibling.UID] || b.goesBefore(sibling, pod) {
 			spent.Spend(b.Cluster, sibling)
 		}
 	}
@@ -143,6 +146,55 @@ func (t *trial) spendRetriesOfHolds(node *corev1.Node) {
 			t.retries.Spend(t.Cluster, pod)
 		}
 	}
+}
+
+// goesBefore reports whether a pod on another node may go without regard to one of this drain's. Pods whose eviction has been
+// denied take their turns after all others, so they hold up no sibling and still cannot go at the same time as one.
+func (b *batcher) goesBefore(sibling, pod *corev1.Pod) bool {
+	siblingDenied, podDenied := b.denied(sibling), b.denied(pod)
+	switch {
+	case siblingDenied == podDenied:
+		return b.goesFirst(sibling)
+	case siblingDenied:
+		return b.Cluster.Node(sibling.Spec.NodeName) == nil
+	}
+	return b.goesFirst(sibling) || b.drainedByOther(sibling.Spec.NodeName) && b.aboutToGo(sibling)
+}
+
+// denied reports whether some drain has recorded that the pod's eviction was denied.
+func (b *batcher) denied(pod *corev1.Pod) bool {
+	if b.denials == nil {
+		b.denials = map[types.UID]bool{}
+		for _, h := range b.Ledger.Holds {
+			for _, uid := range h.Denied {
+				b.denials[uid] = true
+			}
+		}
+	}
+	return b.denials[pod.UID]
+}
+
+// drainedByOther reports whether another hold is draining a node, as its own or as a replacement that it gives up.
+func (b *batcher) drainedByOther(name string) bool {
+	node := b.Cluster.Node(name)
+	for r, h := range b.reliableHolds {
+		working := r.Moving() || h.Revoked != ""
+		if h != b.Hold && working && (h.Draining() && h.Node == name || mark.HeldBy(node, mark.Owner{Rollout: r.ID, Hold: h.ID})) {
+			return true
+		}
+	}
+	return false
+}
+
+// deniedPods returns the pods whose last eviction was denied. An operator that denies one in order to move the pod itself does not count.
+func (b *batcher) deniedPods(pods []*corev1.Pod) []types.UID {
+	var denied []types.UID
+	for _, pod := range pods {
+		if b.Refused[pod.UID] != "" && !b.rules.Handover(pod) {
+			denied = append(denied, pod.UID)
+		}
+	}
+	return denied
 }
 
 // goesFirst reports whether a pod on another node may go without regard to this drain.

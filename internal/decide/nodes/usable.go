@@ -4,11 +4,10 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/tidegate/tidegate/internal/api/ledger"
+	"github.com/tidegate/tidegate/internal/api/mark"
 	"github.com/tidegate/tidegate/internal/api/pool"
-	"github.com/tidegate/tidegate/internal/decide/eviction"
 	"github.com/tidegate/tidegate/internal/decide/placement"
 	"github.com/tidegate/tidegate/internal/decide/snapshot"
 )
@@ -20,7 +19,7 @@ func (f *Facts) Unusable(node *corev1.Node) string {
 		return "has not joined the cluster"
 	case !snapshot.NodeReady(node):
 		return "is not Ready"
-	case node.Spec.Unschedulable:
+	case node.Spec.Unschedulable && !mark.AwaitsDaemons(node):
 		return "is cordoned"
 	case node.Labels["karpenter.sh/nodepool"] != "" && node.Labels["karpenter.sh/initialized"] != "true":
 		// Only Karpenter knows the pool's startup taints, and which devices the node has yet to offer.
@@ -29,25 +28,24 @@ func (f *Facts) Unusable(node *corev1.Node) string {
 	if taint, found := f.newTaint(node); found {
 		return "has the taint " + taint.ToString() + ", which the node that it replaces lacks"
 	}
-	pods := f.Cluster.PodsOn(node.Name)
-	for _, set := range placement.DaemonSetsFor(f.Cluster, node) {
-		i := slices.IndexFunc(pods, func(pod *corev1.Pod) bool { return metav1.IsControlledBy(pod, set) && pod.DeletionTimestamp == nil })
-		if i < 0 {
-			return "has no pod of the DaemonSet " + eviction.Name(set) + " yet"
-		}
-		if !snapshot.PodReady(pods[i]) {
-			return "has joined, but its DaemonSet pod " + eviction.Name(pods[i]) + " " + eviction.Ailment(pods[i])
-		}
+	if trouble := f.daemonTrouble(node); trouble != "" {
+		return trouble
+	}
+	if node.Spec.Unschedulable || slices.ContainsFunc(node.Spec.Taints, followsCordon) {
+		return "is still cordoned"
 	}
 	return ""
 }
+
+// followsCordon reports whether a taint is the one that Kubernetes sets a moment after a cordon, and lifts a moment after its end.
+func followsCordon(taint corev1.Taint) bool { return taint.Key == corev1.TaintNodeUnschedulable }
 
 // newTaint returns a taint that keeps pods off a replacement and did not keep them off its old node. No list of names
 // could tell those that a start-up agent should lift from those that are meant to stay.
 func (f *Facts) newTaint(replacement *corev1.Node) (corev1.Taint, bool) {
 	var usual []string
 	for _, taint := range replacement.Spec.Taints {
-		if taint.Effect == corev1.TaintEffectPreferNoSchedule {
+		if taint.Effect == corev1.TaintEffectPreferNoSchedule || followsCordon(taint) {
 			continue
 		}
 		if usual == nil {

@@ -19,7 +19,7 @@ func (c *candidate) prepareAffinity() {
 		for _, term := range terms {
 			c.near = append(c.near, s.selected(term.TopologyKey, terms, nil))
 		}
-		c.firstNear = s.selectedByAll(terms, pod) && !slices.ContainsFunc(c.near, func(t *tally) bool { return len(t.byDomain) > 0 })
+		c.firstNear = s.cluster.SelectedByAll(terms, pod) && !slices.ContainsFunc(c.near, func(t *tally) bool { return len(t.byDomain) > 0 })
 	}
 	for _, term := range snapshot.AntiAffinity(pod) {
 		c.apart = append(c.apart, s.selected(term.TopologyKey, []snapshot.Term{snapshot.NewTerm(pod, term)}, nil))

@@ -30,6 +30,12 @@ func (s *Sim) Close(node string) {
 	s.edit(node, func(spec *corev1.NodeSpec) { spec.Unschedulable = true })
 }
 
+// Closed reports whether a node is cordoned.
+func (s *Sim) Closed(node string) bool {
+	n := s.node(node)
+	return n != nil && n.Spec.Unschedulable
+}
+
 // Seal closes a node to every pod, whatever it tolerates.
 func (s *Sim) Seal(node string) {
 	const morePodsThanAnyNodeHolds = 1 << 20

@@ -122,7 +122,7 @@ func (s *Sim) count(r *resident, sign int) {
 
 func (s *Sim) countIn(t *tally, r *resident, sign int) {
 	domain := t.domainOf(r.node)
-	if domain == unlabelled || !s.selectedByAll(t.terms, r.pod) {
+	if domain == unlabelled || !s.cluster.SelectedByAll(t.terms, r.pod) {
 		return
 	}
 	if t.domains != nil && (r.terminating || !t.domains.includes(r.node.Node)) {
@@ -136,10 +136,6 @@ func (s *Sim) countIn(t *tally, r *resident, sign int) {
 	if after := t.byDomain[domain]; after > 0 {
 		t.levels.add(after, 1)
 	}
-}
-
-func (s *Sim) selectedByAll(terms []snapshot.Term, pod *corev1.Pod) bool {
-	return !slices.ContainsFunc(terms, func(term snapshot.Term) bool { return !s.cluster.Selects(term, pod) })
 }
 
 // countNode is like count for a node and all on it. A change of taints can move it into or out of a spread's domains.

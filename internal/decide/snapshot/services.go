@@ -48,3 +48,13 @@ func (c *Cluster) ReachedThroughOwnNode(pod *corev1.Pod) bool {
 	}
 	return false
 }
+
+// BehindService reports whether any Service selects a pod. It looks at every Service.
+func (c *Cluster) BehindService(pod *corev1.Pod) bool {
+	for _, service := range c.services {
+		if routesTo(service, pod) {
+			return true
+		}
+	}
+	return false
+}

@@ -97,6 +97,11 @@ func (c *Cluster) Selects(term Term, pod *corev1.Pod) bool {
 	return c.Covers(term, pod.Namespace) && term.Selector.Matches(labels.Set(pod.Labels))
 }
 
+// SelectedByAll reports whether a pod is one of every term's.
+func (c *Cluster) SelectedByAll(terms []Term, pod *corev1.Pod) bool {
+	return !slices.ContainsFunc(terms, func(term Term) bool { return !c.Selects(term, pod) })
+}
+
 // Repulsion is a required anti-affinity term that pods on nodes have in common.
 type Repulsion struct {
 	Term

@@ -1,0 +1,143 @@
+package eviction
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/tidegate/tidegate/internal/api/status"
+	"github.com/tidegate/tidegate/internal/api/text"
+	"github.com/tidegate/tidegate/internal/decide/snapshot"
+)
+
+// startTime is for how long a pod that is not ready, and has not crashed, is taken to be still starting.
+const startTime = 10 * time.Minute
+
+// stuckPDB returns the obstacle of a pod whose PDB has no room, and will get none by anything that a rollout does.
+func (r Rules) stuckPDB(pod *corev1.Pod, pdb *policyv1.PodDisruptionBudget) *status.Blocker {
+	// A pod that is left to finish is never evicted, so its PDB does not matter.
+	if Room(pdb) > 0 || r.Unrepeatable(pod) && r.WorkInProgress(pod.Spec.NodeName, pod) != nil {
+		return nil
+	}
+	if cause := whyUncounted(pod, pdb); cause != "" {
+		return &status.Blocker{
+			Reason: status.PDBBlocked, Objects: []string{PodObject(pod), PDBObject(pdb)},
+			Message:  fmt.Sprintf("PDB %s cannot count its pods, so it allows no eviction of %s: %s", Name(pdb), Name(pod), cause),
+			Remedies: []status.Remedy{status.Fix("give the PDB a number for minAvailable, which needs no owner's size, or narrow its selector")},
+		}
+	}
+	return r.usedUpByFailures(pod, pdb)
+}
+
+// whyUncounted says why a PDB's controller cannot tell how many pods there should be, or "" if it can.
+func whyUncounted(pod *corev1.Pod, pdb *policyv1.PodDisruptionBudget) string {
+	if c := meta.FindStatusCondition(pdb.Status.Conditions, policyv1.DisruptionAllowedCondition); c != nil && c.Reason == policyv1.SyncFailedReason {
+		return text.Clip(c.Message, 200)
+	}
+	needsSize := pdb.Spec.MaxUnavailable != nil || pdb.Spec.MinAvailable != nil && pdb.Spec.MinAvailable.Type == intstr.String
+	if needsSize && len(pod.OwnerReferences) == 0 && pdb.Status.ExpectedPods == 0 && pdb.Status.ObservedGeneration >= pdb.Generation {
+		return "none of them has a controller"
+	}
+	return ""
+}
+
+// usedUpByFailures returns the obstacle of a pod whose PDB is used up by pods that fail without the rollout's doing.
+func (r Rules) usedUpByFailures(pod *corev1.Pod, pdb *policyv1.PodDisruptionBudget) *status.Blocker {
+	capacity, ready := r.Capacity(pdb), snapshot.PodReady(pod)
+	// An evacuation moves what it can, and a PDB that never has room says so itself.
+	if r.Rollout.HasFence() || ready && capacity <= 0 {
+		return nil
+	}
+	if pdb.Status.CurrentHealthy >= pdb.Status.DesiredHealthy && r.StartsFirst(pod) {
+		return nil // Its successor will give the PDB room.
+	}
+	failing := r.failingUnder(pdb)
+	onSameNode := func(other *corev1.Pod) bool { return other.Spec.NodeName == pod.Spec.NodeName }
+	// Unready pods may go while the PDB is met, and their successors may fare better.
+	failingMayGo := alwaysAllows(pdb) || len(failing) <= capacity && pdb.Status.DesiredHealthy > 0
+	switch {
+	case len(failing) == 0, len(failing) < capacity:
+		return nil
+	case failingMayGo && slices.ContainsFunc(failing, onSameNode):
+		return nil
+	}
+
+	b := lacksRoom(pod, pdb, failing)
+	b.Wait = !slices.ContainsFunc(failing, r.givenUpOn)
+	return &b
+}
+
+// lacksRoom describes a PDB that has no room for a pod, and names those of the other pods that do not serve.
+func lacksRoom(pod *corev1.Pod, pdb *policyv1.PodDisruptionBudget, others []*corev1.Pod) status.Blocker {
+	b := status.Blocker{Reason: status.PDBBlocked, Objects: []string{PodObject(pod), PDBObject(pdb)}, Wait: true}
+	b.Message = fmt.Sprintf("PDB %s needs %s and has %d, so %s cannot be evicted",
+		Name(pdb), text.Count(int(pdb.Status.DesiredHealthy), "healthy pod"), pdb.Status.CurrentHealthy, Name(pod))
+	b.Remedies = []status.Remedy{status.Fix("make the other pods ready, or relax the PDB")}
+	if !snapshot.PodReady(pod) && !alwaysAllows(pdb) {
+		if pdb.Status.CurrentHealthy == 0 {
+			b.Message = fmt.Sprintf("PDB %s has no healthy pod and keeps the unready ones, so %s cannot be evicted", Name(pdb), Name(pod))
+		}
+		b.Remedies = []status.Remedy{allowUnhealthy(pdb), status.Fix("make its pods ready")}
+	}
+	nameAiling(&b, others)
+	return b
+}
+
+// failingUnder returns a PDB's pods that run on a Ready node, and are crashing or have been unready since before the rollout.
+// A successor inherits that from the pod that it replaces.
+func (r Rules) failingUnder(pdb *policyv1.PodDisruptionBudget) []*corev1.Pod {
+	var failing []*corev1.Pod
+	counted := map[types.UID]int{}
+	for _, pod := range r.Cluster.PodsUnder(pdb) {
+		if snapshot.PodReady(pod) || !live(pod) || pod.Status.Phase != corev1.PodRunning {
+			continue
+		}
+		if node := r.Cluster.Node(pod.Spec.NodeName); node == nil || !snapshot.NodeReady(node) {
+			continue
+		}
+		w, owned := WorkloadOf(r.Cluster, pod)
+		if crashing(pod) || owned && counted[w.UID] < r.recordedDeficit(w) {
+			failing = append(failing, pod)
+			counted[w.UID]++
+		}
+	}
+	return failing
+}
+
+// givenUpOn reports whether an unready pod is past being merely slow to start.
+func (r Rules) givenUpOn(pod *corev1.Pod) bool {
+	return crashing(pod) || r.Now.Sub(UnreadySince(pod)) > startTime
+}
+
+func crashing(pod *corev1.Pod) bool {
+	return slices.ContainsFunc(pod.Status.ContainerStatuses, func(c corev1.ContainerStatus) bool {
+		return c.State.Waiting != nil && c.State.Waiting.Reason == "CrashLoopBackOff"
+	})
+}
+
+// UnreadySince returns when an unready pod was last ready, or else when it was created.
+func UnreadySince(pod *corev1.Pod) time.Time {
+	for _, c := range pod.Status.Conditions {
+		if c.Type == corev1.PodReady && c.LastTransitionTime.After(pod.CreationTimestamp.Time) {
+			return c.LastTransitionTime.Time
+		}
+	}
+	return pod.CreationTimestamp.Time
+}
+
+func alwaysAllows(pdb *policyv1.PodDisruptionBudget) bool {
+	policy := pdb.Spec.UnhealthyPodEvictionPolicy
+	return policy != nil && *policy == policyv1.AlwaysAllow
+}
+
+// allowUnhealthy is the remedy for an unready pod that its PDB holds.
+func allowUnhealthy(pdb *policyv1.PodDisruptionBudget) status.Remedy {
+	return status.FixBy(fmt.Sprintf(`set the PDB's unhealthyPodEvictionPolicy to AlwaysAllow: kubectl -n %s patch pdb %s --type merge -p '{"spec":{"unhealthyPodEvictionPolicy":"AlwaysAllow"}}'`,
+		text.Shell(pdb.Namespace), text.Shell(pdb.Name)))
+}
