@@ -59,6 +59,9 @@ func (s scene) writes() map[proxy.Write]int {
 		proxy.Ledger: 8 * nodes, proxy.Mark: 3 * nodes, proxy.Cordon: nodes, proxy.Eviction: nodes, proxy.Terminate: nodes,
 		proxy.Tag: 1, proxy.Suspend: 1, proxy.Resume: 1, proxy.Untag: 1, proxy.Protect: 1, proxy.ProtectNew: 1,
 	}
+	if s.job == replaceFirst || s.job == terminateFirst {
+		writes[proxy.PodPatch] = 1
+	}
 	if s.bySize {
 		launch = proxy.Resize
 	}
@@ -86,7 +89,7 @@ func (s scene) stage(c *cluster) (kind, spec string, check func(status.Phase)) {
 		}
 	}
 
-	c.Deploy(workload.Deployment("web", int32(len(old)), workload.SpreadNodes()), workload.MaxUnavailable("web", "1"))
+	c.Deploy(workload.Deployment("web", int32(len(old)), workload.SpreadNodes()), workload.MaxUnavailable("web", "1"), workload.Deployment("solo", 1))
 	if !s.bySize { // A group that chooses the zone may rightly leave a volume's last node alone.
 		c.Deploy(workload.StatefulSet("db", 1))
 	}

@@ -24,7 +24,7 @@ func playAll(t *testing.T, faults ...fault) {
 func TestAWorkerMayBeKilledJustBeforeAndJustAfterEachKindOfWrite(t *testing.T) {
 	t.Parallel()
 	for _, write := range []proxy.Write{
-		proxy.Ledger, proxy.Mark, proxy.Cordon, proxy.Eviction, proxy.Scale,
+		proxy.Ledger, proxy.Mark, proxy.Cordon, proxy.PodPatch, proxy.Eviction, proxy.Scale,
 		proxy.Launch, proxy.Resize, proxy.Terminate, proxy.Tag, proxy.Suspend, proxy.Resume, proxy.Untag,
 		proxy.Protect, proxy.ProtectNew,
 	} {
@@ -45,7 +45,7 @@ func TestAMinutesOutageInMidDrainOnlyDelaysARollout(t *testing.T) {
 
 func TestTerminateLeavesNothingAtAnyStepThoughAnOldAttemptRunsOn(t *testing.T) {
 	t.Parallel()
-	for _, write := range []proxy.Write{proxy.Mark, proxy.Suspend, proxy.Launch, proxy.Resize, proxy.Cordon, proxy.Eviction, proxy.Terminate, proxy.Scale} {
+	for _, write := range []proxy.Write{proxy.Mark, proxy.Suspend, proxy.Launch, proxy.Resize, proxy.Cordon, proxy.PodPatch, proxy.Eviction, proxy.Terminate, proxy.Scale} {
 		for _, end := range []upset{terminateRollout, terminateNodes} {
 			if end == terminateNodes && (write == proxy.Mark || write == proxy.Suspend || write == proxy.Scale) {
 				continue // These are the rollout's own writes.
@@ -64,9 +64,10 @@ func TestTerminateLeavesNothingAtAnyStepThoughAnOldAttemptRunsOn(t *testing.T) {
 func TestAWriteThatLandsLateIsNotLeftBehind(t *testing.T) {
 	t.Parallel()
 	for name, f := range map[string]fault{
-		"a size, after its repeat has been used":          {write: proxy.Resize, nth: 3, blow: landLate, upset: nothingElse},
-		"a suspension, after its rollout has been undone": {write: proxy.Suspend, nth: 1, blow: outliveKill, upset: terminateRollout},
-		"a mark, after its rollout has been recovered":    {write: proxy.Mark, nth: 1, blow: outliveKill, upset: terminateRollout},
+		"a size, after its repeat has been used":           {write: proxy.Resize, nth: 3, blow: landLate, upset: nothingElse},
+		"a suspension, after its rollout has been undone":  {write: proxy.Suspend, nth: 1, blow: outliveKill, upset: terminateRollout},
+		"a pod's patch, after its rollout has been undone": {write: proxy.PodPatch, nth: 1, blow: outliveKill, upset: terminateRollout},
+		"a mark, after its rollout has been recovered":     {write: proxy.Mark, nth: 1, blow: outliveKill, upset: terminateRollout},
 	} {
 		t.Run(name, func(t *testing.T) { playAll(t, f) })
 	}

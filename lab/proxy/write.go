@@ -17,6 +17,8 @@ const (
 	Cordon   Write = "cordon"
 	Eviction Write = "eviction"
 	Scale    Write = "scale"
+	// PodPatch takes a pod out of its ReplicaSet, or puts it back.
+	PodPatch Write = "pod-patch"
 )
 
 // The writes to AWS, named after their actions.
@@ -59,6 +61,8 @@ func classify(r *http.Request, body []byte) Write {
 		return Eviction
 	case strings.HasSuffix(path, "/scale"):
 		return Scale
+	case r.Method == http.MethodPatch && strings.Contains(path, "/pods/"):
+		return PodPatch
 	}
 	form, _ := url.ParseQuery(string(body)) // What is no form has no action.
 	if action := Write(form.Get("Action")); action.ToAWS() {

@@ -30,7 +30,9 @@ func TestDrainRulesExcuseAndForbid(t *testing.T) {
 	a.lawful()
 
 	a.cordon(a.nodes[0])
-	a.Eventually(func(t *assert.CollectT) { assert.Greater(t, time.Since(a.Pods("client")[0].CreationTimestamp.Time), 5*time.Second) })
+	a.Eventually(func(t *assert.CollectT) {
+		assert.Greater(t, time.Since(a.Pods("client")[0].CreationTimestamp.Time), 5*time.Second)
+	})
 	a.Report() // The referee has now seen the cordon.
 	require.NoError(t, a.evict("client"))
 	assert.Contains(t, a.broke(referee.DrainRuleBroken)[0].Message, "lower order")
