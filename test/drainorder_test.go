@@ -18,7 +18,7 @@ func TestReplicasWithoutAPDBAndMembersOfAnOrderedSetMoveInTurn(t *testing.T) {
 	c := newCluster(t, labtest.Options{Nodes: 3, Workers: 2, PodReady: time.Second})
 	old := c.NodeNames()
 	c.Deploy(
-		workload.Deployment("web", 2, workload.SpreadZones()), workload.Deployment("lone", 1),
+		workload.Deployment("web", 2, workload.SpreadZones()), workload.Deployment("lone", 1, workload.Annotate("tidegate.dev/start-first", "false")),
 		workload.StatefulSet("db", 3, workload.SpreadZones()), workload.MaxUnavailable("db", "3"),
 	)
 	web, db := c.mostAway("web"), c.mostAway("db")

@@ -19,6 +19,9 @@ import (
 	"github.com/tidegate/tidegate/lab/workload"
 )
 
+// neverTwo makes a lone replica one that may be down while it moves.
+var neverTwo = workload.Annotate("tidegate.dev/start-first", "false")
+
 // notice sets how soon tidegate must know of what others do.
 func (a *actor) notice(notice time.Duration) {
 	a.Referee.Limit(referee.Limits{MaxDisrupted: referee.Unlimited, MaxSurge: referee.Unlimited, Notice: notice})
@@ -99,7 +102,7 @@ func TestAPodCoversOnlyAfterMinReadySeconds(t *testing.T) {
 
 func TestTheLastPodMayGoWhenNothingElseIsPossible(t *testing.T) {
 	a := newActor(t, labtest.Options{Nodes: 1})
-	a.evictAll(a.serving("lone", 1, workload.Annotate("tidegate.dev/start-first", "false")))
+	a.evictAll(a.serving("lone", 1, neverTwo))
 	a.lawful()
 
 	a.Referee.Approve("PodsNotReady", "deployment/default/approved")
@@ -136,7 +139,7 @@ func withoutClaims(name string, replicas int32, options ...workload.Option) meta
 func TestAMembersOnlyStorageIsNotGivenUp(t *testing.T) {
 	a := newActor(t, labtest.Options{Nodes: 1})
 	a.Deploy(
-		workload.Deployment("scratch", 1, emptyDir), workload.StatefulSet("claimed", 1, emptyDir), withoutClaims("approved", 1, emptyDir),
+		workload.Deployment("scratch", 1, emptyDir, neverTwo), workload.StatefulSet("claimed", 1, emptyDir), withoutClaims("approved", 1, emptyDir),
 		withoutClaims("memory", 1, storage(corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{Medium: corev1.StorageMediumMemory}})),
 		withoutClaims("socket", 1, storage(corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: "/s", Type: new(corev1.HostPathSocket)}})),
 
@@ -223,7 +226,7 @@ func TestALoneReplicaGetsItsSuccessorFirstUnlessItsOwnerForbidsThat(t *testing.T
 	require.NoError(t, a.evict(old.Name))
 	a.lawful()
 
-	a.Deploy(workload.Deployment("single", 1, workload.Annotate("tidegate.dev/start-first", "false")))
+	a.Deploy(workload.Deployment("single", 1, neverTwo))
 	a.takeOut("single")
 	a.Eventually(func(t *assert.CollectT) { assert.NotEmpty(t, a.Report().Violations) })
 	a.broke(referee.TwoAtOnce)

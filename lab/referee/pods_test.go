@@ -38,15 +38,15 @@ func TestPodsLeaveOnlyThroughEviction(t *testing.T) {
 func TestProtectedPodsAreEvictedOnlyWithConsent(t *testing.T) {
 	a := newActor(t, labtest.Options{Nodes: 1})
 	a.Deploy(
-		workload.Deployment("plain", 1), workload.StatefulSet("zonal", 1), workload.Pod("approved"),
-		workload.Deployment("expired", 1, workload.Annotate(doNotDisrupt, "1ns")),
+		workload.Deployment("plain", 1, neverTwo), workload.StatefulSet("zonal", 1), workload.Pod("approved"),
+		workload.Deployment("expired", 1, neverTwo, workload.Annotate(doNotDisrupt, "1ns")),
 		workload.Pod("guarded"), workload.MinAvailable("guarded", "1"),
 
 		workload.Pod("ownerless"), workload.StatefulSet("local", 1, workload.LocalVolumes()),
-		workload.Deployment("always", 1, workload.Annotate(doNotDisrupt, "true")),
-		workload.Deployment("timed", 1, workload.Annotate(doNotDisrupt, "1h")),
-		workload.Deployment("unsafe", 1, workload.Annotate("cluster-autoscaler.kubernetes.io/safe-to-evict", "false")),
-		workload.Deployment("hosted", 1),
+		workload.Deployment("always", 1, neverTwo, workload.Annotate(doNotDisrupt, "true")),
+		workload.Deployment("timed", 1, neverTwo, workload.Annotate(doNotDisrupt, "1h")),
+		workload.Deployment("unsafe", 1, neverTwo, workload.Annotate("cluster-autoscaler.kubernetes.io/safe-to-evict", "false")),
+		workload.Deployment("hosted", 1, neverTwo),
 	)
 	a.Referee.AllowEviction("default/approved")
 	for _, app := range []string{"plain", "zonal", "approved", "expired"} {
