@@ -69,7 +69,8 @@ func (t *trial) gained(pod *corev1.Pod) (gained int, known bool) {
 // for a placeholder, and for a pod that only changes places with a sibling which was Pending until a replacement came.
 func (t *trial) leavePending(pod *corev1.Pod) bool {
 	gained, _ := t.gained(pod)
-	harmless := eviction.Placeholder(t.Cluster, pod) || gained > 0
+	// An evacuation's backlog is what the zone has lost, and it launches until that fits too.
+	harmless := eviction.Placeholder(t.Cluster, pod) || gained > 0 && !evacuating(t.rollout)
 	if harmless {
 		t.sim.Remove(pod)
 		t.leftPending[pod.UID] = true
@@ -93,6 +94,20 @@ func (t *trial) mustFit(left []stranded) []stranded {
 		}
 	}
 	return kept
+}
+
+// backlogOnReplacement names a pod that was Pending until it took room on a node's replacement, or returns "".
+func (t *trial) backlogOnReplacement(node string) string {
+	h := t.rollout.HoldOn(node)
+	if h == nil || t.Node(h.Replacement) == nil {
+		return ""
+	}
+	for _, pod := range t.Cluster.PodsOn(t.Node(h.Replacement).Name) {
+		if _, backlogged := t.gained(pod); backlogged && !eviction.Placeholder(t.Cluster, pod) {
+			return eviction.Name(pod)
+		}
+	}
+	return ""
 }
 
 // notePlaceholders names the workloads of placeholders that a node's going leaves Pending.

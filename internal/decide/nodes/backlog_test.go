@@ -141,6 +141,27 @@ func TestAPodOfHigherPriorityMayPreemptWhatTheBacklogGained(t *testing.T) {
 	assert.Empty(t, s.facts().Gate(r, h).Blockers)
 }
 
+func TestAPodOfAnotherWorkloadDoesNotJoinTheBacklog(t *testing.T) {
+	s, r, h, _ := backlogged(t, func(s *scene) {
+		st.Edit(s.Builder, s.Cluster.Pod("default", "queue-0"), runsOn(""))
+		s.Deployment("web", []string{"n0"}, st.Requests("cpu=2"))
+		assert.Contains(t, s.build(replaceSpec("")).Warnings[0].Message, "4 Pending pods")
+	})
+	b := requireOne(t, s.facts().Gate(r, h).Blockers, status.PodsUnschedulable)
+	assert.Equal(t, []string{"pod/default/web-0"}, b.Objects)
+	assert.Contains(t, b.Message, "such as default/queue-4, have taken the room")
+}
+
+func TestAnEvacuationFindsRoomForAWorkloadWithABacklog(t *testing.T) {
+	s := newScene(t, 3)
+	pods := s.Deployment("web", []string{"n0", "n1", ""}, st.Requests("cpu=3"), refusedByScheduler)
+	r := s.open("r", "kind: EvacuateZone\nzone: a")
+	st.Edit(s.Builder, pods[2], runsOn("n2"))
+	batch := s.next(r, s.draining(r, "n0"))
+	assert.Empty(t, batch.Evict)
+	assert.True(t, batch.Stranded)
+}
+
 func TestASuccessorThatADrainWaitsForIsNoBacklog(t *testing.T) {
 	s := newScene(t, 2)
 	pods := s.Deployment("web", []string{"n0", "n1"})

@@ -301,6 +301,9 @@ func (t *trial) nowhere(node string, left []stranded) status.Blocker {
 	}
 	fix := status.Fix("make room, or loosen what the pod asks for")
 	switch {
+	case first.verdict.Cause == placement.CauseResources && t.backlogOnReplacement(node) != "":
+		b.Message += "; pods that were Pending, such as " + t.backlogOnReplacement(node) + ", have taken the room on the node's replacement"
+		fix = status.Fix("give those pods a lower priority, scale their workload down, or add nodes")
 	case first.verdict.SpreadOnly && evacuating(t.rollout) && !t.rollout.Spec.Respread:
 		fix = status.Abort("end this evacuation, and start one with respread: true")
 	case first.verdict.SpreadOnly && t.bound(first.pod):
