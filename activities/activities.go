@@ -40,6 +40,7 @@ func Register(main, waits worker.ActivityRegistry, loop *wait.Loop) {
 	add(r, call.Resize, rollouts.Resize)
 	add(r, call.Close, rollouts.Close)
 
+	add(r, call.AwaitJobs, nodes.AwaitJobs)
 	add(r, call.Launch, nodes.Launch)
 	add(r, call.AwaitUsable, nodes.AwaitUsable)
 	add(r, call.Cordon, nodes.Cordon)

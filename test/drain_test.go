@@ -95,7 +95,7 @@ func TestAProtectedJobThatBindsLateIsWaitedFor(t *testing.T) {
 	node := c.NodeNames()[0]
 	unstick := c.stickInMidDrain(node)
 	protected := workload.Annotate("karpenter.sh/do-not-disrupt", "true")
-	r := c.replace("select: All\nnodes: [%s]", node)
+	r := c.replace("select: All\nnodes: [%s]\npauseAfter: 1s", node)
 	c.WaitNode(node, cordoned)
 
 	c.Deploy(workload.Job("late", protected, boundTo(node)), workload.Job("tolerant", protected, boundTo(node), workload.TolerateAll()))

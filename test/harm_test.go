@@ -35,8 +35,10 @@ func TestDataAndWorkAreGivenUpOnlyByConsent(t *testing.T) {
 	shrink.ends(status.Completed)
 
 	c.Drift()
-	r := c.replace("budget: {maxDisrupted: 3}")
-	s := r.until("only the two blocked nodes left", func(s status.Status) bool { return s.Phase == status.Paused && s.Progress.Done == 1 })
+	r := c.replace("budget: {maxDisrupted: 3}\npauseAfter: 1s")
+	s := r.until("only the two blocked nodes left", func(s status.Status) bool {
+		return s.Phase == status.Paused && s.Progress.Done == 1 && pauseOf(s, status.WorkInProgress).ID != ""
+	})
 	assert.Equal(t, 1, c.Report().Evictions, "only the Job that has retries")
 	assert.True(t, pauseOf(s, status.WorkInProgress).AutoResume)
 	data := pauseOf(s, status.ApprovalRequired)

@@ -19,6 +19,7 @@ type stage struct {
 }
 
 var (
+	awaitJobs = stage{call.AwaitJobs, status.AwaitingJobs, "Wait for a slot, close the node to new pods and let its jobs finish"}
 	launch    = stage{call.Launch, status.Launching, "Launch the replacement"}
 	usable    = stage{call.AwaitUsable, status.Launching, "Wait until the replacement can take pods"}
 	cordon    = stage{call.Cordon, status.Cordoning, "Wait for a slot, then close the node to new pods"}
@@ -52,6 +53,9 @@ func stages(task call.Task) ([]stage, error) {
 	if !found {
 		message := fmt.Sprintf("the node %s has the route %q, which this release does not know", task.Node, task.Route)
 		return nil, temporal.NewNonRetryableApplicationError(message, "UnknownRoute", nil)
+	}
+	if task.JobsFirst {
+		return slices.Concat([]stage{awaitJobs}, known.stages), nil
 	}
 	if task.Replacement {
 		return known.stages, nil

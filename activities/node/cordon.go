@@ -31,7 +31,7 @@ func (t *task) cordon(ctx context.Context) (wait.Verdict, error) {
 	if v, err := t.checkTarget(ctx); !v.IsDone() || err != nil {
 		return v, cmp.Or(err, t.queue(ctx, false))
 	}
-	if !t.h.HasSlot() {
+	if t.h.AwaitsDrain() {
 		return t.awaitSlot(ctx)
 	}
 	s, err := t.subject(t.h.Machine)
@@ -63,6 +63,11 @@ func (t *task) awaitSlot(ctx context.Context) (wait.Verdict, error) {
 			return v, cmp.Or(err, t.queue(ctx, false))
 		}
 	}
+	return t.passGate(ctx, func(f *nodes.Facts) { f.Grant(t.rollout, t.h) })
+}
+
+// passGate calls grant, as a change of the ledger, once nothing keeps the hold from a slot.
+func (t *task) passGate(ctx context.Context, grant func(*nodes.Facts)) (wait.Verdict, error) {
 	gate, err := t.askGate(ctx, observe.Scope{Checks: true})
 	if err == nil && len(gate.Blockers) == 0 && len(t.sight.Policy().Checks) > 0 {
 		gate, err = t.askGate(ctx, observe.Scope{FreshChecks: true}) // The last node's drain may have changed the answer.
@@ -73,15 +78,16 @@ func (t *task) awaitSlot(ctx context.Context) (wait.Verdict, error) {
 
 	// The same question again, now against the very ledger that the answer is written to.
 	return wait.Acted, t.update(ctx, func() bool {
-		if !t.attempt().MayAct() || t.h.HasSlot() {
+		if !t.attempt().MayAct() || !t.h.AwaitsDrain() {
 			return false
 		}
+		before := t.h.Slot
 		err := t.decide(func(f *nodes.Facts) {
 			if len(f.Gate(t.rollout, t.h).Blockers) == 0 {
-				f.Grant(t.rollout, t.h)
+				grant(f)
 			}
 		})
-		return err == nil && t.h.HasSlot()
+		return err == nil && t.h.Slot != before
 	})
 }
 

@@ -41,6 +41,7 @@ type NodeStep = Activity[NodeRequest, NodeResult]
 
 // The activities of a node.
 var (
+	AwaitJobs   = NodeStep{Name: "AwaitJobs", Waits: true}
 	Launch      = NodeStep{Name: "Launch", Waits: true}
 	AwaitUsable = NodeStep{Name: "AwaitUsable", Waits: true}
 	Cordon      = NodeStep{Name: "Cordon", Waits: true}

@@ -13,11 +13,13 @@ type Task struct {
 	Route ledger.Route `json:"route"`
 	// Replacement says whether a new node comes for it: before the drain or, on the Refill route, after.
 	Replacement bool `json:"spare,omitempty"`
+	// JobsFirst says that the node is closed, and its jobs are waited for, before the launch.
+	JobsFirst bool `json:"jobsFirst,omitempty"`
 }
 
 // TaskOf describes a hold.
 func TaskOf(h *ledger.Hold) Task {
-	return Task{Hold: h.ID, Node: h.Node, Zone: h.Zone, Route: h.Route, Replacement: h.Replacement.Pool != ""}
+	return Task{Hold: h.ID, Node: h.Node, Zone: h.Zone, Route: h.Route, Replacement: h.Replacement.Pool != "", JobsFirst: h.JobsFirst}
 }
 
 // NodeRequest asks for one step of one hold.

@@ -61,7 +61,7 @@ func (h *Hold) Unlock() { h.Resizing = false }
 func (a Attempt) BeginLaunch(order *pool.Order, state *pool.State, newest, now time.Time) (lease time.Time, ok bool) {
 	h := a.Hold
 	sizeBusy := h.SettingSize(now) || a.LockedOut(state.Ref) || a.Ledger.Repairing(state.Ref, now)
-	if !a.MayAct() || !h.wantsSlot() || h.Replacement.ID != "" || sizeBusy {
+	if !a.MayAct() || !h.AwaitsDrain() || h.Replacement.ID != "" || sizeBusy {
 		return time.Time{}, false
 	}
 	if h.Order == nil {

@@ -25,7 +25,7 @@ func (h *Hold) origin() time.Time {
 // Timed reports whether the hold waits for a replacement that has a deadline.
 func (h *Hold) Timed() bool {
 	ordered := h.Replacement.ID != "" || h.Order != nil
-	return ordered && h.Revoked == "" && (!h.HasSlot() || h.Route.AwaitsRefill())
+	return ordered && h.Revoked == "" && (!h.HasSlot() || h.ClosedForJobs() || h.Route.AwaitsRefill())
 }
 
 // Waited returns the time on the clock of a Timed hold.

@@ -37,7 +37,8 @@ const (
 //
 //	Reserved ─BeginLaunch→ Launched ─GrantSlot→ Cordoned ─Commit→ Committed
 //
-// A hold that launches nothing skips Launched. In any state it may be revoked, and is then undone. Release ends it.
+// A hold that launches nothing skips Launched. One that lets jobs finish gets its slot while it is Reserved, and
+// keeps it. In any state it may be revoked, and is then undone. Release ends it.
 //
 // Only this package assigns its fields. A transition does no I/O, is told the time, and changes nothing if the state
 // does not allow it. Together the transitions keep these invariants:
@@ -45,7 +46,7 @@ const (
 //  1. State goes back only when the pool refuses the very call that committed it.
 //  2. A revoked hold stays revoked until its release. It gets no slot and launches nothing. Only its undo may commit:
 //     to remove its replacement, or to repeat an earlier commit.
-//  3. A Cordoned hold has a slot, which never changes. Only a hold that could be granted one is queued.
+//  3. A Cordoned hold has a slot, whose number never changes from then on. Only a hold that could be granted one is queued.
 //  4. An order is stored before its call, and is not changed while its machine is awaited.
 //  5. No termination begins under another call's lease, or for the machine that is recorded as terminated.
 //  6. A hold whose own machine is terminated is Committed.
@@ -67,7 +68,10 @@ type Hold struct {
 	// EvensZones marks a hold on a node that is no target, and goes only to even out the zones.
 	EvensZones bool `json:"evensZones,omitempty"`
 
-	// Slot is the hold's place among all drains; zero until it is Cordoned.
+	// JobsFirst marks a hold that cordons its node before the launch, so that the node's jobs end and no new ones come.
+	JobsFirst bool `json:"jobsFirst,omitempty"`
+
+	// Slot is the hold's place among all drains; zero until it may cordon its node.
 	Slot int `json:"slot,omitempty"`
 	// Queued is since when it has lacked nothing but a slot.
 	Queued time.Time `json:"queued,omitzero"`

@@ -88,6 +88,7 @@ func (w *walk) step() {
 		func() { w.beginTermination(a, h.Machine) },
 		func() { w.ledger.GrantSlot(h) },
 		func() { h.JoinQueue(w.now) },
+		func() { w.ledger.GrantSlotForJobs(h) },
 		h.Unlock,
 	}
 	rare := []func(){
@@ -123,7 +124,7 @@ func (w *walk) check(before, h *ledger.Hold) {
 	holds(1, slices.Index(states, h.State) >= slices.Index(states, before.State) || w.refused == h)
 	holds(2, before.Revoked == "" || h.Revoked != "" && h.Slot == before.Slot)
 	holds(3, h.State != ledger.Cordoned || h.HasSlot())
-	holds(3, !before.HasSlot() || h.Slot == before.Slot)
+	holds(3, !before.HasSlot() || h.Slot == before.Slot || before.ClosedForJobs() && h.State == ledger.Cordoned)
 	holds(3, h.Queued.IsZero() || h.Revoked == "" && !h.HasSlot() && h.State != ledger.Committed)
 	holds(4, !before.AwaitsMachine() || h.Order == nil || h.Order == before.Order)
 	holds(6, h.Terminated != h.Machine.ID || h.State == ledger.Committed)
@@ -138,6 +139,7 @@ func TestAHoldsInvariantsSurviveTransitionsInAnyOrder(t *testing.T) {
 		w.cordoned("a")
 		w.cordoned("b")
 		w.reserved("c")
+		w.reserved("d").Hold.LetJobsFinish()
 		for range 100 {
 			before := w.ledger.Clone().Rollouts[0]
 			w.step()

@@ -44,9 +44,9 @@ func (h *Hold) LeaveQueue() { h.Queued = time.Time{} }
 
 func (h *Hold) wantsSlot() bool { return h.Revoked == "" && !h.HasSlot() && h.State != Committed }
 
-// GrantSlot lets a hold disrupt its node.
+// GrantSlot lets a hold drain its node. One that is closed for its jobs gets a new number, behind the drains that began meanwhile.
 func (l *Ledger) GrantSlot(h *Hold) bool {
-	if !h.wantsSlot() {
+	if !h.AwaitsDrain() {
 		return false
 	}
 	l.Slots++
@@ -112,7 +112,7 @@ func (h *Hold) SkipReplacement() {
 
 // HandOver gives the replacement to a new hold, and requeues this one.
 func (h *Hold) HandOver(to *Hold) {
-	if h.Replacement.ID == "" || !h.wantsSlot() || to.State != Reserved {
+	if h.Replacement.ID == "" || !h.AwaitsDrain() || to.State != Reserved {
 		return
 	}
 	to.State, to.Clock = Launched, h.Clock

@@ -102,11 +102,12 @@ type Step string
 
 // The steps.
 const (
-	Launching   Step = "Launching"
-	Cordoning   Step = "Cordoning"
-	Draining    Step = "Draining"
-	Settling    Step = "Settling"
-	Terminating Step = "Terminating"
-	Refilling   Step = "Refilling"
-	Undoing     Step = "Undoing"
+	AwaitingJobs Step = "AwaitingJobs"
+	Launching    Step = "Launching"
+	Cordoning    Step = "Cordoning"
+	Draining     Step = "Draining"
+	Settling     Step = "Settling"
+	Terminating  Step = "Terminating"
+	Refilling    Step = "Refilling"
+	Undoing      Step = "Undoing"
 )

@@ -124,7 +124,11 @@ func (r Rules) OutOfRetries(node string, pod *corev1.Pod, spent RetryBudget) *st
 	if job := r.Cluster.JobOf(pod); job == nil || !live(pod) || spent[job] < RetriesLeft(r.Cluster, pod) {
 		return nil
 	}
-	return r.WorkInProgress(node, pod)
+	b := r.WorkInProgress(node, pod)
+	if b != nil {
+		b.Wait = true
+	}
+	return b
 }
 
 // Awaited reports whether a pod is left to finish, although something might run it again: a drain rule says so, or it is

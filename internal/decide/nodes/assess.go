@@ -30,6 +30,8 @@ type assessment struct {
 	// lastOut are the pods that fit only once the node has gone.
 	lastOut  []*corev1.Pod
 	blockers []status.Blocker
+	// jobs are the waits for pods that will finish by themselves. They delay the node, and do not block it.
+	jobs []status.Blocker
 	// unknown are the pods whose placement could not be evaluated.
 	unknown []stranded
 }
@@ -72,7 +74,7 @@ func (t *trial) assess(node *corev1.Node, h *ledger.Hold) *assessment {
 	return a
 }
 
-// obstacles returns what keeps the node's pods in place, less what a person has chosen to start on.
+// obstacles returns what keeps the node's pods in place, less what a person has chosen to start on. It notes the node's jobs.
 func (t *trial) obstacles(a *assessment) []status.Blocker {
 	var blockers []status.Blocker
 	for _, b := range []*status.Blocker{t.rules.NodeObstacle(a.node), t.rules.IdleData(a.node)} {
@@ -99,7 +101,13 @@ func (t *trial) obstacles(a *assessment) []status.Blocker {
 			b.Consent = startConsent(b)
 			b.Remedies = append(b.Remedies, status.Approve("start on the node anyway; this pod is still not evicted"))
 		}
-		if !t.rollout.Approved(b.Consent) && !slices.ContainsFunc(blockers, func(o status.Blocker) bool { return o.Consent == b.Consent }) {
+		sameConsent := func(o status.Blocker) bool { return o.Consent == b.Consent }
+		switch {
+		case t.rollout.Approved(b.Consent) || slices.ContainsFunc(blockers, sameConsent) || slices.ContainsFunc(a.jobs, sameConsent):
+		case t.rules.EndsByItself(a.node, pod, b):
+			b.Wait = true
+			a.jobs = append(a.jobs, *b)
+		default:
 			blockers = append(blockers, *b)
 		}
 	}

@@ -118,6 +118,7 @@ func (f *Facts) cheapest(r *ledger.Rollout, nodes []*corev1.Node, n int) []*core
 		}
 		queues = passed
 	}
+	pick(func(node *corev1.Node) bool { return !t.hasJobs(node) && len(t.play(node).blockers) == 0 })
 	pick(func(node *corev1.Node) bool { return len(t.play(node).blockers) == 0 })
 	pick(func(*corev1.Node) bool { return true })
 	return chosen

@@ -147,6 +147,7 @@ func (b *batcher) linger(pod *corev1.Pod) {
 func (b *batcher) consider(pod *corev1.Pod) {
 	b.considered[pod.UID] = true
 	if obstacle := cmp.Or(b.rules.Obstacle(b.Node.Name, pod), b.leansOnShifted(b.Node.Name, pod)); obstacle != nil {
+		obstacle.Wait = obstacle.Wait || b.rules.EndsByItself(b.Node, pod, obstacle)
 		b.Blockers = append(b.Blockers, *obstacle)
 		return
 	}

@@ -19,7 +19,7 @@ func (ad *admitter) fill(targets []*corev1.Node, room int) {
 	r := ad.rollout
 	ad.board = budget.NewBoard(ad.Facts.Facts)
 	before := len(r.Holds)
-	var slow []*assessment
+	var slow, withJobs []*assessment
 	shutOut := false
 	for _, node := range ad.order(r, targets) {
 		if len(r.Holds)-before >= room {
@@ -35,14 +35,18 @@ func (ad *admitter) fill(targets []*corev1.Node, room int) {
 		if a == nil {
 			continue
 		}
-		if ad.newTrial(r).slow(a) {
+		switch {
+		case len(a.jobs) > 0:
+			withJobs = append(withJobs, a)
+		case ad.newTrial(r).slow(a):
 			slow = append(slow, a)
-		} else {
+		default:
 			ad.try(a)
 		}
 	}
 	ad.waiting = ad.waiting || shutOut
-	for _, a := range slow {
+	// These may keep a slot for long, so they get only those that no other node wants.
+	for _, a := range slices.Concat(slow, withJobs) {
 		if !ad.waiting && len(r.Holds)-before < room {
 			ad.try(a)
 		}
@@ -160,7 +164,7 @@ func (ad *admitter) try(a *assessment) {
 		return
 	}
 	// An early replacement stands idle, and others' pods would take the room that bound pods need.
-	early := !slices.ContainsFunc(a.pods, ad.newTrial(r).bound)
+	early := len(a.jobs) == 0 && !slices.ContainsFunc(a.pods, ad.newTrial(r).bound)
 	d := ad.board.Reserve(r, budget.Request{Node: a.node.Name, Surge: a.surges(), Early: early})
 	full := false
 	if d == nil && a.surges() {
@@ -178,6 +182,7 @@ func (ad *admitter) try(a *assessment) {
 	case a.surges() && !ad.yielded:
 		ad.yielded = ad.takeReplacement(a)
 	}
+	ad.reopenForRescue(a)
 	ad.waiting = true
 	if ad.denial == nil {
 		ad.denial = d
@@ -194,6 +199,9 @@ func (ad *admitter) reserve(a *assessment) *ledger.Hold {
 	h := ad.NewHold(ad.rollout, a.node)
 	if len(a.sites) > 0 {
 		h.PlanReplacement(a.sites[0].pool.Ref, a.sites[0].zone)
+	}
+	if len(a.jobs) > 0 {
+		h.LetJobsFinish()
 	}
 	ad.rollout.Add(h)
 	ad.board.Add(ad.rollout, h)

@@ -32,7 +32,7 @@ func (f *Facts) Gate(r *ledger.Rollout, h *ledger.Hold) Verdict {
 	if a := f.newTrial(r).assess(node, h); len(a.blockers) > 0 {
 		return Verdict{Blockers: a.blockers}
 	}
-	if d := budget.NewBoard(f.Facts).Cordon(r, h); d != nil {
+	if d := budget.NewBoard(f.Facts).Cordon(r, h); d != nil && !h.ClosedForJobs() {
 		return Verdict{Blockers: []status.Blocker{d.Blocker()}, Queued: true}
 	}
 	if b := f.contention(r, h, node); b != nil {

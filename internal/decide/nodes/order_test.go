@@ -161,3 +161,10 @@ func TestAStayingPodUnderAPDBIsEvictedJustBeforeItsNodeEnds(t *testing.T) {
 	assert.Equal(t, pods[:1], s.facts().LastEvictions(Drain{Rollout: r, Hold: h, Node: s.Cluster.Node("n0")}, pods[:1]).Evict)
 	assert.Len(t, s.next(r, s.draining(r, "n1")).Evict, 1, "its PDB does not let both end together")
 }
+
+func TestAPodThatIsPinnedToItsNodeIsOfferedAStayRule(t *testing.T) {
+	s := newScene(t, 3)
+	s.Deployment("helper", []string{"n0"}, st.NodeSelector(corev1.LabelHostname+"=n0"))
+	blocker := requireOne(t, s.admit(s.open("r", replaceSpec("nodes: [n0]"))).Blockers, status.PodsUnschedulable)
+	assert.Contains(t, blocker.Remedies[0].Text, "action: Stay")
+}

@@ -47,9 +47,13 @@ func (f *Facts) Build(job Job) (*Plan, error) {
 	b.start(targets)
 	kindOf(r).preview(b, b.order(r, targets))
 
-	var stuck []*corev1.Node
+	var withJobs, stuck []*corev1.Node
 	queue := b.newStartQueue(targets)
 	for node := queue.next(); node != nil; node = queue.next() {
+		if b.hasJobs(node) {
+			withJobs = append(withJobs, node)
+			continue
+		}
 		a := b.play(node)
 		if len(a.blockers) > 0 {
 			stuck = append(stuck, node)
@@ -59,7 +63,7 @@ func (f *Facts) Build(job Job) (*Plan, error) {
 		}
 		b.sim.Keep()
 	}
-	for _, node := range stuck {
+	for _, node := range slices.Concat(withJobs, stuck) {
 		b.record(b.play(node)) // The others' going may have made room.
 	}
 	b.applyBudget()
@@ -118,8 +122,8 @@ func (b *builder) record(a *assessment) {
 	if a.machine.state != nil {
 		n.Pool = a.machine.state.Ref
 	}
-	for i := range a.blockers {
-		b.block(&a.blockers[i])
+	for _, blocker := range slices.Concat(a.blockers, a.jobs) {
+		b.block(&blocker)
 	}
 	// These are said of a blocked node too, since they happen once it is unblocked.
 	b.noteDowntime(a)

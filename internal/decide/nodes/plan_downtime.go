@@ -36,7 +36,7 @@ func (b *builder) noteDowntime(a *assessment) {
 // noteRestarts lists the Jobs whose pods a node's drain evicts.
 func (b *builder) noteRestarts(a *assessment) {
 	for _, pod := range a.pods {
-		if job := b.Cluster.JobOf(pod); job != nil && !b.rules.Unrepeatable(pod) {
+		if job := b.Cluster.JobOf(pod); job != nil && !b.rules.Unrepeatable(pod) && !b.rules.Awaited(pod) {
 			b.remark(&b.Restarts, eviction.JobObject(job), "the work of each pod that is evicted starts again")
 		}
 	}

@@ -238,7 +238,7 @@ func TestThePlanListsJobsThatAreWaitedForAndJobsThatRestart(t *testing.T) {
 	p := s.build(replaceSpec(""))
 	require.Len(t, p.Blockers, 1)
 	assert.Equal(t, []string{"pod/default/export-0", "job/default/export"}, p.Blockers[0].Objects)
-	assert.Equal(t, Node{Name: "n0", Zone: "a", Pool: web, Drift: "an old image", Pods: 1, Blocked: true}, p.Nodes[2], "its node goes last")
+	assert.Equal(t, Node{Name: "n0", Zone: "a", Pool: web, Drift: "an old image", Pods: 1, LaunchIn: []string{"a"}}, p.Nodes[2], "its node goes last")
 	require.Len(t, p.Restarts, 1)
 	assert.Equal(t, "job/default/index", p.Restarts[0].Object)
 }
@@ -274,14 +274,17 @@ func TestALoneReplicaInMidUpdateStaysWhileItsEvictedSuccessorIsRecreated(t *test
 	assert.Empty(t, s.evictsFirst())
 }
 
-func TestNoNodeIsAdmittedForAJobWhoseRetriesTheNodesInFlightUseUp(t *testing.T) {
+func TestNoReplacementIsLaunchedForAJobWhoseRetriesTheNodesInFlightUseUp(t *testing.T) {
 	s := newScene(t, 3)
 	s.Job("job", []string{"n0", "n1", "n2"}, batchv1.JobSpec{BackoffLimit: new(int32(1))})
 	r := s.open("r", replaceSpec("budget: {maxDisrupted: 3}"))
-	admission := s.admit(r)
-	assert.Len(t, r.Holds, 1)
-	require.Len(t, admission.Blockers, 2)
-	assert.Equal(t, status.WorkInProgress, admission.Blockers[0].Reason)
+	s.admit(r)
+	require.Len(t, r.Holds, 3)
+	assert.False(t, r.Holds[0].JobsFirst)
+	for _, h := range r.Holds[1:] {
+		assert.True(t, h.JobsFirst)
+		requireOne(t, s.facts().AwaitedJobs(r, h), status.WorkInProgress)
+	}
 }
 
 func TestThePlanNamesTheJobsOfABlockedNode(t *testing.T) {

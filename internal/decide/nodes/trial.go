@@ -248,7 +248,7 @@ func (t *trial) placePending() (placed int) {
 func (t *trial) playOthers(self *ledger.Hold, upcoming bool) (played int) {
 	var others []*ledger.Hold
 	for _, h := range t.reliableHolds {
-		aboutToDrain := h.Revoked == "" && !h.HasSlot()
+		aboutToDrain := h.AwaitsDrain()
 		if h != self && t.Held(h) != nil && (h.Draining() || upcoming && aboutToDrain) {
 			others = append(others, h)
 			t.shut(h.Node)
@@ -304,6 +304,8 @@ func (t *trial) nowhere(node string, left []stranded) status.Blocker {
 	case first.verdict.Cause == placement.CauseResources && t.backlogOnReplacement(node) != "":
 		b.Message += "; pods that were Pending, such as " + t.backlogOnReplacement(node) + ", have taken the room on the node's replacement"
 		fix = status.Fix("give those pods a lower priority, scale their workload down, or add nodes")
+	case first.pod.Spec.NodeSelector[corev1.LabelHostname] != "":
+		fix = status.Fix("remove its nodeSelector or, if it only serves this node, give it a drain rule with action: Stay")
 	case first.verdict.SpreadOnly && evacuating(t.rollout) && !t.rollout.Spec.Respread:
 		fix = status.Abort("end this evacuation, and start one with respread: true")
 	case first.verdict.SpreadOnly && t.bound(first.pod):

@@ -139,7 +139,8 @@ func (t *trial) spendRetriesOfHolds(node *corev1.Node) {
 		return
 	}
 	for _, h := range t.reliableHolds {
-		if h.Revoked != "" {
+		// A hold that waits for its node's jobs evicts none of them.
+		if h.Revoked != "" || h.JobsFirst && h.State == ledger.Reserved {
 			continue
 		}
 		for _, pod := range t.Cluster.PodsOn(h.Node) {

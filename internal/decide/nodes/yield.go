@@ -8,9 +8,9 @@ import (
 	"github.com/tidegate/tidegate/internal/decide/budget"
 )
 
-// idle reports whether a hold could still be given up without having disrupted anything.
+// idle reports whether a hold could still be given up without having moved a pod.
 func (f *Facts) idle(h *ledger.Hold) bool {
-	return h.Revoked == "" && !h.HasSlot() && f.present(h)
+	return h.AwaitsDrain() && f.present(h)
 }
 
 // blocked reports whether the pods of h's node cannot move, given the replacement of the hold as.

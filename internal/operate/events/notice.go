@@ -82,6 +82,8 @@ func doing(h *ledger.Hold) string {
 		return "is putting it back in service"
 	case h.State == ledger.Cordoned:
 		return "is draining it"
+	case h.ClosedForJobs() && h.State == ledger.Reserved:
+		return "has closed it to new pods until its jobs have ended"
 	case h.Surges() && h.Queued.IsZero():
 		return "waits for its replacement"
 	}
