@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/tidegate/tidegate/internal/api/status"
+	"github.com/tidegate/tidegate/internal/cluster/drain"
 	"github.com/tidegate/tidegate/lab/kubelet"
 	"github.com/tidegate/tidegate/lab/labtest"
 	"github.com/tidegate/tidegate/lab/workload"
@@ -113,6 +114,27 @@ func TestAPDBThatCannotSyncOrWhosePodsAllFailCostsNoLaunch(t *testing.T) {
 	c.Referee.Immovable()
 	c.Kubectl("patch", "pdb", "broken", "--type=merge", "-p", `{"spec": {"unhealthyPodEvictionPolicy": "AlwaysAllow"}}`).OK()
 	c.Kubectl("delete", "pdb", "export").OK()
+	r.ends(status.Completed)
+	c.requireReplaced(old)
+}
+
+func TestADeniedEvictionDoesNotStopTheNodeOfASibling(t *testing.T) {
+	c := newCluster(t, labtest.Options{Nodes: 2})
+	old := c.NodeNames()
+	c.Deploy(workload.Deployment("web", 2, workload.SpreadZones()))
+	pods := c.Pods("web")
+	busy, sibling := &pods[0], &pods[1]
+	c.denyEvictions("busy", busy)
+	c.Kubectl("patch", "validatingwebhookconfiguration", "drain-cleaner", "--type=json", "-p",
+		`[{"op": "add", "path": "/webhooks/0/matchConditions", "value": [{"name": "busy", "expression": "request.name == '`+busy.Name+`'"}]}]`).OK()
+	c.Eventually(func(t *assert.CollectT) { assert.NoError(t, drain.Evict(c.Context(), c.Kube, sibling, true)) })
+	c.Drift()
+
+	r := c.replace("budget: {maxDisrupted: 2, maxSurge: 2}\npauseAfter: 1s\nnodes: [%s]", busy.Spec.NodeName)
+	r.paused(status.EvictionDenied)
+	c.start("other", "ReplaceNodes", "pools: [asg/web]\nbudget: {maxDisrupted: 2, maxSurge: 2}\nnodes: ["+sibling.Spec.NodeName+"]").ends(status.Completed)
+
+	c.Kubectl("delete", "validatingwebhookconfiguration", "drain-cleaner").OK()
 	r.ends(status.Completed)
 	c.requireReplaced(old)
 }

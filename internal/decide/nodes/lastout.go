@@ -44,7 +44,8 @@ func (t *trial) removeWithEmptied(node string) {
 	t.sim.RemoveNode(node)
 	for r, h := range t.reliableHolds {
 		held := t.Held(h)
-		if held == nil || !h.Route.Terminates() || !(h.State == ledger.Committed || h.Draining() && r.Moving()) {
+		underWay := h.State == ledger.Committed || h.Draining() && r.Moving()
+		if held == nil || !h.Route.Terminates() || !underWay {
 			continue
 		}
 		stays := func(pod *corev1.Pod) bool { return pod.DeletionTimestamp == nil }
