@@ -47,6 +47,7 @@ func Register(main, waits worker.ActivityRegistry, loop *wait.Loop) {
 	add(r, call.Drain, nodes.Drain)
 	add(r, call.Settle, nodes.Settle)
 	add(r, call.Detach, nodes.Detach)
+	add(r, call.Keep, nodes.Keep)
 	add(r, call.Terminate, nodes.Terminate)
 	add(r, call.AwaitRefill, nodes.AwaitRefill)
 	add(r, call.Release, nodes.Release)

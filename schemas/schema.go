@@ -33,7 +33,11 @@ func (c comments) schema(t reflect.Type) *jsonschema.Schema {
 	case reflect.Pointer:
 		return c.schema(t.Elem())
 	case reflect.Slice:
-		return &jsonschema.Schema{Type: "array", Items: c.schema(t.Elem())}
+		list := &jsonschema.Schema{Type: "array", Items: c.schema(t.Elem())}
+		if input.TakesOneMapping(t) {
+			return &jsonschema.Schema{OneOf: []*jsonschema.Schema{c.schema(t.Elem()), list}}
+		}
+		return list
 	case reflect.Struct:
 		return c.object(t)
 	case reflect.Int:

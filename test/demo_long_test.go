@@ -18,9 +18,10 @@ import (
 
 func TestTheOtherDemosEndAsTheySay(t *testing.T) {
 	for scenario, shown := range map[string][]string{
-		"evacuate": {"PodsUnschedulable", "--respread", "Fenced", "$ tidegate restore", "Completed"},
-		"skew":     {"stand-in", "ZoneSkew", "3/3/0", "$ tidegate approve", "Completed", "all 600 documents"},
-		"rename":   {"stand-in", "SurgeLimit", "finishes is 1", "$ tidegate resume", "Completed", "all 600 documents"},
+		"evacuate":  {"PodsUnschedulable", "--respread", "Fenced", "$ tidegate restore", "Completed"},
+		"skew":      {"stand-in", "ZoneSkew", "3/3/0", "$ tidegate approve", "Completed", "all 600 documents"},
+		"bad-image": {"kept as the way back", "NewNodesUnhealthy", "$ tidegate abort", "known bad image"},
+		"rename":    {"stand-in", "SurgeLimit", "finishes is 1", "$ tidegate resume", "Completed", "all 600 documents"},
 	} {
 		t.Run(scenario, func(t *testing.T) { requireDemo(t, scenario, shown...) })
 	}
@@ -30,7 +31,7 @@ func TestAnUnknownDemoNamesTheKnownOnes(t *testing.T) {
 	command, _ := makeDemo(t, "SCENARIO=drain")
 	output, err := command.CombinedOutput()
 	require.Error(t, err)
-	assert.Contains(t, string(output), `there is no scenario "drain"; there are replace, evacuate, skew and rename`)
+	assert.Contains(t, string(output), `there is no scenario "drain"; there are replace, evacuate, skew, rename and bad-image`)
 }
 
 // demoUntil runs make demo until it prints a line that has these words, and returns what it has printed.

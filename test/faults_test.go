@@ -138,7 +138,7 @@ func TestAWorkerRefusesAnotherClustersQueueAndANewerLedger(t *testing.T) {
 	worker.Env = append(worker.Env, "TIDEGATE_TASK_QUEUE=taken")
 	assert.Contains(t, c.Run(worker).Exits(1).Stderr, "the task queue taken serves the cluster elsewhere")
 
-	c.Kubectl("-n", "tidegate", "create", "configmap", "tidegate-ledger", `--from-literal=ledger.json={"version": 3}`).OK()
+	c.Kubectl("-n", "tidegate", "create", "configmap", "tidegate-ledger", `--from-literal=ledger.json={"version": 4}`).OK()
 	assert.Contains(t, c.Tidegate("worker").Exits(1).Stderr, "written by a newer tidegate")
 }
 

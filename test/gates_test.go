@@ -35,12 +35,12 @@ func TestACanarySoaksAndThenWaitsForApproveAndNotForResume(t *testing.T) {
 
 	s := r.until("the soak", func(s status.Status) bool { return strings.Contains(s.Message, "soaks") || len(s.Pauses) > 0 })
 	p := r.paused(status.ApprovalRequired)
-	assert.Equal(t, 1, s.Progress.Done)
-	assert.GreaterOrEqual(t, p.Since.Sub(c.Cloud.Calls("TerminateInstanceInAutoScalingGroup")[0].At), soak)
+	assert.Equal(t, status.Progress{Total: 3, Active: 1}, s.Progress)
+	assert.GreaterOrEqual(t, p.Since.Sub(r.reach(status.Kept).Since), soak)
 	assert.False(t, p.AutoResume)
 	r.send(status.SignalResume, "")
 	c.outlast()
-	c.requireCounts(1, 1)
+	c.requireCounts(1, 0)
 
 	r.approve(p)
 	r.ends(status.Completed)

@@ -141,11 +141,12 @@ func TestATargetWhoseNodeIsDeletedIsWaitedForUntilItsMachineIsSkipped(t *testing
 	machine := c.Instance(node).ID
 	c.Drift()
 	r := c.replace("canary: {approval: true}\npauseAfter: 1s")
-	r.paused(status.ApprovalRequired)
+	canary := r.paused(status.ApprovalRequired)
 
 	c.Kubectl("delete", "node", node).OK()
 
 	assert.Contains(t, r.paused(status.TerminationStalled).Objects, "instance/"+machine)
 	c.Tidegate("skip", r.id, machine).OK()
+	r.approve(canary)
 	assert.Equal(t, status.Progress{Total: 2, Done: 1, Skipped: 1}, r.ends(status.Partial).Progress)
 }

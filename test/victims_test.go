@@ -124,7 +124,8 @@ func TestRebalancingStaysSuspendedUntilARolloutEndsOnEvenZones(t *testing.T) {
 func TestRebalancingIsNotResumedInAZonalShift(t *testing.T) {
 	c := newCluster(t, labtest.Options{Nodes: 3})
 	c.Drift()
-	r := c.replace("canary: {nodes: 1, approval: true}")
+	// With no kept node, the abort has no replacement to remove, which would wait for the shift's end.
+	r := c.replace("strategy: TerminateOnly\ncanary: {nodes: 1, approval: true}")
 	r.paused(status.ApprovalRequired)
 
 	c.Cloud.SetShifts(cloud.Shift{Zone: lab.ZoneC})

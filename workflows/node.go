@@ -36,7 +36,7 @@ func (n *nodeRun) do(s stage) error {
 		}
 		n.Memo.PauseAfter = n.in.PauseAfter
 		request := call.NodeRequest{Rollout: n.in.Rollout, Hold: n.in.Task.Hold, Memo: n.Memo}
-		if s == drain || s == settle || s == terminate {
+		if s == drain || s == settle || s == keep || s == terminate {
 			request.Workloads = n.Workloads
 		}
 		result, err := execute(n.ctx, n.in.Cluster, s.activity, s.summary, request)

@@ -19,7 +19,7 @@ func init() {
 	rolloutWorkflows[spec.ReplaceNodes] = ReplaceNodes
 	addRoute(ledger.Replace, route{
 		verb:   "Replace",
-		stages: []stage{launch, usable, cordon, drain, settle, detach, terminate, release},
+		stages: []stage{launch, usable, cordon, drain, settle, detach, keep, terminate, release},
 	})
 	// The pods may have no room until the refill, so settling comes after it.
 	addRoute(ledger.Refill, route{

@@ -26,6 +26,7 @@ var (
 	drain     = stage{call.Drain, status.Draining, "Evict the pods as their budgets allow"}
 	settle    = stage{call.Settle, status.Settling, "Wait until the workloads have their pods back"}
 	detach    = stage{call.Detach, status.Terminating, "Wait until the volumes are detached"}
+	keep      = stage{call.Keep, status.Kept, "Keep the empty node until the canary has passed"}
 	terminate = stage{call.Terminate, status.Terminating, "Terminate the empty node"}
 	refill    = stage{call.AwaitRefill, status.Refilling, "Wait until the pool has a usable new node"}
 	release   = stage{call.Release, "", "Give the slot back"}
@@ -54,12 +55,12 @@ func stages(task call.Task) ([]stage, error) {
 		message := fmt.Sprintf("the node %s has the route %q, which this release does not know", task.Node, task.Route)
 		return nil, temporal.NewNonRetryableApplicationError(message, "UnknownRoute", nil)
 	}
+	steps := slices.DeleteFunc(slices.Clone(known.stages), func(s stage) bool {
+		forReplacement := s == launch || s == usable || s == refill
+		return forReplacement && !task.Replacement || s == keep && !task.Keep
+	})
 	if task.JobsFirst {
-		return slices.Concat([]stage{awaitJobs}, known.stages), nil
+		return slices.Concat([]stage{awaitJobs}, steps), nil
 	}
-	if task.Replacement {
-		return known.stages, nil
-	}
-	forReplacement := func(s stage) bool { return s == launch || s == usable || s == refill }
-	return slices.DeleteFunc(slices.Clone(known.stages), forReplacement), nil
+	return steps, nil
 }

@@ -70,7 +70,7 @@ func (r *rollout) allPauses() []pause {
 }
 
 func (r *rollout) phase(hasPauses bool) status.Phase {
-	moving := slices.ContainsFunc(r.Nodes, func(n *nodeEntry) bool { return len(n.Report.Pauses) == 0 })
+	moving := slices.ContainsFunc(r.Nodes, func(n *nodeEntry) bool { return len(n.Report.Pauses) == 0 && n.Report.Step != status.Kept })
 	switch {
 	case r.end != "":
 		return r.end

@@ -15,10 +15,11 @@ func (t *task) startSuccessors(ctx context.Context, node string, batch nodes.Bat
 		return err
 	}
 	var err error
-	if t.h.OutgoingOn == node {
+	peerNodes := batch.PeerNodes(node)
+	if t.h.OutgoingOn == node && len(peerNodes) == 0 {
 		err = t.checkMayAct(ctx)
 	} else {
-		err = t.update(ctx, func() bool { return t.attempt().ExpectOutgoing(node) })
+		err = t.update(ctx, func() bool { return t.attempt().ExpectOutgoing(node, peerNodes...) })
 	}
 	if err != nil {
 		return err

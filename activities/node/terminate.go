@@ -26,6 +26,11 @@ func (t *task) terminate(ctx context.Context) (wait.Verdict, error) {
 			return v, err
 		}
 	}
+	if doubt := nodes.Doubt(t.rollout, t.h); doubt != nil {
+		if needed, err := t.removalNeeded(); !needed || err != nil {
+			return wait.Blocked(*doubt), err
+		}
+	}
 	v, err := t.drainAndTerminate(ctx, t.h.Machine, !t.h.Route.AwaitsRefill())
 	if !v.IsDone() || err != nil || t.h.Route.AwaitsRefill() {
 		return v, err

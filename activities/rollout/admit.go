@@ -99,7 +99,8 @@ func (d *decision) decide(l *ledger.Ledger) error {
 func (d *decision) keepsFence() bool { return d.rollout.HasFence() && d.rollout.Stage == ledger.Active }
 
 func (d *decision) finished() bool {
-	return d.Pending == 0 && len(d.queue.Holds) == 0 && len(d.FenceFaults) == 0 && !d.keepsFence()
+	noWork := d.Pending == 0 && len(d.queue.Holds) == 0 && len(d.FenceFaults) == 0
+	return noWork && !d.Undecided && !d.keepsFence()
 }
 
 // needsGuards reports whether the pools' hazards must be switched off before the turn goes on.
@@ -178,6 +179,7 @@ func queueOf(f *nodes.Facts, rollout *ledger.Rollout, admission nodes.Admission)
 		q.Holds = append(q.Holds, h.ID)
 		q.New = append(q.New, call.TaskOf(h))
 	}
+	q.Resting = len(rollout.Holds) - rollout.HoldsAtWork()
 	q.Fenced = rollout.Fencing() && admission.Pending+len(q.Holds)+len(admission.FenceFaults) == 0
 	if rollout.Fencing() {
 		staying := f.Staying(rollout)
@@ -207,7 +209,7 @@ func (r *Steps) unwind(ctx context.Context, l *ledger.Ledger, rollout *ledger.Ro
 			v = wait.Blocked(*halt)
 		}
 		if len(rollout.Holds) == 0 {
-			v = wait.Done
+			v, queue.Warnings = wait.Done, nodes.AbortWarnings(rollout)
 		}
 	})
 	return v, queue, err

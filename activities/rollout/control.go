@@ -94,6 +94,7 @@ func (r *Steps) apply(l *ledger.Ledger, rollout *ledger.Rollout, cmd call.Comman
 	case status.SignalResume:
 		l.AllowRepairs(rollout.Pools)
 		rollout.Resume()
+		rollout.Rejudge(r.Now())
 	case status.SignalApprove:
 		if !rollout.Approved(cmd.Consent) {
 			rollout.Consents = append(rollout.Consents, cmd.Consent)

@@ -69,13 +69,14 @@ func (r *Steps) follow(ctx context.Context, req call.AdmitRequest, lost *status.
 		v, queue, err = advance(ctx, l, rollout)
 		if queue != nil {
 			v.News = wait.Digest(call.Queue{Stage: queue.Stage, Tally: queue.Tally, Holds: queue.Holds, Halted: queue.Halted, Note: queue.Note, Fenced: queue.Fenced})
-			waiting = queue.Note == "" && len(queue.Holds) == 0 && queue.Members == 0
+			atWork := len(queue.Holds) - queue.Resting
+			waiting = queue.Note == "" && atWork == 0 && queue.Members == 0
 			if waiting {
 				queue.Note = waitingFor(v.Blockers)
 			}
 			v.Report = detailsDue(req.Memo.Details, queue, time.Since(began))
 			queue.New = slices.DeleteFunc(queue.New, func(t call.Task) bool { return t.Hold <= req.LastHold })
-			v.Progressed = v.Progressed || len(queue.Holds) > 0
+			v.Progressed = v.Progressed || atWork > 0
 		}
 		return v, err
 	})

@@ -31,6 +31,7 @@ var Scenarios = []Scenario{
 	{Name: "evacuate", Summary: "evacuate a zone, and restore it", nodes: 6, webhook: true, play: evacuate},
 	{Name: "skew", Summary: "catch a scale-down that would strand pods, and mend it", nodes: 3, webhook: true, play: skew},
 	{Name: "rename", Summary: "rename a search cluster's node set under a surge limit", nodes: 3, play: rename},
+	{Name: "bad-image", Summary: "stop an image on which pods crash, and go back", nodes: 6, play: badImage},
 }
 
 // Find returns the scenario of this name, in any letter case.

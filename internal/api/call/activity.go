@@ -48,6 +48,7 @@ var (
 	Drain       = NodeStep{Name: "Drain", Waits: true}
 	Settle      = NodeStep{Name: "Settle", Waits: true}
 	Detach      = NodeStep{Name: "Detach", Waits: true}
+	Keep        = NodeStep{Name: "Keep", Waits: true}
 	Terminate   = NodeStep{Name: "Terminate", Waits: true}
 	AwaitRefill = NodeStep{Name: "AwaitRefill", Waits: true}
 	Release     = NodeStep{Name: "Release"}

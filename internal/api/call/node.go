@@ -15,11 +15,16 @@ type Task struct {
 	Replacement bool `json:"spare,omitempty"`
 	// JobsFirst says that the node is closed, and its jobs are waited for, before the launch.
 	JobsFirst bool `json:"jobsFirst,omitempty"`
+	// Keep says whether the drained node stays until its stage of the canary has passed.
+	Keep bool `json:"keep,omitempty"`
 }
 
 // TaskOf describes a hold.
 func TaskOf(h *ledger.Hold) Task {
-	return Task{Hold: h.ID, Node: h.Node, Zone: h.Zone, Route: h.Route, Replacement: h.Replacement.Pool != "", JobsFirst: h.JobsFirst}
+	return Task{
+		Hold: h.ID, Node: h.Node, Zone: h.Zone, Route: h.Route,
+		Replacement: h.Replacement.Pool != "", JobsFirst: h.JobsFirst, Keep: h.Keeping != "",
+	}
 }
 
 // NodeRequest asks for one step of one hold.

@@ -77,6 +77,9 @@ func (d Doc) list(node *yaml.Node, path string, into reflect.Value) error {
 	items := node.Content
 	switch {
 	case node.Kind == yaml.SequenceNode:
+	case TakesOneMapping(into.Type()):
+		into.Set(reflect.MakeSlice(into.Type(), 1, 1))
+		return d.value(node, path, into.Index(0))
 	case node.Kind != yaml.ScalarNode || !isScalar(into.Type().Elem()):
 		return errorAt(node.Line, path, "expected a list, not %s", describe(node))
 	case strings.Contains(node.Value, ","):

@@ -29,6 +29,11 @@ func Fields(t reflect.Type) []Field {
 	return fields
 }
 
+// TakesOneMapping reports whether a list of structs may be given as its only item, which it says by a method of this name.
+func TakesOneMapping(t reflect.Type) bool {
+	return t.Implements(reflect.TypeFor[interface{ TakesOneMapping() }]())
+}
+
 // Choices returns the values of an enumeration, which is a string type T with a method
 // Choices() []T. It returns nil for any other type.
 func Choices(t reflect.Type) []string {

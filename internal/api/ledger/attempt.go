@@ -20,7 +20,7 @@ type Attempt struct {
 // MayAct reports whether the attempt may launch, cordon, evict or terminate. Undoing needs a revoked hold, and all
 // else needs one that is not, so that an old attempt cannot act for a new one.
 func (a Attempt) MayAct() bool {
-	halted := a.Ledger.Freeze != nil || a.Rollout.Paused != nil
+	halted := a.Ledger.Freeze != nil || a.Rollout.Paused != nil || a.Rollout.Alarmed()
 	revoked := a.Hold.Revoked != ""
 	return !halted && revoked == a.Undoing && !a.Hold.Abandoned
 }

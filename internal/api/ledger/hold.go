@@ -70,6 +70,8 @@ type Hold struct {
 
 	// JobsFirst marks a hold that cordons its node before the launch, so that the node's jobs end and no new ones come.
 	JobsFirst bool `json:"jobsFirst,omitempty"`
+	// Keeping is set if the node stays, once it is drained, until its stage of the canary has passed.
+	Keeping Keeping `json:"keeping,omitempty"`
 
 	// Slot is the hold's place among all drains; zero until it may cordon its node.
 	Slot int `json:"slot,omitempty"`
@@ -89,6 +91,9 @@ type Hold struct {
 	Returns map[types.UID]int `json:"returns,omitempty"`
 	// OutgoingOn is the node, the hold's own or its replacement, on which it may have taken pods out of their ReplicaSets.
 	OutgoingOn string `json:"outgoingOn,omitempty"`
+	// PeersOn are the other nodes on which its drain has made broken pods outgoing. Those go back to their ReplicaSets after
+	// the hold's release, as strays. The list is only ever replaced whole.
+	PeersOn []string `json:"peersOn,omitempty"`
 	// Outside lists the policy's selectors that did not match the node. Once the node is gone, the
 	// hold counts against every other budget.
 	Outside []string `json:"outside,omitempty"`
@@ -123,7 +128,7 @@ type Hold struct {
 // Surges reports whether the hold has, or is about to have, a replacement beside its node.
 func (h *Hold) Surges() bool { return h.Replacement.Pool != "" && !h.Route.AwaitsRefill() }
 
-// HasSlot reports whether the hold counts as a disruption.
+// HasSlot reports whether the hold may disrupt its node. It counts as a disruption until it is Superseded.
 func (h *Hold) HasSlot() bool { return h.Slot != 0 }
 
 // Inert reports whether the hold was given up before it did anything. A skipped node has such a hold,

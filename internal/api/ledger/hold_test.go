@@ -22,7 +22,7 @@ func stored(t testing.TB) []byte {
 
 // upgraded is the stored ledger of format 1 as it is written back.
 func upgraded(t testing.TB) string {
-	return strings.Replace(string(stored(t)), `"version": 1`, `"version": 2`, 1)
+	return strings.Replace(string(stored(t)), `"version": 1`, `"version": 3`, 1)
 }
 
 // The fixture is what clusters have stored. It is never edited: a new format gets a new file.
@@ -34,14 +34,16 @@ func TestAStoredLedgerOpensWhole(t *testing.T) {
 	assert.JSONEq(t, upgraded(t), string(again))
 }
 
-func TestAStoredLedgerOfFormat2OpensWhole(t *testing.T) {
-	data, err := os.ReadFile("testdata/ledger-v2.json")
-	require.NoError(t, err)
-	l, err := ledger.Decode(data)
-	require.NoError(t, err)
-	again, err := json.Marshal(l.Clone())
-	require.NoError(t, err)
-	assert.JSONEq(t, string(data), string(again))
+func TestStoredLedgersOfLaterFormatsOpenWhole(t *testing.T) {
+	for _, format := range []string{"2", "3"} {
+		data, err := os.ReadFile("testdata/ledger-v" + format + ".json")
+		require.NoError(t, err)
+		l, err := ledger.Decode(data)
+		require.NoError(t, err)
+		again, err := json.Marshal(l.Clone())
+		require.NoError(t, err)
+		assert.JSONEq(t, strings.Replace(string(data), `"version": `+format, `"version": 3`, 1), string(again))
+	}
 }
 
 func TestALedgerThatCannotBeTrustedIsRefused(t *testing.T) {
@@ -50,7 +52,7 @@ func TestALedgerThatCannotBeTrustedIsRefused(t *testing.T) {
 		require.Error(t, err, text)
 		assert.NotErrorIs(t, err, ledger.ErrNewer)
 	}
-	_, err := ledger.Decode([]byte(`{"version": 3, "rollouts": "of another shape"}`))
+	_, err := ledger.Decode([]byte(`{"version": 4, "rollouts": "of another shape"}`))
 	assert.ErrorIs(t, err, ledger.ErrNewer)
 }
 

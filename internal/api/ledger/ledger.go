@@ -16,8 +16,8 @@ import (
 )
 
 // Version is the newest format that this build reads, and the one that it writes.
-// Format 2 only adds fields to format 1. Its number keeps a worker that would drop them from writing.
-const Version = 2
+// Each format so far only adds to the one before. Its number keeps a worker that would drop that from writing.
+const Version = 3
 
 // ErrNewer means that a later release wrote the ledger.
 var ErrNewer = errors.New("written by a newer tidegate")
@@ -42,6 +42,8 @@ type Ledger struct {
 	Guarding time.Time `json:"guarding,omitzero"`
 	// Repairs are kept for each pool until its last rollout ends.
 	Repairs map[pool.Ref]Repair `json:"repairs,omitempty"`
+	// BadImages outlive the rollouts that found them, oldest first. The list is only ever replaced whole.
+	BadImages []BadImage `json:"badImages,omitempty"`
 }
 
 // Note says who asked for something, when and why.
@@ -112,8 +114,11 @@ func (l *Ledger) Find(key Key) *Rollout {
 	return nil
 }
 
-// Remove forgets a rollout that has nothing left to undo.
+// Remove forgets a rollout that has nothing left to undo, but for any bad image that it has found. r may be nil.
 func (l *Ledger) Remove(r *Rollout) {
+	if r != nil {
+		l.rememberBadImages(r)
+	}
 	l.Rollouts = slices.DeleteFunc(l.Rollouts, func(o *Rollout) bool { return o == r })
 	pools := l.Pools()
 	maps.DeleteFunc(l.Repairs, func(ref pool.Ref, _ Repair) bool { return !slices.Contains(pools, ref) })

@@ -1,11 +1,15 @@
 package ledger
 
-// ExpectOutgoing records that pods on a node are about to be taken out of their ReplicaSets.
-func (a Attempt) ExpectOutgoing(node string) bool {
+import "slices"
+
+// ExpectOutgoing records that pods are about to be taken out of their ReplicaSets: on the node that the hold drains, and
+// broken peers of those on other nodes.
+func (a Attempt) ExpectOutgoing(node string, peerNodes ...string) bool {
 	if !a.MayAct() {
 		return false
 	}
 	a.Hold.OutgoingOn = node
+	a.Hold.PeersOn = slices.Compact(slices.Sorted(slices.Values(slices.Concat(a.Hold.PeersOn, peerNodes))))
 	return true
 }
 
@@ -19,7 +23,7 @@ func (h *Hold) ForgetOutgoing() {
 // ExpectsOutgoing reports whether some hold accounts for the outgoing pods on a node.
 func (l *Ledger) ExpectsOutgoing(node string) bool {
 	for _, h := range l.Holds {
-		if h.OutgoingOn == node {
+		if h.OutgoingOn == node || slices.Contains(h.PeersOn, node) {
 			return true
 		}
 	}

@@ -60,8 +60,11 @@ type Rollout struct {
 	Strikes     int       `json:"strikes,omitempty"`
 	LastFailure string    `json:"lastFailure,omitempty"`
 	Declines    []Decline `json:"declines,omitempty"`
-	// CanaryDone is when the last canary node finished.
-	CanaryDone time.Time `json:"canaryDone,omitzero"`
+
+	Health Health `json:"health,omitzero"`
+	Canary Canary `json:"canary,omitzero"`
+	// SoakBegan is when the soak of the canary's stage began, moved later by any time in which it was not watched.
+	SoakBegan time.Time `json:"canaryDone,omitzero"`
 
 	// Unevenness is how uneven the pools' zones were when the rollout last set out to even them.
 	Unevenness int `json:"unevenness,omitempty"`
@@ -244,8 +247,8 @@ func (r *Rollout) Release(h *Hold, now time.Time) {
 	switch outcome {
 	case Done:
 		r.Tally.Done++
-		if c := r.Spec.Canary; c != nil && r.Tally.Done == c.Nodes {
-			r.CanaryDone = now
+		if h.lostBeforeReplaced() {
+			r.Canary.Uncounted++
 		}
 	case Skipped:
 		r.Tally.Skipped++

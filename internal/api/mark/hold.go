@@ -27,6 +27,8 @@ type Hold struct {
 	Cordoned bool `json:"cordoned,omitempty"`
 	// Excluded is when we took the node out of load balancers, if we did.
 	Excluded time.Time `json:"excluded,omitzero"`
+	// Kept is set once the node is empty, and stays only as the way back from a canary.
+	Kept bool `json:"kept,omitempty"`
 }
 
 // DrainTaint keeps pods off a node that is being drained, even if someone lifts its cordon.

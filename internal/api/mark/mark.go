@@ -65,7 +65,7 @@ func Targeted(node *corev1.Node) bool {
 func Rollouts(node *corev1.Node) []string {
 	var ids []string
 	for key, value := range node.Annotations {
-		if strings.HasPrefix(key, targetPrefix) || key == fenceKey {
+		if strings.HasPrefix(key, targetPrefix) || key == fenceKey || key == suspectKey {
 			ids = append(ids, value)
 		}
 	}
@@ -83,6 +83,7 @@ func Rollouts(node *corev1.Node) []string {
 func Clear(node *corev1.Node, rollout string) {
 	Untarget(node, rollout)
 	Unfence(node, rollout)
+	Unsuspect(node, rollout)
 	if h, ok := Held(node); ok && h.Rollout == rollout {
 		Uncordon(node, h.Owner)
 	}

@@ -39,9 +39,6 @@ func (s *Spec) applyDefaults() {
 	if s.Kind.OnNodes() {
 		s.StartFirst = cmp.Or(s.StartFirst, StartFirstAuto)
 	}
-	if s.Canary != nil {
-		s.Canary.Nodes = cmp.Or(s.Canary.Nodes, 1)
-	}
 	if applyOwn := s.Kind.definition().applyDefaults; applyOwn != nil {
 		applyOwn(s)
 	}

@@ -65,8 +65,8 @@ type Spec struct {
 	// StartFirst says when a Deployment's successor is started before its pod is evicted. Auto, the default, does it for
 	// the last ready pod. Always also does it under a PDB that could never allow the eviction.
 	StartFirst StartFirst `json:"startFirst,omitempty" kinds:"OnNodes"`
-	// Canary does a few nodes first, on their own.
-	Canary *Canary `json:"canary,omitempty" kinds:"OnNodes"`
+	// Canary does a few nodes first, on their own: one stage, or a list of stages that grow.
+	Canary Canary `json:"canary,omitempty" kinds:"OnNodes"`
 	// PauseAfter is how long a wait lasts before it is reported as a pause. The default is 5m.
 	PauseAfter Duration `json:"pauseAfter,omitempty"`
 	// ReadyTimeout is how long a replacement may take to become usable. The default is twice pauseAfter, and at least 2m.
@@ -106,16 +106,6 @@ func (s Spec) work() Spec {
 	s.Nodes = slices.Sorted(slices.Values(s.Nodes))
 	s.Checks = slices.Sorted(slices.Values(s.Checks))
 	return s
-}
-
-// Canary is a first batch of nodes, which must finish before any other starts.
-type Canary struct {
-	// Nodes is the size of the batch. The default is 1.
-	Nodes int `json:"nodes,omitempty"`
-	// Soak is how long to wait after the batch.
-	Soak Duration `json:"soak,omitempty"`
-	// Approval waits for a person's approve signal after the soak.
-	Approval bool `json:"approval,omitempty"`
 }
 
 // Strategy is the order in which a node and its replacement go and come.

@@ -116,9 +116,8 @@ func checkNamespace(name string) error {
 }
 
 func (s *Spec) validateGates(doc input.Doc) error {
-	canary := cmp.Or(s.Canary, &Canary{})
 	return cmp.Or(
-		atLeast(doc, "canary.nodes", canary.Nodes, 1),
+		s.Canary.validate(doc),
 		positive(doc, "pauseAfter", s.PauseAfter),
 		positive(doc, "readyTimeout", s.ReadyTimeout),
 		input.List(doc, "checks", s.Checks, maxItems, func(path string, name *string) (string, error) {

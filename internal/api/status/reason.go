@@ -26,6 +26,7 @@ const (
 	DataMigrationStalled Reason = "DataMigrationStalled"
 	CheckFailed          Reason = "CheckFailed"
 	ApprovalRequired     Reason = "ApprovalRequired"
+	NewNodesUnhealthy    Reason = "NewNodesUnhealthy"
 	TooManyFailures      Reason = "TooManyFailures"
 	CompetingController  Reason = "CompetingController"
 	Misconfigured        Reason = "Misconfigured"

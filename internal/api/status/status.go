@@ -107,6 +107,7 @@ const (
 	Cordoning    Step = "Cordoning"
 	Draining     Step = "Draining"
 	Settling     Step = "Settling"
+	Kept         Step = "Kept"
 	Terminating  Step = "Terminating"
 	Refilling    Step = "Refilling"
 	Undoing      Step = "Undoing"

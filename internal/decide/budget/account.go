@@ -75,18 +75,17 @@ func (a *Account) add(u *unit) {
 	a.Size++
 	if u.disrupted() {
 		holder := Holder{Node: u.name, Cause: u.trouble}
-		if u.hold != nil && u.hold.HasSlot() {
+		if u.usesSlot() {
 			holder.Cause, holder.Rollout = "held", u.rollout.ID
 		}
 		a.Holders = append(a.Holders, holder)
 	}
-	if u.hold == nil {
-		if u.disrupted() {
-			a.foreign++
-		}
-		return
+	if u.disrupted() && (u.hold == nil || u.hold.Superseded()) {
+		a.foreign++
 	}
-	a.addHold(u)
+	if u.hold != nil {
+		a.addHold(u)
+	}
 }
 
 func (a *Account) addHold(u *unit) {
@@ -94,6 +93,10 @@ func (a *Account) addHold(u *unit) {
 	if u.hold.Surges() {
 		a.Surge++
 		own.surge++
+	}
+	if u.hold.Superseded() {
+		a.shares[u.rollout] = own
+		return
 	}
 	if !u.stalled {
 		own.holds++

@@ -157,7 +157,7 @@ func zoneDenial(r *ledger.Rollout, u *unit) *Denial {
 	}
 	var zones []string
 	for _, h := range r.Holds {
-		if !h.Inert() && !slices.Contains(zones, h.Zone) {
+		if !h.Inert() && !h.Superseded() && !slices.Contains(zones, h.Zone) {
 			zones = append(zones, h.Zone)
 		}
 	}

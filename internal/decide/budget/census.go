@@ -52,7 +52,9 @@ type unit struct {
 	stalled bool
 }
 
-func (u *unit) disrupted() bool { return u.trouble != "" || u.hold != nil && u.hold.HasSlot() }
+func (u *unit) disrupted() bool { return u.trouble != "" || u.usesSlot() }
+
+func (u *unit) usesSlot() bool { return u.hold != nil && u.hold.HasSlot() && !u.hold.Superseded() }
 
 // zone reads the node's labels on demand, since few decisions need every node's zone.
 func (u *unit) zone() string {
@@ -128,7 +130,25 @@ func census(f Facts) []*unit {
 		}
 		u.labels, u.trouble = node.Labels, Trouble(node, m.phase)
 	}
+	for _, u := range held {
+		if u.hold.Superseded() {
+			u.trouble = replacementTrouble(f, u.hold)
+		}
+	}
 	return units
+}
+
+// replacementTrouble says how the replacement of a kept node is out of service, or "" if it is not.
+func replacementTrouble(f Facts, h *ledger.Hold) string {
+	state := f.Pools[h.Replacement.Pool]
+	if state == nil {
+		return ""
+	}
+	m, _ := state.Machine(h.Replacement.ID)
+	if node := f.Cluster.NodeByProviderID(m.ProviderID); node != nil {
+		return Trouble(node, m.Phase)
+	}
+	return "gone"
 }
 
 // replaces reports whether a node is marked as a hold's replacement. Its pool's last reading may not list it yet.

@@ -35,7 +35,7 @@ type Denial struct {
 func (b *Board) deny(lack Lack, a *Account, r *ledger.Rollout) *Denial {
 	d := &Denial{Lack: lack, account: a, Own: a.shares[r].holds > 0 && a.Limit > a.foreign}
 	if limit, _ := a.SurgeLimit(); lack == Surge {
-		d.Own = a.shares[r].holds > 0 && limit > 0
+		d.Own = a.shares[r].holds+a.shares[r].surge > 0 && limit > 0
 	}
 	for _, budget := range b.facts.Policy.Budgets {
 		if budget.Name == a.Policy {

@@ -97,7 +97,7 @@ func (r Rules) pdbObstacle(pod *corev1.Pod) *status.Blocker {
 		return b
 	}
 	pdb := drawnOn(pod, pdbs)
-	if handover || pdb == nil || mark.IsOutgoing(pod) {
+	if handover || pdb == nil || mark.IsOutgoing(pod) || r.Revivable(pod) {
 		return nil
 	}
 	if stuck := r.stuckPDB(pod, pdb); stuck != nil || !r.neverHasRoom(pdb) || r.StartsFirst(pod) {

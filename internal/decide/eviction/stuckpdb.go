@@ -95,7 +95,7 @@ func (r Rules) failingUnder(pdb *policyv1.PodDisruptionBudget) []*corev1.Pod {
 	var failing []*corev1.Pod
 	counted := map[types.UID]int{}
 	for _, pod := range r.Cluster.PodsUnder(pdb) {
-		if snapshot.PodReady(pod) || !live(pod) || pod.Status.Phase != corev1.PodRunning {
+		if snapshot.PodReady(pod) || !live(pod) || pod.Status.Phase != corev1.PodRunning || r.beingRevived(pod) {
 			continue
 		}
 		if node := r.Cluster.Node(pod.Spec.NodeName); node == nil || !snapshot.NodeReady(node) {

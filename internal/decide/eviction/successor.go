@@ -20,6 +20,9 @@ func takeDown(owner types.UID) string { return "down:" + string(owner) }
 func (r Rules) AwaitsSuccessor(node string, w workload.Owner, pod *corev1.Pod) status.Blocker {
 	b := status.Blocker{Reason: status.PodsNotReady, Node: node, Objects: []string{w.Object(), PodObject(pod)}, Wait: true, Consent: excuse(w.UID)}
 	b.Message = fmt.Sprintf("%s serves until %s has a successor available", Name(pod), w)
+	if !Serves(pod) {
+		b.Message = fmt.Sprintf("%s is down, and stays until %s has enough successors available to meet its PDB", Name(pod), w)
+	}
 	others := slices.DeleteFunc(r.Cluster.PodsOwnedBy(w.UID), func(other *corev1.Pod) bool { return other.UID == pod.UID })
 	fix := "make the successor ready"
 	if refusal := r.creationRefusal(w); refusal != "" {

@@ -28,6 +28,8 @@ type Admission struct {
 	Blockers []status.Blocker
 	// Halted means that the holds in flight stand still too.
 	Halted bool
+	// Undecided keeps the rollout open, even with no node left to do, until its new nodes have been judged.
+	Undecided bool
 	// Note says what the rollout waits for, when that is as planned.
 	Note string
 	// Marks bring the nodes into line with the ledger.
@@ -50,6 +52,8 @@ type admitter struct {
 	stuck  []status.Blocker
 	// waiting is set once a node that could move has been left for later.
 	waiting bool
+	// lacksSurge is set once a node has been left for want of surge, or of room under its pool's ceiling.
+	lacksSurge bool
 	// yielded is set once a hold has been asked to give up its surge.
 	yielded bool
 	// queued is since when the rollout had waited for surge, before this admission.
@@ -95,15 +99,20 @@ func (ad *admitter) mayStart() bool { return ad.rollout.Working() && len(ad.Bloc
 // target machines that have no Node.
 func (ad *admitter) start(left remaining, room int) {
 	r := ad.rollout
+	allowed := allowance{left.nodes, room}
 	// The failures and the canary were about the work that a restore takes back.
-	if room > 0 && r.Stage != ledger.Restoring {
-		room = min(room, ad.gateRoom(left.nodes))
+	if r.Stage != ledger.Restoring {
+		allowed = ad.passGates(left.nodes)
 	}
-	if room > 0 {
+	before := len(r.Holds)
+	if room > 0 && allowed.room > 0 {
 		r.Queued = ad.queued
-		ad.fill(left.nodes, room)
+		ad.fill(allowed.targets, min(room, allowed.room))
 	}
-	if len(r.Holds) == 0 {
+	if ad.lacksSurge || room <= 0 {
+		ad.giveUpKept(min(allowed.room, len(allowed.targets)) - (len(r.Holds) - before))
+	}
+	if r.HoldsAtWork() == 0 {
 		for _, m := range left.nodeless {
 			ad.Blockers = append(ad.Blockers, nodelessBlocker(m))
 		}
@@ -152,31 +161,25 @@ func (ad *admitter) ledgerRoom(left remaining) int {
 	return room
 }
 
-// gateRoom returns how many more holds the rollout's failures and its canary allow.
-func (ad *admitter) gateRoom(targets []*corev1.Node) int {
+// passGates returns what the rollout's canary, its failures, its new nodes' health and the known bad images let it start.
+func (ad *admitter) passGates(targets []*corev1.Node) allowance {
 	r := ad.rollout
-	if b := TooManyFailures(r); b != nil {
+	allowed := ad.followCanary(targets)
+	if len(targets) == 0 {
+		return allowance{}
+	}
+	b := TooManyFailures(r)
+	if b == nil && bringsNodes(r) {
+		b = ad.badImage(r)
+	}
+	if b != nil {
 		ad.block(b)
-		return 0
+		ad.Note = ""
 	}
-	canary := r.Spec.Canary
-	switch {
-	case canary == nil:
-	case r.Tally.Done < canary.Nodes:
-		ad.Note = "the canary of " + text.Count(canary.Nodes, "node") + " goes first"
-		return canary.Nodes - r.Tally.Done - len(r.Holds)
-	case ad.Now.Before(r.CanaryDone.Add(canary.Soak.Std())):
-		ad.Note = "the canary soaks until " + r.CanaryDone.Add(canary.Soak.Std()).UTC().Format(time.RFC3339)
-		return 0
-	case canary.Approval && !r.Approved("canary"):
-		ad.Blockers = append(ad.Blockers, status.Blocker{
-			Reason: status.ApprovalRequired, Manual: true, Consent: "canary",
-			Message:  fmt.Sprintf("the canary of %s is done, and %d more wait for approval", text.Count(canary.Nodes, "node"), len(targets)),
-			Remedies: []status.Remedy{status.Approve("go on with the rest"), status.Abort("stop here")},
-		})
-		return 0
+	if b != nil || r.Health.Doubt != "" {
+		return allowance{}
 	}
-	return len(targets)
+	return allowed
 }
 
 // TooManyFailures returns the blocker of a rollout that has reached maxFailures, or nil.

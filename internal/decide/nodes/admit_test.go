@@ -2,7 +2,6 @@ package nodes
 
 import (
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 
@@ -98,26 +97,6 @@ func TestApproveStartsOnABlockedNodeAndOnNoOther(t *testing.T) {
 	assert.Equal(t, []string{"n1"}, heldNodes(r))
 	s.ledger.GrantSlot(r.Holds[0])
 	assert.Empty(t, s.next(r, r.Holds[0]).Evict, "the pod itself stays protected")
-}
-
-func TestTheCanarySoaksAndThenAsks(t *testing.T) {
-	s := newScene(t, 4)
-	r := s.open("r", replaceSpec("budget: {maxDisrupted: 3}\ncanary: {nodes: 1, soak: 10m, approval: true}"))
-	s.facts().Admit(r)
-	assert.Equal(t, []string{"n0"}, heldNodes(r))
-	s.leave("n0")
-	r.Release(r.Holds[0], s.now)
-
-	s.now = s.now.Add(10*time.Minute - time.Second)
-	admission := s.facts().Admit(r)
-	assert.Contains(t, admission.Note, "soaks until")
-	assert.Empty(t, admission.Blockers)
-
-	s.now = s.now.Add(time.Second)
-	r.Consents = []string{requireOne(t, s.facts().Admit(r).Blockers, status.ApprovalRequired).Consent}
-	assert.Empty(t, r.Holds)
-	s.facts().Admit(r)
-	assert.Len(t, r.Holds, 3)
 }
 
 func TestABlockedHoldHandsItsReplacementToANodeOfItsZone(t *testing.T) {

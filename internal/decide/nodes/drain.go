@@ -117,6 +117,7 @@ func (f *Facts) NextEvictions(d Drain) Batch {
 
 	b.considerInOrder(leaving, waiting)
 	b.keepTogether(waiting)
+	b.revivePeers(waiting)
 	b.Denied = b.deniedPods(waiting)
 	if len(b.stranded) > 0 {
 		b.strand(len(b.Blockers) > lingering, lingering > 0)
@@ -157,6 +158,10 @@ func (b *batcher) consider(pod *corev1.Pod) {
 	}
 	if mark.IsOutgoing(pod) {
 		b.considerOutgoing(pod)
+		return
+	}
+	if b.trapped(pod) && b.keepsReturning(pod) == nil {
+		b.Blockers = append(b.Blockers, b.revive(pod))
 		return
 	}
 	startsFirst := b.startsFirst(pod)
@@ -284,7 +289,7 @@ func (b *batcher) strand(othersWait, othersLeave bool) {
 
 func (b *batcher) othersInFlight() bool {
 	for _, h := range b.reliableHolds {
-		if h != b.Hold && h.Revoked == "" && h.Queued.IsZero() && h.State != ledger.Reserved {
+		if h != b.Hold && h.Revoked == "" && h.Queued.IsZero() && h.State != ledger.Reserved && !h.Resting() {
 			return true
 		}
 	}

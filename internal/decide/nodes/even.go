@@ -79,12 +79,13 @@ func (ad *admitter) wouldUneven(a *assessment) bool {
 		return false
 	}
 	inFlight := filter(ad.rollout.Holds, func(h *ledger.Hold) bool { return h.Replacement.Pool == state.Ref && h.Revoked == "" })
+	atWork := filter(inFlight, func(h *ledger.Hold) bool { return !h.Resting() })
 	withNode := append(slices.Clone(inFlight), &ledger.Hold{Machine: ledger.Machine{Pool: state.Ref, ID: a.machine.ID}, Zone: a.machine.Zone})
 	if afterReplacing(state, withNode).unevenness() <= afterReplacing(state, inFlight).unevenness() {
 		return false
 	}
 	// A hold that cannot move frees no place in its zone, so it is not waited for.
-	return slices.ContainsFunc(inFlight, func(h *ledger.Hold) bool { return !ad.idle(h) || !ad.blocked(ad.rollout, h, h) })
+	return slices.ContainsFunc(atWork, func(h *ledger.Hold) bool { return !ad.idle(h) || !ad.blocked(ad.rollout, h, h) })
 }
 
 // evenOut ends a replacement on even zones. Where a pool has put a new machine in a zone that is too
@@ -100,7 +101,7 @@ func (ad *admitter) evenOut() {
 	if slices.ContainsFunc(r.Holds, func(h *ledger.Hold) bool { return h.EvensZones }) {
 		ad.Note = "a new node is replaced once more, to even out the zones"
 	}
-	if ad.Pending > 0 || len(r.Holds) > 0 || r.ReachedMaxFailures() {
+	if ad.Pending > 0 || len(r.Holds) > 0 || r.ReachedMaxFailures() || ad.Undecided || r.Health.Doubt != "" {
 		return
 	}
 	var pools []*pool.State

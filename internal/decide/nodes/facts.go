@@ -92,6 +92,8 @@ func (f *Facts) Halt(r *ledger.Rollout) *status.Blocker {
 			Reason: status.Requested, Message: "the rollout was paused" + r.Paused.Attribution(), Manual: true,
 			Remedies: []status.Remedy{status.Resume("go on")},
 		}
+	case r.Alarmed():
+		return alarmBlocker(r)
 	case evacuating(r):
 		return nil
 	case f.ZonesErr != nil:

@@ -21,8 +21,8 @@ var ErrNoAnswerYet = errors.New("it has not answered yet")
 
 // Marking is the marks that one node should have of a rollout.
 type Marking struct {
-	Node           string
-	Fenced, Target bool
+	Node                    string
+	Fenced, Target, Suspect bool
 }
 
 // Apply sets and clears the marks.
@@ -36,6 +36,11 @@ func (m Marking) Apply(node *corev1.Node, rollout string) {
 		mark.Target(node, rollout)
 	} else {
 		mark.Untarget(node, rollout)
+	}
+	if m.Suspect {
+		mark.Suspect(node, rollout)
+	} else {
+		mark.Unsuspect(node, rollout)
 	}
 }
 

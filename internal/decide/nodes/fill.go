@@ -38,7 +38,7 @@ func (ad *admitter) fill(targets []*corev1.Node, room int) {
 		switch {
 		case len(a.jobs) > 0:
 			withJobs = append(withJobs, a)
-		case ad.newTrial(r).slow(a):
+		case ad.newTrial(r).slow(a) && !ad.hasFailingPods(r, node):
 			slow = append(slow, a)
 		default:
 			ad.try(a)
@@ -67,7 +67,7 @@ func (ad *admitter) report() {
 		ad.Blockers = append(ad.Blockers, ad.denial.Blocker())
 	}
 	// A budget that stops the nodes that can move explains the standstill by itself.
-	idle := len(ad.rollout.Holds) == 0 && len(ad.Blockers) == 0
+	idle := ad.rollout.HoldsAtWork() == 0 && len(ad.Blockers) == 0
 	for _, b := range ad.stuck {
 		if idle || !ad.waiting && !b.Wait {
 			ad.Blockers = append(ad.Blockers, b)
@@ -103,7 +103,7 @@ func (f *Facts) order(r *ledger.Rollout, targets []*corev1.Node) []*corev1.Node 
 		}
 		rounds[turn] = append(rounds[turn], node)
 	}
-	return slices.Concat(rounds...)
+	return f.byPrecedence(r, slices.Concat(rounds...))
 }
 
 // judge assesses a target. It returns nil for one that cannot move, or is not worth the look.
@@ -184,6 +184,7 @@ func (ad *admitter) try(a *assessment) {
 	}
 	ad.reopenForRescue(a)
 	ad.waiting = true
+	ad.lacksSurge = ad.lacksSurge || full || d.Lack == budget.Surge
 	if ad.denial == nil {
 		ad.denial = d
 	}
@@ -202,6 +203,9 @@ func (ad *admitter) reserve(a *assessment) *ledger.Hold {
 	}
 	if len(a.jobs) > 0 {
 		h.LetJobsFinish()
+	}
+	if ad.keepsNode(ad.rollout, a.node) {
+		h.PlanKeeping()
 	}
 	ad.rollout.Add(h)
 	ad.board.Add(ad.rollout, h)

@@ -9,6 +9,7 @@ import (
 	"github.com/tidegate/tidegate/internal/api/pool"
 	"github.com/tidegate/tidegate/internal/api/status"
 	"github.com/tidegate/tidegate/internal/decide/budget"
+	"github.com/tidegate/tidegate/internal/decide/health"
 	"github.com/tidegate/tidegate/internal/decide/snapshot"
 )
 
@@ -23,6 +24,9 @@ type Verdict struct {
 func (f *Facts) Gate(r *ledger.Rollout, h *ledger.Hold) Verdict {
 	if b := f.Halt(r); b != nil {
 		b.Wait = true // The rollout shows it at once.
+		return Verdict{Blockers: []status.Blocker{*b}}
+	}
+	if b := Doubt(r, h); b != nil {
 		return Verdict{Blockers: []status.Blocker{*b}}
 	}
 	if !f.present(h) {
@@ -66,6 +70,9 @@ func (f *Facts) Grant(r *ledger.Rollout, h *ledger.Hold) {
 	bound := len(filter(pods, t.bound))
 	h.NoteNode(bound > 0, bound < len(pods), lastingTaints(f.Held(h)))
 	h.NoteBrokenDaemons(t.lastingBrokenDaemons(f.Held(h)))
+	if bringsNodes(r) {
+		health.NoteBaseline(t.rules, []*corev1.Node{f.Held(h)})
+	}
 	f.Ledger.GrantSlot(h)
 }
 

@@ -68,7 +68,7 @@ func (ad *admitter) reopenForRescue(a *assessment) {
 	if len(a.jobs) > 0 || !ad.board.Disrupted(a.node.Name) {
 		return
 	}
-	holds := ad.rollout.Holds
+	holds := filter(ad.rollout.Holds, func(h *ledger.Hold) bool { return !h.Resting() })
 	onlyWaits := func(h *ledger.Hold) bool { return h.ClosedForJobs() && h.State == ledger.Reserved }
 	// Any other hold gives its slot back soon.
 	if len(holds) > 0 && !slices.ContainsFunc(holds, func(h *ledger.Hold) bool { return !onlyWaits(h) || h.Revoked != "" }) {

@@ -41,6 +41,8 @@ type Node struct {
 	Blocked  bool     `json:"blocked,omitempty"`
 	// Canary marks a node that is done before the rollout soaks or asks for approval.
 	Canary bool `json:"canary,omitempty"`
+	// Kept marks a canary's node that stays, drained, until its stage has passed.
+	Kept bool `json:"kept,omitempty"`
 }
 
 // Zone is the number of the pools' nodes in service in one zone.

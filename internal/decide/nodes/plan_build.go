@@ -22,6 +22,8 @@ type builder struct {
 	seen       map[string]bool
 	// revived are the pods of dead nodes that have been played. They are not ready now, but their successors will be.
 	revived map[types.UID]bool
+	// mustGo are the nodes whose last pods fit only once the node has gone, so that a canary cannot keep it.
+	mustGo []string
 	// stagedDaemonSets are those whose pods on new nodes would be of a newer version.
 	stagedDaemonSets []*appsv1.DaemonSet
 }
@@ -35,7 +37,7 @@ func (f *Facts) Build(job Job) (*Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	r.Stage = ledger.Active
+	r.Stage, r.Tally.Total = ledger.Active, len(targets)
 	preview.Ledger.Rollouts = append(preview.Ledger.Rollouts, r)
 
 	b := &builder{trial: preview.newTrial(r), zoneCounts: map[string]*Zone{}, seen: map[string]bool{}, revived: map[types.UID]bool{}}
@@ -139,6 +141,9 @@ func (b *builder) record(a *assessment) {
 		}
 		if a.route.Terminates() {
 			b.zone(n.Zone).After--
+		}
+		if len(a.lastOut) > 0 {
+			b.mustGo = append(b.mustGo, n.Name)
 		}
 		b.PodsMoved += len(a.pods)
 		b.noteWaits(a)

@@ -2,33 +2,114 @@ package nodes
 
 import (
 	"fmt"
+	"slices"
 
-	"github.com/tidegate/tidegate/internal/api/status"
 	"github.com/tidegate/tidegate/internal/api/text"
+	"github.com/tidegate/tidegate/internal/decide/budget"
 )
+
+// stageSize returns how many nodes are done at the end of one of the canary's stages.
+func (b *builder) stageSize(stage int) int {
+	return b.rollout.Spec.Canary.Size(stage, b.rollout.Tally.Total)
+}
+
+// canarySize returns how many nodes the canary's stages take between them.
+func (b *builder) canarySize() int {
+	if stages := len(b.rollout.Spec.Canary); stages > 0 {
+		return b.stageSize(stages - 1)
+	}
+	return 0
+}
 
 // canaryEnds reports whether the rollout lets the nodes in flight finish once it has started this many.
 func (b *builder) canaryEnds(started int) bool {
-	canary := b.rollout.Spec.Canary
-	return canary != nil && started == canary.Nodes
+	for stage := range b.rollout.Spec.Canary {
+		if started == b.stageSize(stage) {
+			return true
+		}
+	}
+	return false
 }
 
-// applyCanary marks the canary's nodes, and lists its approval. A canary that takes every node holds nothing up.
+// applyCanary marks the canary's nodes, lists its approvals, and says where it cannot keep the old nodes.
 func (b *builder) applyCanary() {
 	canary := b.rollout.Spec.Canary
-	if canary == nil || canary.Nodes >= len(b.Nodes) {
+	if len(canary) == 0 || len(b.Nodes) == 0 {
 		return
 	}
-	first, rest := b.Nodes[:canary.Nodes], b.Nodes[canary.Nodes:]
-	for i := range first {
-		first[i].Canary = true
+	begin, peak, keptSurge := 0, 0, 0
+	for i, stage := range canary {
+		end := min(b.stageSize(i), len(b.Nodes))
+		nodes, pending := b.Nodes[begin:end], len(b.Nodes)-end
+		name := stageName(canary, i, len(b.Nodes))
+		for n := range nodes {
+			nodes[n].Canary = true
+		}
+		kept := 0
+		if stage.Waits() && bringsNodes(b.rollout) {
+			kept = b.markKept(nodes, name)
+		}
+		peak, begin = max(peak, b.mostInFlight(nodes)), end
+		keptSurge = max(keptSurge, len(filter(nodes, func(n Node) bool { return n.Kept && len(n.LaunchIn) > 0 })))
+		if !stage.Approval || pending+kept == 0 {
+			continue
+		}
+		approval := stageApproval(i, pending, kept)
+		approval.Message = fmt.Sprintf("once %s is done, the other %d wait for approval", name, pending)
+		if pending == 0 {
+			b.remark(&b.Warnings, "canary", fmt.Sprintf("once %s is done, the old nodes are kept until it is approved", name))
+			continue
+		}
+		b.block(approval)
 	}
-	b.limitInFlight(max(b.mostInFlight(first), b.mostInFlight(rest)))
-	if canary.Approval {
-		b.block(&status.Blocker{
-			Reason: status.ApprovalRequired, Manual: true, Consent: "canary",
-			Message:  fmt.Sprintf("once the canary of %s is done, the other %d wait for approval", text.Count(canary.Nodes, "node"), len(rest)),
-			Remedies: []status.Remedy{status.Approve("go on with the rest"), status.Abort("stop here")},
-		})
+	b.limitInFlight(max(peak, b.mostInFlight(b.Nodes[begin:])))
+	b.PeakSurge = max(b.PeakSurge, keptSurge)
+}
+
+// markKept marks those of a stage's nodes that stay until it has passed, and returns their number.
+func (b *builder) markKept(nodes []Node, stage string) int {
+	if !routeOf(b.rollout).ReplacesFirst() {
+		b.remark(&b.Warnings, "canary", "no old node is kept under TerminateOnly, so an abort cannot return the pods to them")
+		return 0
 	}
+	// The stage's last nodes are those that keep their surge.
+	room, kept, lacking := b.surgeForKeeping(), 0, 0
+	for i := len(nodes) - 1; i >= 0; i-- {
+		n := &nodes[i]
+		switch {
+		case n.Blocked || b.traitsOf(b.rollout, b.Cluster.Node(n.Name)).disrupted:
+		case slices.Contains(b.mustGo, n.Name):
+			b.remark(&b.Warnings, "node/"+n.Name, "the canary cannot keep it, since its pods' topology spread lets them run only once it has gone")
+		case len(n.LaunchIn) > room:
+			lacking++
+		default:
+			n.Kept, room = true, room-len(n.LaunchIn)
+			kept++
+		}
+	}
+	if lacking > 0 {
+		b.remark(&b.Warnings, "canary", fmt.Sprintf("%s can keep only %d of %s, as maxSurge or the pool's ceiling allows no more; an abort cannot return the pods to the others",
+			stage, kept, text.Count(kept+lacking, "old node")))
+	}
+	return kept
+}
+
+// surgeForKeeping returns how many replacements may exist at once. Kept nodes use no slot, so maxDisrupted is no limit.
+func (b *builder) surgeForKeeping() int {
+	room := 0
+	for _, ref := range b.rollout.Pools {
+		room += min(b.Pools[ref].Ceiling.Room, len(b.Nodes))
+	}
+	board := budget.NewBoard(b.Facts.Facts)
+	for _, n := range b.Nodes {
+		if !n.Canary || board.Taken(n.Name) {
+			continue
+		}
+		for _, account := range board.Covering(b.rollout, n.Name) {
+			if limit, limited := account.SurgeLimit(); limited {
+				room = min(room, limit)
+			}
+		}
+	}
+	return room
 }

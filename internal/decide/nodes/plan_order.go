@@ -20,24 +20,25 @@ type startQueue struct {
 
 	// window is how many nodes the budget lets be in flight.
 	window, maxZones int
-	starts           int
+	// starts counts the nodes that have started. The first canarySize of them are the canary's.
+	starts, canarySize int
 	// emptiesAfter reports whether all nodes in flight finish before another starts, after this many starts.
 	emptiesAfter func(starts int) bool
 }
 
-// line is the targets of one zone that are already disrupted, or those that are not.
+// line is the targets of one zone that have the same traits.
 type line struct {
-	zone      string
-	disrupted bool
-	nodes     []*corev1.Node
+	zone string
+	traits
+	nodes []*corev1.Node
 }
 
 func (b *builder) newStartQueue(targets []*corev1.Node) *startQueue {
-	q := &startQueue{perZone: map[string]int{}, maxZones: b.rollout.Spec.Budget.MaxZones, emptiesAfter: b.canaryEnds}
+	q := &startQueue{perZone: map[string]int{}, maxZones: b.rollout.Spec.Budget.MaxZones, emptiesAfter: b.canaryEnds, canarySize: b.canarySize()}
 	board := budget.NewBoard(b.Facts.Facts)
 	var free []string
 	for _, node := range slices.SortedFunc(slices.Values(targets), byName) {
-		q.add(node, budget.Trouble(node, b.machineOf(node).Phase) != "")
+		q.add(node, b.traitsOf(b.rollout, node))
 		if !board.Taken(node.Name) {
 			free = append(free, node.Name)
 		}
@@ -52,15 +53,15 @@ func (b *builder) newStartQueue(targets []*corev1.Node) *startQueue {
 
 func byName(a, b *corev1.Node) int { return cmp.Compare(a.Name, b.Name) }
 
-func (q *startQueue) add(node *corev1.Node, disrupted bool) {
+func (q *startQueue) add(node *corev1.Node, t traits) {
 	zone := snapshot.Zone(node)
 	for _, l := range q.lines {
-		if l.zone == zone && l.disrupted == disrupted {
+		if l.zone == zone && l.traits == t {
 			l.nodes = append(l.nodes, node)
 			return
 		}
 	}
-	q.lines = append(q.lines, &line{zone, disrupted, []*corev1.Node{node}})
+	q.lines = append(q.lines, &line{zone, t, []*corev1.Node{node}})
 }
 
 // next returns the target whose turn it is, or nil if none is left.
@@ -73,7 +74,8 @@ func (q *startQueue) next() *corev1.Node {
 		q.finishOldest()
 	}
 	first := slices.MinFunc(filter(q.lines, q.open), func(a, b *line) int {
-		return cmp.Or(cmp.Compare(q.turn(a), q.turn(b)), byName(a.nodes[0], b.nodes[0]))
+		staged := q.starts < q.canarySize
+		return cmp.Or(cmp.Compare(a.rank(staged), b.rank(staged)), cmp.Compare(q.turn(a), q.turn(b)), byName(a.nodes[0], b.nodes[0]))
 	})
 	node := first.nodes[0]
 	first.nodes = first.nodes[1:]

@@ -12,6 +12,7 @@ import (
 	"github.com/tidegate/tidegate/internal/api/mark"
 	"github.com/tidegate/tidegate/internal/api/spec"
 	"github.com/tidegate/tidegate/internal/api/text"
+	"github.com/tidegate/tidegate/internal/decide/health"
 	"github.com/tidegate/tidegate/internal/decide/placement"
 	"github.com/tidegate/tidegate/internal/decide/snapshot"
 )
@@ -42,6 +43,12 @@ func (replaceNodes) targets(f *Facts, _ *ledger.Rollout, job Job) ([]*corev1.Nod
 	return nodes, nil
 }
 
+func (k replaceNodes) record(f *Facts, r *ledger.Rollout, targets []*corev1.Node) {
+	k.machineTargets.record(f, r, targets)
+	r.Health.OldSources, r.Health.BadNodes = f.sourcesOf(targets), f.badNodes(r, targets)
+	health.NoteBaseline(f.Rules(r), targets)
+}
+
 func (replaceNodes) route(r *ledger.Rollout) ledger.Route {
 	if r.Spec.Strategy == spec.TerminateOnly {
 		return ledger.Refill
@@ -60,19 +67,28 @@ func (replaceNodes) fit(t *trial, a *assessment, h *ledger.Hold) []stranded {
 }
 
 func (replaceNodes) admit(ad *admitter) {
+	ad.watchHealth()
 	left := ad.takeStock()
 	if ad.mayStart() {
 		ad.requeueBlocked()
 		ad.start(left, ad.ledgerRoom(left))
 		ad.evenOut()
 	}
+	ad.heedHealth()
+	ad.markSuspects()
 	ad.countMachines()
-	if ad.unfinished() == 0 {
+	if ad.unfinished() == 0 && !ad.Undecided {
+		ad.forgetApprovedImages()
 		ad.Warnings = ad.driftWarnings(ad.rollout)
 	}
 }
 
-func (replaceNodes) preview(*builder, []*corev1.Node) {}
+func (replaceNodes) preview(b *builder, targets []*corev1.Node) {
+	b.rollout.Health.BadNodes = b.badNodes(b.rollout, targets)
+	if len(targets) > 0 {
+		b.block(b.badImage(b.rollout))
+	}
+}
 
 // fitReplacement judges a replacement from the node's own pool that does not exist yet.
 func (t *trial) fitReplacement(a *assessment, h *ledger.Hold) []stranded {

@@ -40,7 +40,11 @@ func (f *Facts) NewRollout(key ledger.Key, job Job) *ledger.Rollout {
 
 // Targets returns the nodes that a job works on. An error is a fault in its spec.
 func (f *Facts) Targets(r *ledger.Rollout, job Job) ([]*corev1.Node, error) {
-	return kindOf(r).targets(f, r, job)
+	targets, err := kindOf(r).targets(f, r, job)
+	if err != nil {
+		return nil, err
+	}
+	return targets, job.Spec.Canary.CheckGrowth(len(targets))
 }
 
 // jobNodes returns the nodes of a job's pools or, if its spec names some of them, only those.

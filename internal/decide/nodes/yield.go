@@ -61,13 +61,14 @@ func unlaunched(h *ledger.Hold) *ledger.Hold {
 // holds in the other zones wait for.
 func (ad *admitter) leaveZones(a *assessment) {
 	r := ad.rollout
+	atWork := filter(r.Holds, func(h *ledger.Hold) bool { return !h.Resting() })
 	canGoOn := func(h *ledger.Hold) bool {
 		return !ad.idle(h) || ad.board.Disrupted(h.Node) || ad.board.Cordon(r, h) == nil
 	}
-	if !ad.board.Disrupted(a.node.Name) || slices.ContainsFunc(r.Holds, canGoOn) {
+	if !ad.board.Disrupted(a.node.Name) || slices.ContainsFunc(atWork, canGoOn) {
 		return
 	}
-	for _, h := range r.Holds {
+	for _, h := range atWork {
 		h.Revoke(ledger.Requeued)
 	}
 }

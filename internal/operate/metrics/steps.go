@@ -28,7 +28,8 @@ func newStepTimer() *stepTimer {
 	}, []string{"step"})}
 	// rate() misses the first observation of a series that did not start at zero.
 	for _, s := range []call.NodeStep{
-		call.AwaitJobs, call.Launch, call.AwaitUsable, call.Cordon, call.Drain, call.Settle, call.Detach, call.Terminate, call.AwaitRefill, call.Release, call.Undo,
+		call.AwaitJobs, call.Launch, call.AwaitUsable, call.Cordon, call.Drain, call.Settle,
+		call.Detach, call.Keep, call.Terminate, call.AwaitRefill, call.Release, call.Undo,
 	} {
 		t.durations.WithLabelValues(s.Name)
 	}

@@ -68,6 +68,9 @@ func (p *Page) order(nodes []nodes.Node, d detail) {
 		if n.Canary {
 			notes = append(notes, "canary")
 		}
+		if n.Kept {
+			notes = append(notes, "kept as the way back")
+		}
 		if n.Blocked {
 			notes = append(notes, "blocked")
 		}

@@ -1,0 +1,87 @@
+package ledger
+
+import (
+	"slices"
+	"time"
+
+	"github.com/tidegate/tidegate/internal/api/pool"
+	"github.com/tidegate/tidegate/internal/api/text"
+)
+
+// maxBadImages is how many the ledger remembers. The oldest are forgotten first.
+const maxBadImages = 50
+
+// BadImage is what the nodes were launched from that made a rollout stop.
+type BadImage struct {
+	pool.Source
+	// NewTemplate and NewImage say which parts the old nodes did not have. Such a part is suspect on its own.
+	NewTemplate bool `json:"newTemplate,omitempty"`
+	NewImage    bool `json:"newImage,omitempty"`
+
+	Rollout  string    `json:"rollout"`
+	Opened   time.Time `json:"opened"`
+	Evidence string    `json:"evidence"`
+}
+
+// Matches reports whether a machine from this source would be like the bad ones. An image that is not known may be any.
+func (b BadImage) Matches(s pool.Source) bool {
+	sameTemplate, sameImage := s.Template == b.Template, s.Image == b.Image
+	imageMayBeSame := sameImage || s.Image == "" || b.Image == ""
+	return sameTemplate && (b.NewTemplate || imageMayBeSame) || sameImage && b.NewImage
+}
+
+// BlamesNewNodes reports whether something fails on the rollout's new nodes, or did when it was aborted.
+func (r *Rollout) BlamesNewNodes() bool {
+	return r.Health.Alarm != nil || r.Health.Doubt != "" || r.Canary.Failure != nil
+}
+
+// badImages returns what the rollout has found to be bad, unless a person has dismissed that.
+func (r *Rollout) badImages() []BadImage {
+	var evidence string
+	switch {
+	case r.Health.Alarm != nil && len(r.Health.Alarm.Findings) > 0:
+		evidence = r.Health.Alarm.Findings[0].Evidence
+	case r.Canary.Failure != nil:
+		evidence = r.Canary.Failure.Words
+	case r.Health.Doubt != "":
+		evidence = r.Health.Doubt + " had just failed on them"
+	default:
+		return nil
+	}
+	var found []BadImage
+	old := r.Health.OldSources
+	for _, s := range r.Health.Suspects {
+		found = append(found, BadImage{
+			Source: s, Rollout: r.ID, Opened: r.Opened, Evidence: text.Clip(evidence, 300),
+			NewTemplate: !slices.ContainsFunc(old, func(o pool.Source) bool { return o.Template == s.Template }),
+			// An old node whose image is not known may well have this one.
+			NewImage: s.Image != "" && !slices.ContainsFunc(old, func(o pool.Source) bool { return o.Image == s.Image || o.Image == "" }),
+		})
+	}
+	return found
+}
+
+// KnownBad returns the bad images that a rollout must heed: those remembered, and those that other open rollouts have stopped at.
+func (l *Ledger) KnownBad(self *Rollout) []BadImage {
+	known := l.BadImages
+	for _, r := range l.Rollouts {
+		if r != self && (r.Alarmed() || r.Canary.Failure != nil || !r.Working()) {
+			known = slices.Concat(known, r.badImages())
+		}
+	}
+	return known
+}
+
+// rememberBadImages keeps what an ending rollout has found.
+func (l *Ledger) rememberBadImages(r *Rollout) {
+	for _, found := range r.badImages() {
+		l.ForgetBadImage(found.Source)
+		all := slices.Concat(l.BadImages, []BadImage{found})
+		l.BadImages = all[max(0, len(all)-maxBadImages):]
+	}
+}
+
+// ForgetBadImage drops the record of a source.
+func (l *Ledger) ForgetBadImage(s pool.Source) {
+	l.BadImages = slices.DeleteFunc(slices.Clone(l.BadImages), func(b BadImage) bool { return b.Source == s })
+}

@@ -1,0 +1,49 @@
+package eviction
+
+import (
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/tidegate/tidegate/internal/api/ledger"
+	"github.com/tidegate/tidegate/internal/api/mark"
+	"github.com/tidegate/tidegate/internal/decide/snapshot"
+)
+
+// Revivable reports whether a pod is down on a node that is probably to blame, and may have its successor started beside it.
+// A PDB that is not met keeps even such a pod, so that is the only way in which it can leave.
+func (r Rules) Revivable(pod *corev1.Pod) bool {
+	if !r.downOnSuspect(pod) || mark.IsOutgoing(pod) || r.Forced(pod) {
+		return false
+	}
+	w, ok := WorkloadOf(r.Cluster, pod)
+	if !ok || w.Kind != "Deployment" || Replicas(r.Cluster, w) == 0 || r.WhyNotTwo(pod) != "" {
+		return false
+	}
+	pdb := r.PDB(pod)
+	return pdb == nil || r.Capacity(pdb) >= 0
+}
+
+// beingRevived reports whether a pod is Revivable, or has a successor on its way already.
+func (r Rules) beingRevived(pod *corev1.Pod) bool {
+	return r.Revivable(pod) || mark.IsOutgoing(pod) && r.downOnSuspect(pod)
+}
+
+func (r Rules) downOnSuspect(pod *corev1.Pod) bool {
+	down := !snapshot.PodReady(pod) && live(pod) && pod.Status.Phase == corev1.PodRunning
+	return down && r.suspect(r.Cluster.Node(pod.Spec.NodeName))
+}
+
+// suspect reports whether the pods that are down on a node would probably run elsewhere: the node is a target on a known
+// bad image, a replacement that is being removed, or one that the rollout was aborted because of.
+func (r Rules) suspect(node *corev1.Node) bool {
+	if node == nil {
+		return false
+	}
+	rollout := r.Rollout
+	if replacement, marked := mark.ReplacementOf(node); marked && replacement.Rollout == rollout.ID {
+		if h := rollout.HoldOn(replacement.Node); h != nil && h.RejectsReplacement() {
+			return true
+		}
+	}
+	abortedOverIt := rollout.Stage == ledger.Aborting && mark.SuspectedBy(node) == rollout.ID
+	return abortedOverIt || rollout.Health.BadNodes.Has(ledger.NodeEntry(node.UID))
+}

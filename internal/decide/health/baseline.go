@@ -1,0 +1,100 @@
+package health
+
+import (
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/tidegate/tidegate/internal/api/ledger"
+	"github.com/tidegate/tidegate/internal/api/workload"
+	"github.com/tidegate/tidegate/internal/decide/eviction"
+	"github.com/tidegate/tidegate/internal/decide/snapshot"
+)
+
+const (
+	// maxRevisions keeps the record of healthy revisions at 80 kB.
+	maxRevisions = 10_000
+	// provenAfter is how long a pod of a fresh deploy must have been ready to show that its revision works.
+	provenAfter = time.Minute
+	// minStartTime is the least time that a pod gets to become ready, however short pauseAfter is.
+	minStartTime = 20 * time.Second
+)
+
+// NoteBaseline records which revisions are healthy on these old nodes. A rollout calls it as it opens, and again for each
+// node before its drain, since workloads break, recover and are deployed meanwhile.
+func NoteBaseline(rules eviction.Rules, old []*corev1.Node) {
+	record := &rules.Rollout.Health
+	judged := map[ledger.Entry]bool{}
+	for _, node := range old {
+		for _, pod := range rules.Cluster.PodsOn(node.Name) {
+			revision := revisionOf(pod)
+			if revision == "" || judged[revision] || !present(pod) {
+				continue
+			}
+			known := record.Revisions.Has(revision)
+			if known && !troubled(rules, pod) {
+				continue
+			}
+			w, ok := eviction.WorkloadOf(rules.Cluster, pod)
+			if !ok {
+				continue
+			}
+			judged[revision] = true
+			switch {
+			case brokenAlready(rules, w):
+				record.Revisions = record.Revisions.Without(revision)
+			case works(rules, w, revision) && record.Revisions.Len() < maxRevisions:
+				record.Revisions = record.Revisions.With(revision)
+			}
+		}
+	}
+}
+
+// brokenAlready reports whether so much of a workload is missing or failing that more of the same would show nothing.
+func brokenAlready(rules eviction.Rules, w workload.Owner) bool {
+	var pods, failing int
+	for pod := range rules.Cluster.Owned(w.UID) {
+		if present(pod) {
+			pods++
+			if troubled(rules, pod) {
+				failing++
+			}
+		}
+	}
+	return substantial(max(failing, rules.Deficit(w)), pods)
+}
+
+// substantial reports whether a part is at least a quarter of the whole.
+func substantial(part, whole int) bool { return part > 0 && 4*part >= whole }
+
+// works reports whether some pod shows that a revision of a workload is sound.
+func works(rules eviction.Rules, w workload.Owner, revision ledger.Entry) bool {
+	pods := slices.Collect(rules.Cluster.Owned(w.UID))
+	deploying := slices.ContainsFunc(pods, func(pod *corev1.Pod) bool { return present(pod) && revisionOf(pod) != revision })
+	return slices.ContainsFunc(pods, func(pod *corev1.Pod) bool {
+		if !eviction.Serves(pod) || revisionOf(pod) != revision || troubled(rules, pod) {
+			return false
+		}
+		fresh := deploying || pod.CreationTimestamp.After(rules.Rollout.Opened)
+		return !fresh || rules.Now.Sub(readinessChanged(pod)) >= provenAfter
+	})
+}
+
+// troubled reports whether a pod fails or has lately, by its status alone.
+func troubled(rules eviction.Rules, pod *corev1.Pod) bool {
+	if !snapshot.PodReady(pod) {
+		return Broken(pod) || slowToStart(rules, started(pod))
+	}
+	if last := lastFailure(pod); !last.IsZero() && rules.Now.Sub(last) < memory {
+		return true
+	}
+	// A pod from before the rollout that has turned ready since then was down in between.
+	opened, turnedReady := rules.Rollout.Opened, readinessChanged(pod)
+	return started(pod).Before(opened.Add(-sameMoment)) && turnedReady.After(opened) && rules.Now.Sub(turnedReady) < memory
+}
+
+// slowToStart reports whether a pod that began then, and has never been ready, has had its time.
+func slowToStart(rules eviction.Rules, began time.Time) bool {
+	return rules.Now.Sub(began) >= max(rules.Rollout.Spec.PauseAfter.Std(), minStartTime)
+}

@@ -1,0 +1,97 @@
+// Package health tells whether workloads fail on a rollout's new nodes, and whether those nodes are the cause.
+package health
+
+import (
+	"slices"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/tidegate/tidegate/internal/api/ledger"
+	"github.com/tidegate/tidegate/internal/decide/snapshot"
+)
+
+const (
+	// memory is how long a failure is held against a pod or a node.
+	memory = 10 * time.Minute
+	// sameMoment is how far apart two of a pod's times may be and still describe one event. They are whole seconds.
+	sameMoment = time.Second
+)
+
+// revisionOf names the version of its workload that a pod runs. Each ReplicaSet is one version.
+func revisionOf(pod *corev1.Pod) ledger.Entry {
+	controller := metav1.GetControllerOfNoCopy(pod)
+	if controller == nil {
+		return ""
+	}
+	return ledger.RevisionEntry(controller.UID, pod.Labels[appsv1.ControllerRevisionHashLabelKey])
+}
+
+func started(pod *corev1.Pod) time.Time {
+	if pod.Status.StartTime != nil {
+		return pod.Status.StartTime.Time
+	}
+	return pod.CreationTimestamp.Time
+}
+
+// readinessChanged returns when the pod last became ready or unready.
+func readinessChanged(pod *corev1.Pod) time.Time {
+	for _, c := range pod.Status.Conditions {
+		if c.Type == corev1.PodReady {
+			return c.LastTransitionTime.Time
+		}
+	}
+	return time.Time{}
+}
+
+// wentDown reports whether a pod has been ready, and is not now. One that never was has been unready since its start.
+func wentDown(pod *corev1.Pod) bool {
+	return !snapshot.PodReady(pod) && readinessChanged(pod).After(started(pod).Add(sameMoment))
+}
+
+// crashes returns how often the pod's worst container has ended, and when any last did.
+func crashes(pod *corev1.Pod) (count int, last time.Time) {
+	for _, c := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+		n, ended := int(c.RestartCount), c.LastTerminationState.Terminated
+		// The count rises only at the next start.
+		if c.State.Terminated != nil {
+			n, ended = n+1, c.State.Terminated
+		} else if c.State.Waiting != nil && c.State.Waiting.Reason == "CrashLoopBackOff" {
+			n++
+		}
+		count = max(count, n)
+		if ended != nil {
+			last = later(last, ended.FinishedAt.Time)
+		}
+	}
+	if count > 0 && last.IsZero() {
+		last = later(started(pod), readinessChanged(pod))
+	}
+	return count, last
+}
+
+// lastFailure returns when a pod last crashed or went down, as far as its status shows. It is zero if it never has.
+func lastFailure(pod *corev1.Pod) time.Time {
+	_, last := crashes(pod)
+	if wentDown(pod) {
+		return later(last, readinessChanged(pod))
+	}
+	return last
+}
+
+// Broken reports whether a pod is not ready, and is not merely starting or stopping.
+func Broken(pod *corev1.Pod) bool {
+	return present(pod) && !snapshot.PodReady(pod) && !lastFailure(pod).IsZero()
+}
+
+// present reports whether a pod is on a node, and has neither ended nor been told to.
+func present(pod *corev1.Pod) bool { return snapshot.Occupies(pod) && pod.DeletionTimestamp == nil }
+
+func later(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
+}

@@ -1,0 +1,120 @@
+package health
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/tidegate/tidegate/internal/api/ledger"
+	"github.com/tidegate/tidegate/internal/decide/eviction"
+	"github.com/tidegate/tidegate/internal/decide/snapshot"
+)
+
+const (
+	// minRecovery is the least time that a pod or node gets to come back from one failure.
+	minRecovery = 5 * time.Second
+	// probation is how long one that has come back is still in doubt.
+	probation = 10 * time.Second
+	// steadyAfter is how long a pod must have been ready on a new node to speak for such nodes.
+	steadyAfter = 5 * time.Minute
+	// maxLapses bounds the ledger. So many failures at once raise an alarm without being counted.
+	maxLapses = 200
+)
+
+// Severity says how sure it is that something fails.
+type Severity int
+
+// The severities, in rising order.
+const (
+	Fine Severity = iota
+	// Doubtful has failed once, just now.
+	Doubtful
+	// Stalled has never been ready, and has had its time.
+	Stalled
+	// Failing has failed twice, or has stayed down.
+	Failing
+)
+
+// Trouble is a workload or a new node that is not Fine.
+type Trouble struct {
+	ledger.Finding
+	Severity Severity
+	// Nodes are the new nodes on which it shows.
+	Nodes []string
+}
+
+// NewNode is a node that runs what the rollout brings in.
+type NewNode struct {
+	*corev1.Node
+	// InService is set once the node has been usable. Before that, neither it nor its DaemonSet pods are judged.
+	InService bool
+}
+
+// watcher works out one call of Watch.
+type watcher struct {
+	eviction.Rules
+	record *ledger.Health
+	isNew  map[string]bool
+	lapses map[types.UID]ledger.Lapse
+}
+
+// Watch returns what fails on the new nodes and cannot be put down to another cause. It counts the failures that it sees
+// in the rollout's record.
+func Watch(rules eviction.Rules, nodes []NewNode) []Trouble {
+	w := &watcher{Rules: rules, record: &rules.Rollout.Health, isNew: map[string]bool{}, lapses: map[types.UID]ledger.Lapse{}}
+	for uid, lapse := range w.record.Lapses {
+		if w.Now.Sub(lapse.Last) < memory {
+			w.lapses[uid] = lapse
+		}
+	}
+	for _, node := range nodes {
+		w.isNew[node.Name] = true
+	}
+
+	var troubles []Trouble
+	cases := map[types.UID]*workloadCase{}
+	for _, node := range nodes {
+		if trouble := w.judgeNode(node); trouble.Severity != Fine {
+			troubles = append(troubles, trouble)
+		}
+		// On a node that is not Ready every pod looks down.
+		if snapshot.NodeReady(node.Node) {
+			for _, pod := range w.Cluster.AilingOn(node.Name) {
+				w.examine(node, pod, cases)
+			}
+		}
+	}
+	byName := func(a, b *workloadCase) int { return cmp.Compare(a.owner.Object(), b.owner.Object()) }
+	for _, c := range slices.SortedFunc(maps.Values(cases), byName) {
+		if trouble := w.judgeWorkload(c); trouble.Severity != Fine {
+			troubles = append(troubles, trouble)
+		}
+	}
+	if !maps.Equal(w.lapses, w.record.Lapses) {
+		w.record.Lapses = w.lapses
+	}
+	return troubles
+}
+
+// countLapse notes a failure of a pod or node at a time, unless that is known or too old, and returns its record.
+func (w *watcher) countLapse(uid types.UID, at time.Time) ledger.Lapse {
+	lapse, known := w.lapses[uid]
+	// One crash shows as a container's end and, a moment later, as a change of readiness.
+	isNews := at.After(lapse.Last.Add(2*sameMoment)) && at.After(w.record.Resumed) && w.Now.Sub(at) < memory
+	if isNews && (known || len(w.lapses) < maxLapses) {
+		lapse = ledger.Lapse{Count: lapse.Count + 1, Last: at.UTC()}
+		w.lapses[uid] = lapse
+	}
+	return lapse
+}
+
+// stayedDown reports whether something that began at one time and went down at another has had its chance to recover. The
+// longer it had worked, the less likely the node is the cause, so it gets a twentieth of that time, up to pauseAfter.
+func (w *watcher) stayedDown(began, down time.Time) bool {
+	recovery := max(minRecovery, min(down.Sub(began)/20, w.Rollout.Spec.PauseAfter.Std()))
+	return w.Now.Sub(later(down, w.record.Resumed)) >= recovery
+}

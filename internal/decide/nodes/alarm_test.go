@@ -1,0 +1,336 @@
+package nodes
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/tidegate/tidegate/internal/api/ledger"
+	"github.com/tidegate/tidegate/internal/api/pool"
+	"github.com/tidegate/tidegate/internal/api/status"
+	"github.com/tidegate/tidegate/internal/decide/snapshot/snaptest"
+)
+
+// rolling is a scene in which a rollout runs.
+type rolling struct {
+	*scene
+	r *ledger.Rollout
+}
+
+func (s *scene) roll(more string) rolling {
+	r := s.open("r", replaceSpec(more))
+	s.facts().recordMarks(r)
+	return rolling{s, r}
+}
+
+// launch adds a node that the pool has launched just now.
+func (s *scene) launch(name, zone string) {
+	s.join(name, zone, "")
+	m := &s.pool.Machines[len(s.pool.Machines)-1]
+	m.Created = s.now
+	if len(s.pool.Sources) > 0 {
+		m.Source = s.pool.Sources[0]
+	}
+	s.edit(name, func(n *corev1.Node) { n.CreationTimestamp = metav1.NewTime(s.now) })
+}
+
+// restart replaces a pod with one that starts on a node now, and is ready unless an option says otherwise.
+func (s *scene) restart(name, node string, options ...func(*corev1.Pod)) {
+	s.change(name, func(pod *corev1.Pod) {
+		pod.UID += "'"
+		pod.Spec.NodeName, pod.CreationTimestamp = node, metav1.NewTime(s.now)
+		pod.Status = corev1.PodStatus{Phase: corev1.PodRunning, StartTime: new(pod.CreationTimestamp)}
+		s.up(pod)
+	})
+	s.change(name, options...)
+}
+
+func (s *scene) change(name string, options ...func(*corev1.Pod)) {
+	snaptest.Edit(s.Builder, s.Cluster.Pod("default", name), options...)
+}
+
+func (s *scene) up(pod *corev1.Pod)   { s.setReady(pod, corev1.ConditionTrue) }
+func (s *scene) down(pod *corev1.Pod) { s.setReady(pod, corev1.ConditionFalse) }
+
+func (s *scene) setReady(pod *corev1.Pod, ready corev1.ConditionStatus) {
+	pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: ready, LastTransitionTime: metav1.NewTime(s.now)}}
+}
+
+// restarted says that the pod's container has been restarted this often, the last time just now.
+func (s *scene) restarted(times int32) func(*corev1.Pod) {
+	return func(pod *corev1.Pod) {
+		ended := &corev1.ContainerStateTerminated{FinishedAt: metav1.NewTime(s.now)}
+		pod.Status.ContainerStatuses = []corev1.ContainerStatus{{RestartCount: times, LastTerminationState: corev1.ContainerState{Terminated: ended}}}
+	}
+}
+
+func (s *scene) notReady(node *corev1.Node) {
+	node.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionUnknown, LastTransitionTime: metav1.NewTime(s.now)}}
+}
+
+// pass lets time go by, with a turn of admission each second, and returns the last.
+func (s rolling) pass(d time.Duration) Admission {
+	admission := s.facts().Admit(s.r)
+	for range d / time.Second {
+		s.now = s.now.Add(time.Second)
+		admission = s.facts().Admit(s.r)
+	}
+	return admission
+}
+
+// moved returns a rollout that has moved web-0, one of three pods, to the node "new" six seconds ago.
+func moved(t *testing.T, before ...func(*scene)) rolling {
+	s := newScene(t, 3)
+	s.Deployment("web", []string{"n0", "n1", "n2"})
+	for _, prepare := range before {
+		prepare(s)
+	}
+	roll := s.roll("budget: {maxDisrupted: 2}")
+	s.now = s.now.Add(time.Minute)
+	s.launch("new", "a")
+	s.restart("web-0", "new")
+	roll.pass(6 * time.Second)
+	return roll
+}
+
+func TestAPodThatStaysDownOnANewNodeHaltsTheRolloutUntilAPersonAnswers(t *testing.T) {
+	s := moved(t)
+	s.change("web-0", s.down)
+
+	doubt := s.pass(4 * time.Second)
+	assert.Empty(t, doubt.Blockers)
+	assert.Contains(t, doubt.Note, "default/web has just failed")
+	assert.NotEmpty(t, s.facts().Gate(s.r, s.r.Holds[0]).Blockers, "no drain starts meanwhile")
+
+	alarm := s.pass(time.Second)
+	b := requireOne(t, alarm.Blockers, status.NewNodesUnhealthy)
+	assert.True(t, alarm.Halted && b.Manual)
+	assert.Contains(t, b.Message, "default/web: web-0 on new is not ready, while on old nodes it has 2 of 2 pods ready")
+	assert.Equal(t, []string{"replicaset/default/web", "pod/default/web-0", "node/new"}, b.Objects)
+	assert.Equal(t, []status.Signal{status.SignalAbort, status.SignalApprove, status.SignalResume},
+		[]status.Signal{b.Remedies[0].Signal, b.Remedies[1].Signal, b.Remedies[2].Signal})
+	assert.False(t, ledger.Attempt{Ledger: s.ledger, Rollout: s.r, Hold: s.r.Holds[0]}.MayAct())
+
+	s.change("web-0", s.up)
+	assert.Equal(t, alarm.Blockers, s.pass(time.Minute).Blockers, "a recovery does not end the pause")
+	s.r.Abort()
+	assert.Nil(t, s.facts().Halt(s.r), "an abort is not held up by it")
+}
+
+func TestResumeJudgesAfreshAndApproveExcusesOnlyWhatThePauseNames(t *testing.T) {
+	s := moved(t, func(s *scene) { s.Deployment("api", []string{"n0"}) })
+	s.restart("api-0", "new")
+	s.change("web-0", s.down)
+	s.pass(5 * time.Second)
+
+	s.r.Rejudge(s.now)
+	assert.Empty(t, s.pass(4*time.Second).Blockers)
+	again := requireOne(t, s.pass(time.Second).Blockers, status.NewNodesUnhealthy)
+
+	s.r.Consents = append(s.r.Consents, again.Consent)
+	assert.Empty(t, s.pass(time.Minute).Blockers)
+	assert.Empty(t, s.r.Health.Doubt)
+
+	s.change("api-0", s.down)
+	other := requireOne(t, s.pass(5*time.Second).Blockers, status.NewNodesUnhealthy)
+	assert.Contains(t, other.Message, "api-0 on new is not ready, while it has no pod left on old nodes")
+	assert.NotContains(t, other.Message, "web")
+}
+
+func TestWhatRaisesTheAlarm(t *testing.T) {
+	daemons := func(s *scene) { s.DaemonSet("cni", []string{"n0", "n1", "n2"}) }
+	for name, tt := range map[string]struct {
+		before   []func(*scene)
+		happen   func(rolling)
+		evidence string
+	}{
+		"restarts of a pod that is ready": {
+			happen:   func(s rolling) { s.change("web-0", s.restarted(2)) },
+			evidence: "web-0 on new is ready again after 2 crashes",
+		},
+		"flapping": {
+			happen: func(s rolling) {
+				for range 2 {
+					s.change("web-0", s.down)
+					s.pass(2 * time.Second)
+					s.change("web-0", s.up)
+					s.pass(2 * time.Second)
+				}
+			},
+			evidence: "web-0 on new is not ready after going down 2 times",
+		},
+		"a crash loop from the start": {
+			happen: func(s rolling) {
+				s.restart("web-0", "new", s.down, s.restarted(1), func(pod *corev1.Pod) {
+					pod.Status.ContainerStatuses[0].State.Waiting = &corev1.ContainerStateWaiting{Reason: "CrashLoopBackOff"}
+				})
+			},
+			evidence: "is not ready (CrashLoopBackOff) after 2 crashes",
+		},
+		"pods that the kubelet gives up": {
+			happen: func(s rolling) {
+				s.restart("web-1", "new")
+				s.pass(3 * time.Second)
+				for _, pod := range []string{"web-0", "web-1"} {
+					s.change(pod, s.down, func(pod *corev1.Pod) { pod.Status.Phase = corev1.PodFailed })
+				}
+			},
+			evidence: "web-0 on new has failed and web-1 on new has failed",
+		},
+		"a DaemonSet's pod, once the node is in service": {
+			before: []func(*scene){daemons},
+			happen: func(s rolling) {
+				s.restart("cni-0", "new")
+				s.pass(3 * time.Second)
+				s.change("cni-0", s.down)
+			},
+			evidence: "DaemonSet default/cni: cni-0 on new is not ready",
+		},
+		"the node itself": {
+			happen:   func(s rolling) { s.edit("new", s.notReady) },
+			evidence: "the new node new was Ready, and no longer is",
+		},
+		"a failure beside one flaky pod of many on old nodes": {
+			before: []func(*scene){func(s *scene) { s.Deployment("big", []string{"n0", "n0", "n1", "n1", "n1", "n2", "n2", "n2"}) }},
+			happen: func(s rolling) {
+				s.restart("big-0", "new", s.restarted(2))
+				s.restart("big-1", "new", s.restarted(2))
+				s.change("big-7", s.down)
+			},
+			evidence: "on old nodes it has 5 of 6 pods ready",
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := moved(t, tt.before...)
+			tt.happen(s)
+			b := requireOne(t, s.pass(5*time.Second).Blockers, status.NewNodesUnhealthy)
+			assert.Contains(t, b.Message, tt.evidence)
+			assert.True(t, b.Manual)
+		})
+	}
+}
+
+func TestFalseAlarms(t *testing.T) {
+	crash := func(pod string) func(rolling) { return func(s rolling) { s.change(pod, s.down, s.restarted(3)) } }
+	for name, tt := range map[string]struct {
+		before []func(*scene)
+		happen func(rolling)
+	}{
+		"a workload that was broken before": {
+			before: []func(*scene){func(s *scene) { s.change("web-0", snaptest.Unready) }},
+			happen: crash("web-0"),
+		},
+		"a workload that was restarting before, and ready at the start": {
+			before: []func(*scene){func(s *scene) { s.change("web-0", s.restarted(7)) }},
+			happen: crash("web-0"),
+		},
+		"a workload that fails on old nodes too, even once those pods have moved": {happen: func(s rolling) {
+			s.change("web-0", s.down)
+			s.pass(2 * time.Second)
+			s.change("web-1", s.down)
+			s.pass(10 * time.Second)
+			s.restart("web-1", "new", s.restarted(2))
+		}},
+		"a workload that flaps on old nodes too, out of step": {happen: func(s rolling) {
+			s.change("web-1", s.up)
+			crash("web-0")(s)
+		}},
+		"a Deployment's own bad deploy": {happen: func(s rolling) {
+			s.Deployment("web-next", []string{"new"}, snaptest.Since(s.now))
+			s.Over("web", appsv1.DeploymentSpec{Replicas: new(int32(3))}, "web", "web-next")
+			s.facts().Grant(s.r, s.r.Holds[0])
+			crash("web-next-0")(s)
+		}},
+		"a StatefulSet's own bad revision": {
+			before: []func(*scene){func(s *scene) { s.StatefulSet("db", []string{"n0"}, snaptest.Labels("controller-revision-hash=1")) }},
+			happen: func(s rolling) {
+				s.restart("db-0", "new", snaptest.Labels("controller-revision-hash=2"))
+				crash("db-0")(s)
+			},
+		},
+		"a workload that is new, and was never healthy": {happen: func(s rolling) {
+			s.Deployment("novice", []string{"new"}, snaptest.Since(s.now))
+			crash("novice-0")(s)
+		}},
+		"one short lapse": {happen: func(s rolling) {
+			s.change("web-0", s.down)
+			s.pass(3 * time.Second)
+			s.change("web-0", s.up)
+		}},
+		"one restart":                 {happen: func(s rolling) { s.change("web-0", s.restarted(1)) }},
+		"a slow start":                {happen: func(s rolling) { s.restart("web-0", "new", s.down) }},
+		"a pod that is being deleted": {happen: func(s rolling) { s.change("web-0", s.down, snaptest.Terminating) }},
+		"one pod among many that have long run on new nodes": {
+			before: []func(*scene){func(s *scene) { s.Deployment("big", []string{"n0", "n0", "n0", "n0", "n0"}) }},
+			happen: func(s rolling) {
+				for i := range 5 {
+					s.restart(fmt.Sprintf("big-%d", i), "new")
+				}
+				s.now = s.now.Add(6 * time.Minute)
+				crash("big-0")(s)
+			},
+		},
+		"a DaemonSet's restarts while its node boots": {
+			before: []func(*scene){func(s *scene) { s.DaemonSet("cni", []string{"n0", "n1", "n2"}) }},
+			happen: func(s rolling) {
+				s.restart("cni-0", "new", s.down, s.restarted(3))
+				s.pass(20 * time.Second)
+				s.change("cni-0", s.up)
+			},
+		},
+		"a new node that is still starting": {happen: func(s rolling) {
+			s.launch("booting", "b")
+			s.edit("booting", s.notReady)
+		}},
+		"a new node that the cloud is terminating": {happen: func(s rolling) {
+			s.edit("new", s.notReady)
+			s.pool.Machines[3].Phase = pool.Terminating
+		}},
+		"an outage of the zone": {happen: func(s rolling) {
+			s.edit("new", s.notReady)
+			s.edit("n0", s.notReady)
+		}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := moved(t, tt.before...)
+			tt.happen(s)
+			s.pass(time.Minute)
+			assert.Nil(t, s.r.Health.Alarm)
+			assert.Empty(t, s.r.Health.Doubt)
+		})
+	}
+}
+
+func TestAPodThatNeverGetsReadyPausesOnlyUntilItIs(t *testing.T) {
+	s := moved(t)
+	s.restart("web-0", "new", s.down)
+
+	b := requireOne(t, s.pass(5*time.Minute).Blockers, status.NewNodesUnhealthy)
+	assert.Contains(t, b.Message, "web-0 on new is not ready, and never was")
+	assert.False(t, b.Manual)
+
+	s.change("web-0", s.up)
+	assert.Empty(t, s.pass(time.Second).Blockers)
+}
+
+func TestARolloutWithNoNodeLeftDoesNotEndWhileItsNewNodesAreInDoubt(t *testing.T) {
+	s := moved(t)
+	s.restart("web-1", "new")
+	s.restart("web-2", "new")
+	s.r.Holds = nil
+	for _, node := range []string{"n0", "n1", "n2"} {
+		s.leave(node)
+	}
+	require.False(t, s.pass(0).Undecided)
+
+	s.change("web-0", s.down)
+
+	assert.True(t, s.pass(time.Second).Undecided)
+	assert.True(t, s.pass(time.Minute).Undecided)
+}

@@ -1,0 +1,81 @@
+package nodes
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/tidegate/tidegate/internal/api/ledger"
+	"github.com/tidegate/tidegate/internal/api/pool"
+	"github.com/tidegate/tidegate/internal/api/status"
+	"github.com/tidegate/tidegate/internal/api/text"
+)
+
+// badImageConsent names the consent to launch from a source that is known to be bad.
+func badImageConsent(bad ledger.BadImage) string { return "bad-image:" + bad.String() }
+
+// badImage returns the pause of a rollout whose pools would launch what an earlier rollout has found to be bad, or nil.
+func (f *Facts) badImage(r *ledger.Rollout) *status.Blocker {
+	for _, bad := range f.Ledger.KnownBad(r) {
+		for _, ref := range r.Pools {
+			if !wouldLaunch(f.Pools[ref], bad) || r.Approved(badImageConsent(bad)) {
+				continue
+			}
+			return &status.Blocker{
+				Reason: status.ApprovalRequired, Manual: true, Consent: badImageConsent(bad), Objects: []string{string(ref)},
+				Message: fmt.Sprintf("%s may launch a known bad image: the rollout %s of %s stopped at nodes from %s; %s",
+					ref, bad.Rollout, bad.Opened.UTC().Format(time.RFC3339), bad.Source, bad.Evidence),
+				Remedies: []status.Remedy{
+					status.Abort("end the rollout, and start one when the pool has another image"),
+					status.Approve("roll it out regardless; if that ends well, the image is no longer held to be bad"),
+				},
+			}
+		}
+	}
+	return nil
+}
+
+// wouldLaunch reports whether a pool's next machine may be like the bad ones.
+func wouldLaunch(state *pool.State, bad ledger.BadImage) bool {
+	// A NodePool does not say which image it would take. But it calls a machine drifted once that would be another.
+	movedOn := func(m pool.Machine) bool { return m.Source == bad.Source && m.Drift != "" }
+	return state != nil && slices.ContainsFunc(state.Sources, func(s pool.Source) bool {
+		return bad.Matches(s) && (s.Image != "" || !slices.ContainsFunc(state.Machines, movedOn))
+	})
+}
+
+// badNodes returns the targets that were launched from what an earlier rollout has found to be bad, and have drifted since.
+func (f *Facts) badNodes(r *ledger.Rollout, targets []*corev1.Node) ledger.Entries {
+	known := f.Ledger.KnownBad(r)
+	var entries []ledger.Entry
+	for _, node := range targets {
+		m := f.machineOf(node)
+		if m.Drift != "" && slices.ContainsFunc(known, func(bad ledger.BadImage) bool { return bad.Matches(m.Source) }) {
+			entries = append(entries, ledger.NodeEntry(node.UID))
+		}
+	}
+	return ledger.NewEntries(entries)
+}
+
+// forgetApprovedImages clears the name of the bad images that a rollout has been allowed to roll out, and has.
+func (ad *admitter) forgetApprovedImages() {
+	r := ad.rollout
+	for _, bad := range ad.Ledger.BadImages {
+		launched := func(m machine) bool { return launchedSince(m, r) && bad.Matches(m.Source) }
+		if r.Approved(badImageConsent(bad)) && slices.ContainsFunc(ad.machines(r), launched) {
+			ad.Ledger.ForgetBadImage(bad.Source)
+		}
+	}
+}
+
+// AbortWarnings says what an abort could not take back from a rollout that stopped at a bad image.
+func AbortWarnings(r *ledger.Rollout) []string {
+	replaced := r.Tally.Done - r.Canary.Uncounted
+	if replaced <= 0 || !r.BlamesNewNodes() || !bringsNodes(r) {
+		return nil
+	}
+	return []string{fmt.Sprintf("the abort could not bring back %s, already terminated; to remove the new nodes that stay, revert the template and start a new rollout",
+		text.Count(replaced, "old node"))}
+}
