@@ -28,8 +28,8 @@ type registry struct {
 	cluster     string
 }
 
-// Register adds every activity to the worker of its task queue.
-func Register(main, waits worker.ActivityRegistry, loop *wait.Loop) {
+// Register adds every activity to the worker of its task queue. deliver sends a notification.
+func Register(main, waits worker.ActivityRegistry, loop *wait.Loop, deliver func(context.Context, call.Delivery) (struct{}, error)) {
 	r := registry{main, waits, loop.ID}
 	rollouts, nodes := &rollout.Steps{Loop: loop}, &node.Steps{Loop: loop}
 	add(r, call.Prepare, r.prepare)
@@ -52,6 +52,8 @@ func Register(main, waits worker.ActivityRegistry, loop *wait.Loop) {
 	add(r, call.AwaitRefill, nodes.AwaitRefill)
 	add(r, call.Release, nodes.Release)
 	add(r, call.Undo, nodes.Undo)
+
+	add(r, call.Deliver, deliver)
 }
 
 func add[In, Out any](r registry, a call.Activity[In, Out], run func(context.Context, In) (Out, error)) {

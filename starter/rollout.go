@@ -12,7 +12,6 @@ import (
 	"go.temporal.io/api/serviceerror"
 	workflowpb "go.temporal.io/api/workflow/v1"
 	"go.temporal.io/sdk/client"
-	"go.temporal.io/sdk/temporal"
 
 	"github.com/tidegate/tidegate/internal/api/input"
 	"github.com/tidegate/tidegate/internal/api/spec"
@@ -89,7 +88,7 @@ func (r *rollout) read(ctx context.Context) (status.Status, error) {
 	unchanged := info.GetExecution().GetRunId() == r.info.GetExecution().GetRunId() && info.GetHistoryLength() == r.info.GetHistoryLength()
 	switch {
 	case !roster.Open(info):
-		st, err := r.result(ctx, info)
+		st, err := r.Result(ctx, info)
 		if err != nil {
 			return r.last, err
 		}
@@ -128,31 +127,6 @@ func (r *rollout) ask(ctx context.Context, info *workflowpb.WorkflowExecutionInf
 	st := roster.Recorded(info)
 	st.Message = why + ", so this is only what Temporal last recorded"
 	return st, time.Time{}
-}
-
-// result returns the status with which a closed workflow ended.
-func (r *rollout) result(ctx context.Context, info *workflowpb.WorkflowExecutionInfo) (status.Status, error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	var st status.Status
-	err := r.GetWorkflow(ctx, r.id, info.GetExecution().GetRunId()).Get(ctx, &st)
-	if err == nil {
-		return st, nil
-	}
-	ended, ok := errors.AsType[*temporal.WorkflowExecutionError](err)
-	if !ok {
-		return st, fmt.Errorf("read the result of %s: %w", r.id, err)
-	}
-	if failure, ok := errors.AsType[*temporal.ApplicationError](err); ok && failure.Details(&st) == nil && st.Phase.Final() {
-		st.Message = cmp.Or(st.Message, failure.Message())
-		return st, nil
-	}
-	if cancelled, ok := errors.AsType[*temporal.CanceledError](err); ok && cancelled.Details(&st) == nil && st.Phase.Final() {
-		return st, nil
-	}
-	st = roster.Recorded(info)
-	st.Message = cmp.Or(st.Message, ended.Unwrap().Error())
-	return st, nil
 }
 
 // runs reports whether the ID is running with this spec. If it runs with another, that is an error.

@@ -21,6 +21,7 @@ import (
 	"github.com/tidegate/tidegate/internal/operate/connect"
 	"github.com/tidegate/tidegate/internal/operate/events"
 	"github.com/tidegate/tidegate/internal/operate/metrics"
+	"github.com/tidegate/tidegate/internal/operate/notify"
 	"github.com/tidegate/tidegate/internal/operate/roster"
 	"github.com/tidegate/tidegate/workflows"
 )
@@ -112,6 +113,10 @@ func (p *process) work(ctx context.Context, group *errgroup.Group) (err error) {
 		events.Run(ctx, p.loop.World, pauses, p.log.Named("events"))
 		return nil
 	})
+	group.Go(func() error {
+		notify.Run(ctx, p.loop.World, pauses, p.log.Named("notify"))
+		return nil
+	})
 	select {
 	case <-ctx.Done():
 		return nil
@@ -138,7 +143,8 @@ func (p *process) poll() (stop func(), failed <-chan error, err error) {
 	options.DisableWorkflowWorker, options.MaxConcurrentActivityExecutionSize = true, 4000
 	waits := sdkworker.New(p.queue.Client, call.WaitQueue(p.settings.TaskQueue), options)
 	workflows.Register(main)
-	activities.Register(main, waits, p.loop)
+	sender := notify.Sender{Policy: p.loop.Policy, Secrets: p.loop.Kube.CoreV1().Secrets(p.loop.Namespace)}
+	activities.Register(main, waits, p.loop, sender.Deliver)
 
 	if err := main.Start(); err != nil {
 		return nil, nil, fmt.Errorf("poll the task queue %s: %w", p.settings.TaskQueue, err)

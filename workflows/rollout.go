@@ -56,8 +56,9 @@ type rollout struct {
 	// interrupt cancels the activity that the main loop is waiting for.
 	interrupt workflow.CancelFunc
 
-	// end and failure are set once the outcome is known.
+	// These are set once the outcome is known.
 	end     status.Phase
+	ended   time.Time
 	failure string
 }
 
@@ -171,7 +172,7 @@ func (r *rollout) finish(err error) (status.Status, error) {
 	default:
 		r.end = status.Completed
 	}
-	r.Nodes, r.Queue.Note = nil, ""
+	r.Nodes, r.Queue.Note, r.ended = nil, "", workflow.Now(r.ctx).UTC()
 	r.Pauses.Open, r.Pauses.More = nil, 0
 	r.awaitQuiet()
 	r.publish()

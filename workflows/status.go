@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"slices"
 
+	"go.temporal.io/sdk/workflow"
+
 	"github.com/tidegate/tidegate/internal/api/call"
 	"github.com/tidegate/tidegate/internal/api/status"
 )
@@ -14,6 +16,7 @@ const maxListed = 50
 
 func (r *rollout) status() status.Status {
 	s := r.overview()
+	s.Run, s.Ended = workflow.GetInfo(r.ctx).WorkflowExecution.RunID, r.ended
 	if r.Spec != nil {
 		s.Spec, _ = json.Marshal(r.Spec) //workflowcheck:ignore A struct's JSON is deterministic.
 	}

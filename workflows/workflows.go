@@ -42,6 +42,7 @@ func Register(registry worker.WorkflowRegistry) {
 	}
 	registry.RegisterWorkflowWithOptions(Node, workflow.RegisterOptions{Name: call.NodeWorkflow})
 	registry.RegisterWorkflowWithOptions(Recover, workflow.RegisterOptions{Name: call.RecoverWorkflow})
+	registry.RegisterWorkflowWithOptions(Notify, workflow.RegisterOptions{Name: call.NotifyWorkflow})
 	registry.RegisterWorkflowWithOptions(ClaimTaskQueue, workflow.RegisterOptions{Name: call.ClaimWorkflow})
 }
 

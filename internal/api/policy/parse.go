@@ -29,6 +29,7 @@ func Parse(data []byte) (*Policy, error) {
 		validateDrainRules(doc, p.Drain.Rules),
 		validateEntries(doc, "checks", p.Checks, (*Check).validate),
 		validateEntries(doc, "dataServices", p.DataServices, (*DataService).validate),
+		validateEntries(doc, "notifications", p.Notifications, (*Notification).complete),
 	)
 	if err != nil {
 		return nil, err

@@ -27,6 +27,8 @@ type Policy struct {
 	Checks []Check `json:"checks,omitempty"`
 	// DataServices empty a StatefulSet's member before it goes.
 	DataServices []DataService `json:"dataServices,omitempty"`
+	// Notifications are told when a rollout needs a person, has been stuck for long, or has ended.
+	Notifications []Notification `json:"notifications,omitempty"`
 	// Zones says what rollouts do about impaired zones.
 	Zones Zones `json:"zones,omitzero"`
 	// AllowForce permits the force signal, which deletes a pod in spite of its PDB.

@@ -40,6 +40,9 @@ type Status struct {
 	Signals []SignalRecord  `json:"signals"`
 	Spec    json.RawMessage `json:"spec,omitempty"`
 	Started time.Time       `json:"started"`
+	// Run is Temporal's ID for the rollout's latest run.
+	Run   string    `json:"run,omitempty"`
+	Ended time.Time `json:"ended,omitzero"`
 	// Staying lists pods that an evacuation leaves in the zone, and MoreStaying counts the rest.
 	Staying     []Staying `json:"staying,omitempty"`
 	MoreStaying int       `json:"moreStaying,omitempty"`

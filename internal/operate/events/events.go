@@ -1,4 +1,4 @@
-// Package events tells, in Kubernetes Events, which rollout holds a node and why it waits.
+// Package events tells, in Kubernetes Events, which rollout holds a node and why it waits, and tells the owners of what it waits for.
 //
 // Events are a view of the ledger and of Temporal, taken every few seconds. No step writes one, so
 // none can hold a step up, and a worker that has just started says what the last one would have.
@@ -19,7 +19,7 @@ import (
 	"github.com/tidegate/tidegate/internal/operate/roster"
 )
 
-// Run keeps the nodes' Events up to date until ctx ends. Every worker may do so at once.
+// Run keeps the Events up to date until ctx ends. Every worker may do so at once.
 func Run(ctx context.Context, world *observe.World, temporal *roster.Inquirer, log *zap.Logger) {
 	w := newWriter(world.Kube.CoreV1())
 	var s state
@@ -37,7 +37,7 @@ func Run(ctx context.Context, world *observe.World, temporal *roster.Inquirer, l
 		world.Cache.Read(func(c *snapshot.Cluster) { due = w.due(s, c, time.Now()) })
 		err = errors.Join(readErr, w.write(ctx, due))
 		if err != nil && !failing && ctx.Err() == nil {
-			log.Warn("cannot keep the nodes' Events up to date", zap.Error(err))
+			log.Warn("cannot keep the Events up to date", zap.Error(err))
 		}
 		failing = err != nil
 	}, 2*world.Interval, 0.2, true)

@@ -23,8 +23,8 @@ const (
 	released  = "Released"
 )
 
-// subject is a node together with the rollout that an Event about it concerns.
-type subject struct{ node, rollout string }
+// subject is an object, named as in a pause, together with the rollout that an Event about it concerns.
+type subject struct{ object, rollout string }
 
 // notice is the content of a subject's Event.
 type notice struct {
@@ -38,20 +38,21 @@ type state struct {
 	rollouts, pausedNodes []status.Status
 }
 
-// notices has one for each node that a rollout holds, has launched or is paused on. The targets that
-// only await their turn get none, so the number does not grow with the cluster.
+// notices has one for each node that a rollout holds, has launched or is paused on, and for what a pause names. The
+// targets that only await their turn get none, so the number does not grow with the cluster.
 func (s state) notices(c *snapshot.Cluster) map[subject]notice {
 	all := map[subject]notice{}
 	for i := range c.NodeCount() {
 		node := c.NodeAt(i)
 		if replacement, ok := mark.ReplacementOf(node); ok {
-			all[subject{node.Name, replacement.Rollout}] = normal(launched, "Rollout %s launched this node to take the pods of %s", replacement.Rollout, replacement.Node)
+			all[subject{nodeObject(node.Name), replacement.Rollout}] = normal(launched, "Rollout %s launched this node to take the pods of %s", replacement.Rollout, replacement.Node)
 		}
 	}
 	for _, st := range s.rollouts {
 		for _, p := range slices.Backward(st.Pauses) {
+			tellOwners(all, st.ID, p)
 			if p.Node != "" {
-				all[subject{p.Node, st.ID}] = warning(st.ID, p)
+				all[subject{nodeObject(p.Node), st.ID}] = warning(st.ID, p)
 			}
 		}
 	}
@@ -60,7 +61,7 @@ func (s state) notices(c *snapshot.Cluster) map[subject]notice {
 		paused[st.ID] = st.Pauses
 	}
 	for r, h := range s.ledger.Holds {
-		on := subject{h.Node, r.ID}
+		on := subject{nodeObject(h.Node), r.ID}
 		// The rollout's status has the newer wording, but room for only so many pauses.
 		if all[on].kind == corev1.EventTypeWarning {
 			continue
@@ -91,8 +92,11 @@ func doing(h *ledger.Hold) string {
 }
 
 // closing returns the notice that ends a subject's Events. Without it, an outdated one would show for an hour.
-func closing(on subject, l *ledger.Ledger, node *corev1.Node) notice {
-	if l.Rollout(on.rollout) != nil && node.Labels[mark.TargetKey(on.rollout)] != "" {
+func closing(on subject, about corev1.ObjectReference, l *ledger.Ledger, c *snapshot.Cluster) notice {
+	if about.Namespace != "" {
+		return normal(unblocked, "Rollout %s is no longer paused because of this", on.rollout)
+	}
+	if l.Rollout(on.rollout) != nil && c.Node(about.Name).Labels[mark.TargetKey(on.rollout)] != "" {
 		return normal(unblocked, "Rollout %s neither holds this node nor is paused on it, and will come back to it", on.rollout)
 	}
 	return normal(released, "Rollout %s has let go of this node", on.rollout)

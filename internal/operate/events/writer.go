@@ -35,8 +35,8 @@ const (
 type entry struct {
 	subject
 	notice
-	uid types.UID
-	at  time.Time
+	about corev1.ObjectReference
+	at    time.Time
 	// count is how often this worker has written the Event.
 	count int32
 	// last is set if nothing is to follow.
@@ -45,13 +45,12 @@ type entry struct {
 
 // writer writes the notices that are new, or old enough to expire.
 type writer struct {
-	events  typedcorev1.EventInterface
+	events  typedcorev1.EventsGetter
 	written map[subject]entry
 }
 
 func newWriter(client typedcorev1.EventsGetter) *writer {
-	// That is where the Events of objects without a namespace must be.
-	return &writer{client.Events(metav1.NamespaceDefault), map[subject]entry{}}
+	return &writer{client, map[subject]entry{}}
 }
 
 // due returns what to write now: warnings first, and then those written longest ago.
@@ -59,18 +58,18 @@ func (w *writer) due(s state, c *snapshot.Cluster, now time.Time) []entry {
 	var due []entry
 	notices := s.notices(c)
 	for on, before := range w.written {
-		if node := c.Node(on.node); node == nil || node.UID != before.uid {
+		if about, _ := find(c, on.object); about != before.about {
 			delete(w.written, on)
 		} else if _, open := notices[on]; !open {
-			due = append(due, entry{subject: on, notice: closing(on, s.ledger, node), uid: node.UID, at: now, count: 1, last: true})
+			due = append(due, entry{subject: on, notice: closing(on, about, s.ledger, c), about: about, at: now, count: 1, last: true})
 		}
 	}
 	for on, n := range notices {
-		node, before := c.Node(on.node), w.written[on]
-		if node == nil {
+		about, found := find(c, on.object)
+		if !found {
 			continue
 		}
-		e := entry{subject: on, notice: n, uid: node.UID, at: now, count: 1}
+		e, before := entry{subject: on, notice: n, about: about, at: now, count: 1}, w.written[on]
 		if e.name() == before.name() {
 			if age := now.Sub(before.at); age < rewordAfter || age < renewAfter && n == before.notice {
 				continue
@@ -81,7 +80,7 @@ func (w *writer) due(s state, c *snapshot.Cluster, now time.Time) []entry {
 	}
 	slices.SortFunc(due, func(a, b entry) int {
 		// Warning is later in the alphabet than Normal.
-		return cmp.Or(cmp.Compare(b.kind, a.kind), w.written[a.subject].at.Compare(w.written[b.subject].at), cmp.Compare(a.node, b.node))
+		return cmp.Or(cmp.Compare(b.kind, a.kind), w.written[a.subject].at.Compare(w.written[b.subject].at), cmp.Compare(a.object, b.object))
 	})
 	return due[:min(len(due), maxWrites)]
 }
@@ -91,11 +90,16 @@ func (w *writer) write(ctx context.Context, due []entry) (first error) {
 	ctx, cancel := context.WithTimeout(ctx, writePatience)
 	defer cancel()
 	for _, e := range due {
-		switch err := w.put(ctx, e); {
+		err := w.put(ctx, e)
+		if apierrors.IsForbidden(err) && e.about.Namespace != "" {
+			// A namespace that is being deleted, or has used up a quota, must not keep the others' Events back.
+			first, err = cmp.Or(first, fmt.Errorf("write an Event of %s: %w", e.object, err)), nil
+		}
+		switch {
 		case apierrors.IsForbidden(err), errors.Is(err, context.DeadlineExceeded):
 			return fmt.Errorf("write an Event: %w", err)
 		case err != nil:
-			first = cmp.Or(first, fmt.Errorf("write an Event of the node %s: %w", e.node, err))
+			first = cmp.Or(first, fmt.Errorf("write an Event of %s: %w", e.object, err))
 		case e.last:
 			delete(w.written, e.subject)
 		default:
@@ -111,7 +115,7 @@ func (e entry) name() string {
 	if e.kind == corev1.EventTypeWarning {
 		wording = ""
 	}
-	sum := sha256.Sum256(fmt.Appendf(nil, "%q", []string{string(e.uid), e.rollout, e.reason, wording}))
+	sum := sha256.Sum256(fmt.Appendf(nil, "%q", []string{string(e.about.UID), e.rollout, e.reason, wording}))
 	return fmt.Sprintf("%s.%x", component, sum[:12])
 }
 
@@ -124,9 +128,10 @@ type renewal struct {
 
 func (w *writer) put(ctx context.Context, e entry) error {
 	at := metav1.NewTime(e.at)
-	_, err := w.events.Create(ctx, &corev1.Event{
+	events := w.events.Events(cmp.Or(e.about.Namespace, metav1.NamespaceDefault)) // That is where a node's must be.
+	_, err := events.Create(ctx, &corev1.Event{
 		ObjectMeta:     metav1.ObjectMeta{Name: e.name()},
-		InvolvedObject: corev1.ObjectReference{APIVersion: "v1", Kind: "Node", Name: e.node, UID: e.uid},
+		InvolvedObject: e.about,
 		Type:           e.kind, Reason: e.reason, Message: e.message, FirstTimestamp: at, LastTimestamp: at, Count: 1,
 		Source: corev1.EventSource{Component: component}, ReportingController: component,
 	}, metav1.CreateOptions{})
@@ -135,6 +140,6 @@ func (w *writer) put(ctx context.Context, e entry) error {
 	}
 	// kubectl shows when an Event was last seen only if its count is above 1.
 	patch, _ := json.Marshal(renewal{e.message, at, max(2, e.count)}) // This type always encodes.
-	_, err = w.events.Patch(ctx, e.name(), types.MergePatchType, patch, metav1.PatchOptions{})
+	_, err = events.Patch(ctx, e.name(), types.MergePatchType, patch, metav1.PatchOptions{})
 	return err
 }

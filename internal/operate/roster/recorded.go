@@ -16,13 +16,14 @@ func Recorded(info *workflowpb.WorkflowExecutionInfo) status.Status {
 	attributes, memo := info.GetSearchAttributes().GetIndexedFields(), info.GetMemo().GetFields()
 	st := status.Status{
 		ID: info.GetExecution().GetWorkflowId(), Kind: info.GetType().GetName(), Started: info.GetStartTime().AsTime(),
+		Run:      info.GetExecution().GetRunId(),
 		Phase:    Decoded[status.Phase](attributes[status.PhaseAttribute]),
 		Cluster:  Decoded[string](attributes[status.ClusterAttribute]),
 		Progress: Decoded[status.Progress](memo[status.ProgressMemo]),
 		Pauses:   []status.Pause{}, Nodes: []status.Node{}, Signals: []status.SignalRecord{},
 	}
 	if !Open(info) {
-		st.Progress.Active = 0
+		st.Progress.Active, st.Ended = 0, info.GetCloseTime().AsTime()
 		st.Phase, st.Message = ending(info.GetStatus(), st)
 		return st
 	}

@@ -1,0 +1,60 @@
+package notify
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/tidegate/tidegate/internal/api/policy"
+	"github.com/tidegate/tidegate/internal/api/status"
+)
+
+// due returns every notification that a receiver should have had about a rollout as it is now.
+func due(st status.Status, receiver policy.Notification, now time.Time) []status.Notification {
+	if st.Phase.Final() {
+		return []status.Notification{about(st, key(receiver.Name, st.ID, st.Run), status.Ended)}
+	}
+	var all []status.Notification
+	for _, p := range st.Pauses {
+		occasion, worthTelling := occasionOf(p, receiver, now)
+		if !worthTelling {
+			continue
+		}
+		// Pauses of one reason that began together make one notification, on every worker alike.
+		k := key(receiver.Name, st.ID, string(occasion), string(p.Reason), p.Since.UTC().Format(time.RFC3339Nano))
+		i := slices.IndexFunc(all, func(n status.Notification) bool { return n.Key == k })
+		if i < 0 {
+			i, all = len(all), append(all, about(st, k, occasion))
+		}
+		all[i].Pauses = append(all[i].Pauses, p)
+	}
+	return all
+}
+
+func occasionOf(p status.Pause, receiver policy.Notification, now time.Time) (occasion status.Occasion, worthTelling bool) {
+	switch {
+	case p.ID == "":
+		return "", false // It is only Temporal's record of a pause, which a worker has yet to confirm.
+	case p.AutoResume || p.Reason == status.Requested || p.Reason == status.Frozen:
+		// Whoever has asked for a halt knows of it, until they forget it.
+		return status.Stuck, now.Sub(p.Since) >= receiver.StuckAfter.Std()
+	}
+	return status.NeedsPerson, true
+}
+
+func about(st status.Status, key string, occasion status.Occasion) status.Notification {
+	n := status.Notification{
+		Key: key, Occasion: occasion, Rollout: st.ID, Kind: st.Kind, Cluster: st.Cluster, Phase: st.Phase, Progress: st.Progress, Pauses: []status.Pause{},
+	}
+	if occasion == status.Ended {
+		n.Message, n.Warnings = st.Message, st.Warnings
+	}
+	return n
+}
+
+func key(parts ...string) string {
+	sum := sha256.Sum256(fmt.Appendf(nil, "%q", parts))
+	return hex.EncodeToString(sum[:12])
+}

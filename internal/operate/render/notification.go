@@ -1,0 +1,28 @@
+package render
+
+import (
+	"github.com/tidegate/tidegate/internal/api/status"
+)
+
+// Notification shows a notification as a short message, with its causes and their remedies.
+func Notification(n status.Notification) Page {
+	news := "needs a person"
+	switch n.Occasion {
+	case status.Stuck:
+		news = "is stuck"
+	case status.Ended:
+		news = "has ended as " + string(n.Phase)
+	}
+	var p Page
+	p.add(0, strong, "The rollout %s %s (%s, %s)", n.Rollout, news, n.Kind, progress(n.Progress))
+	if n.Message != "" {
+		p.add(0, plain, "%s", n.Message)
+	}
+	brief := details[1]
+	p.pauses(n.Rollout, n.Pauses, brief, func(pause status.Pause) string { return pause.ID + " " + pause.Subject() })
+	p.list(notice, "Warnings", n.Warnings, 0, brief)
+	if n.Phase != status.Completed {
+		p.add(0, plain, "For the whole status: %s", Command("status", []string{n.Rollout}))
+	}
+	return p
+}
