@@ -32,7 +32,7 @@ func offering(find func(ctx context.Context, cmd *cobra.Command, args []string) 
 
 // rolloutOperands finds a rollout's ID, and after that what the command's signal may name.
 func rolloutOperands(ctx context.Context, cmd *cobra.Command, args []string) (words []string) {
-	if len(args) >= len(strings.Fields(cmd.Use))-1 {
+	if len(args) >= len(strings.Fields(cmd.Use))-1 && !endsInList(cmd) {
 		return nil
 	}
 	t, err := dialTemporal(ctx)

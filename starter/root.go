@@ -92,7 +92,9 @@ func subcommand(cmd *cobra.Command, args []string) error {
 func operands(cmd *cobra.Command, args []string) error {
 	names := strings.Fields(cmd.Use)[1:]
 	usage := strings.Join(append([]string{cmd.CommandPath()}, names...), " ")
-	if len(args) > len(names) {
+	if endsInList(cmd) {
+		names = names[:len(names)-1]
+	} else if len(args) > len(names) {
 		return fmt.Errorf("unexpected argument %s; the form is %s", input.Quote(args[len(names)]), usage)
 	}
 	for i, name := range names {
@@ -102,6 +104,9 @@ func operands(cmd *cobra.Command, args []string) error {
 	}
 	return nil
 }
+
+// endsInList reports whether a command's last operand may be given any number of times.
+func endsInList(cmd *cobra.Command) bool { return strings.HasSuffix(cmd.Use, "...]") }
 
 func flagError(cmd *cobra.Command, err error) error {
 	// The flags of a misspelt command are all unknown, and not the cause.

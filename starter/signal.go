@@ -19,11 +19,15 @@ import (
 // verdictPatience is how long a live worker may take to accept or reject a signal.
 const verdictPatience = 30 * time.Second
 
+// signalFate ends the help of each command that sends a signal.
+const signalFate = "\n\nThe command says whether the signal was accepted, and exits with 1 if it was rejected.\nWith no live worker the signal is queued."
+
 // draftSignal is a payload as flags give it.
 type draftSignal struct {
 	Budget     draftBudget `json:"budget,omitzero"`
 	StartFirst string      `json:"startFirst,omitempty"`
 	Pause      string      `json:"pause,omitempty"`
+	Pauses     []string    `json:"pauses,omitempty"`
 	Node       string      `json:"node,omitempty"`
 	Pod        string      `json:"pod,omitempty"`
 	Reason     string      `json:"reason,omitempty"`
@@ -40,7 +44,7 @@ func (c *cli) signalCommands() []*cobra.Command {
 	return []*cobra.Command{
 		c.signalCommand("pause ID", "Start no further launch, cordon, eviction or termination", `replace-web --reason "latency is up"`),
 		c.signalCommand("resume ID", "Lift a pause, retry what failed, or change the rollout's budget or startFirst", "replace-web --max-surge 3"),
-		c.signalCommand("approve ID PAUSE", "Consent to exactly what one pause asks", "replace-web p3"),
+		c.approveCommand(),
 		c.signalCommand("skip ID NODE", "Return one node to service and go on without it", "replace-web ip-10-0-4-7.ec2.internal"),
 		c.signalCommand("force ID NS/POD", "Delete one pod that blocks the rollout, if the policy has allowForce", `replace-web db/pg-1 --reason "its owner agrees"`),
 		c.signalCommand("abort ID", "Undo unfinished work and end the rollout", "replace-web"),
@@ -52,7 +56,7 @@ func (c *cli) signalCommand(use, short, example string) *cobra.Command {
 	cmd := &cobra.Command{Use: use, Short: short}
 	name := status.Signal(cmd.Name())
 	cmd.Example = "  tidegate " + cmd.Name() + " " + example
-	cmd.Long = short + ".\n\nThe command says whether the signal was accepted, and exits with 1 if it was rejected.\nWith no live worker the signal is queued."
+	cmd.Long = short + "." + signalFate
 
 	var d draftSignal
 	cmd.Flags().StringVar(&d.Reason, "reason", "", "say `WHY`, for the record")
@@ -74,7 +78,11 @@ func (c *cli) signalCommand(use, short, example string) *cobra.Command {
 func (d draftSignal) decode(name status.Signal, args []string) (status.Payload, error) {
 	switch name {
 	case status.SignalApprove:
-		d.Pause = args[0]
+		if len(args) == 1 {
+			d.Pause = args[0]
+		} else {
+			d.Pauses = args
+		}
 	case status.SignalSkip:
 		d.Node = args[0]
 	case status.SignalForce:

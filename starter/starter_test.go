@@ -66,7 +66,7 @@ func TestBadInputGetsOneLineThatNamesTheCause(t *testing.T) {
 		{"list -o yaml", "", `invalid argument "yaml" for "-o, --output" flag: unknown value "yaml"; the choices are text and json`},
 		{"status a b", "", `unexpected argument "b"; the form is tidegate status ID`},
 		{"wait a --timeout 5", "", `invalid argument "5" for "--timeout" flag: expected a duration with a unit, such as 90s, 5m, 1h30m or 7d, not "5"`},
-		{"approve a", "", "PAUSE is missing; the form is tidegate approve ID PAUSE"},
+		{"approve a", "", "PAUSE is missing; name the pauses, or give --all"},
 		{"force a db/pg-1", "", "--reason: is required for force, which overrides a PDB"},
 		{"resume a --max-zones 0", "", "--max-zones: must be at least 1, not 0"},
 		{"freeze --reason " + strings.Repeat("x", 1001), "", "--reason: has 1001 characters; the limit is 1000"},

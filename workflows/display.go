@@ -94,6 +94,9 @@ func details(s status.Status, node bool) string {
 	} else if s.Phase != status.Planning {
 		fmt.Fprintf(&b, ": %d of %d done, %d in flight, %d skipped, %d failed", p.Done, p.Total, p.Active, p.Skipped, p.Failed)
 	}
+	if last := len(s.Signals) - 1; last >= 0 && !s.Signals[last].Accepted {
+		fmt.Fprintf(&b, "\n\n**The signal %s was rejected:** %s", text.Code(string(s.Signals[last].Name)), prose(s.Signals[last].Cause))
+	}
 	if s.Message != "" {
 		b.WriteString("\n\n" + prose(s.Message))
 	}
@@ -113,7 +116,12 @@ func details(s status.Status, node bool) string {
 		b.WriteString("\n\n*To send a signal: More Actions, Send a Signal, Custom. Type its name, and paste any JSON as its Data.*")
 	}
 	section(&b, "Warnings", s.Warnings, prose)
-	section(&b, "In flight", s.Nodes, func(n status.Node) string { return text.Code(n.Name) + ": " + string(n.Step) })
+	section(&b, "In flight", s.Nodes, func(n status.Node) string {
+		if n.WaitingFor == "" {
+			return text.Code(n.Name) + ": " + string(n.Step)
+		}
+		return text.Code(n.Name) + ": " + string(n.Step) + "; " + prose(n.WaitingFor)
+	})
 	section(&b, "Staying in the zone", s.Staying, func(p status.Staying) string { return text.Code(p.Pod) + ": " + prose(p.Reason) })
 	section(&b, "Signals", s.Signals[max(0, len(s.Signals)-maxDetailed):], func(r status.SignalRecord) string {
 		if r.Accepted {

@@ -40,6 +40,8 @@ type nodeRun struct {
 	display display
 	// sending counts the signals to the rollout that are on their way.
 	sending int
+	// waitIsOver is set while the rollout has yet to hear of that. It does with the next step, which saves a signal.
+	waitIsOver bool
 	// cancelled reports whether a Cancel has arrived that has not been passed on yet.
 	cancelled func() bool
 	end       status.Phase
@@ -71,8 +73,13 @@ func newNodeRun(outer workflow.Context, in call.NodeInput, carried *nodeState, f
 func (n *nodeRun) finished(s stage) bool { return slices.Contains(n.Finished, s.activity.Name) }
 
 func (n *nodeRun) enter(s stage) {
-	if s.step != "" && s.step != n.Report.Step && !n.finished(s) {
+	if s.step == "" || n.finished(s) {
+		return
+	}
+	if s.step != n.Report.Step {
 		n.Report.Step, n.Report.Since = s.step, workflow.Now(n.ctx).UTC()
+		n.publish()
+	} else if n.waitIsOver {
 		n.publish()
 	}
 }
@@ -83,7 +90,9 @@ func (n *nodeRun) note(result call.NodeResult) {
 		n.Workloads = result.Workloads
 	}
 	shown := min(len(result.Blockers), maxNodePauses)
-	if shown > 0 || len(n.Pauses.Open) > 0 {
+	newWait := result.WaitingFor != n.Report.WaitingFor
+	n.Report.WaitingFor, n.waitIsOver = result.WaitingFor, n.waitIsOver || newWait && result.Done
+	if shown > 0 || len(n.Pauses.Open) > 0 || newWait && !result.Done {
 		hidden := result.More + len(result.Blockers) - shown
 		n.Pauses.show(result.Blockers[:shown], hidden, fmt.Sprintf("n%dp", n.in.Task.Hold), workflow.Now(n.ctx))
 		n.publish()
@@ -93,7 +102,7 @@ func (n *nodeRun) note(result call.NodeResult) {
 func (n *nodeRun) publish() {
 	// The serial follows the clock, so that a workflow restarted by a recovery outranks the one before.
 	n.Report.Serial = max(n.Report.Serial+1, workflow.Now(n.ctx).UnixMilli())
-	n.Report.Pauses, n.Report.More = n.Pauses.Open, n.Pauses.More
+	n.Report.Pauses, n.Report.More, n.waitIsOver = n.Pauses.Open, n.Pauses.More, false
 	tell(n, reportSignal, n.Report)
 	n.display.show(n.ctx, n.status())
 }
@@ -122,7 +131,6 @@ func tell[T report | converter.RawValue](n *nodeRun, name string, payload T) {
 }
 
 func (n *nodeRun) status() status.Status {
-	task := n.in.Task
 	s := status.Status{
 		ID: n.in.Rollout.ID, Kind: call.NodeWorkflow, Phase: status.Running, Cluster: n.in.Cluster, Started: workflow.GetInfo(n.ctx).WorkflowStartTime.UTC(),
 		Progress: status.Progress{Total: 1}, Pauses: public(n.Pauses.Open), MorePauses: n.Pauses.More, Nodes: []status.Node{}, Signals: []status.SignalRecord{},
@@ -140,7 +148,7 @@ func (n *nodeRun) status() status.Status {
 		s.Phase = status.Aborting
 	}
 	s.Progress.Active = 1
-	s.Nodes = []status.Node{{Name: task.Node, Zone: task.Zone, Step: n.Report.Step, Since: n.Report.Since, WorkflowID: call.NodeID(s.ID, task)}}
+	s.Nodes = []status.Node{n.Report.describe(s.ID, n.in.Task)}
 	return s
 }
 

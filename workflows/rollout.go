@@ -37,6 +37,7 @@ type rolloutState struct {
 
 	Memo    call.Memo             `json:"memo"`
 	Pauses  pauses                `json:"pauses"`
+	Names   []name                `json:"names,omitempty"`
 	Signals []status.SignalRecord `json:"signals,omitempty"`
 
 	Warnings []string `json:"warnings,omitempty"`

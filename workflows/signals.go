@@ -2,7 +2,6 @@ package workflows
 
 import (
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
@@ -49,6 +48,7 @@ func (r *rollout) cancelPending() bool {
 func (r *rollout) handle(ctx workflow.Context, raw call.RawSignal) {
 	signal, err := execute(ctx, "", call.ReadSignal, "Read the signal "+text.Markdown(string(raw.Name)), raw)
 	cause := signal.Fault
+	approved, _ := r.toApprove(signal.Payload) // They may be gone by the time that the approval is recorded.
 	switch {
 	case err != nil:
 		cause = err.Error()
@@ -62,7 +62,7 @@ func (r *rollout) handle(ctx workflow.Context, raw call.RawSignal) {
 	default:
 		cause = r.command(ctx, raw.Name, signal.Payload)
 	}
-	r.record(raw.Name, signal.Payload, cause)
+	r.record(raw.Name, signal.Payload, cause, approved...)
 	r.interruptIfLong()
 }
 
@@ -77,23 +77,22 @@ func (r *rollout) abort() {
 // command carries out a signal, and returns the cause if it is rejected.
 func (r *rollout) command(ctx workflow.Context, name status.Signal, payload status.Payload) (cause string) {
 	cmd := call.Command{Rollout: r.Key, Signal: name, Payload: payload, At: workflow.Now(ctx).UTC()}
-	open := r.allPauses()
 	switch name {
 	case status.SignalPause:
 		if r.Abort {
 			return call.PauseTooLate
 		}
 	case status.SignalApprove:
-		i := slices.IndexFunc(open, func(p pause) bool { return p.ID == payload.Pause })
-		if i < 0 {
-			return fmt.Sprintf("%q is not an open pause of this rollout", payload.Pause)
+		approved, cause := r.toApprove(payload)
+		if cause != "" {
+			return cause
 		}
-		cmd.Consent = open[i].Consent
-		if cmd.Consent == "" {
-			return fmt.Sprintf("the pause %s (%s) asks for no approval; see its remedies", payload.Pause, open[i].Reason)
+		cmd.Consent = approved[0].Consent
+		for _, p := range approved[1:] {
+			cmd.MoreConsents = append(cmd.MoreConsents, p.Consent)
 		}
 	case status.SignalForce:
-		for _, p := range open {
+		for _, p := range r.allPauses() {
 			if slices.Contains(p.Objects, "pod/"+payload.Pod) {
 				cmd.Nodes = append(cmd.Nodes, p.Node)
 			}
@@ -115,8 +114,12 @@ func (r *rollout) command(ctx workflow.Context, name status.Signal, payload stat
 	return reply.Rejected
 }
 
-func (r *rollout) record(name status.Signal, payload status.Payload, cause string) {
-	r.Signals = append(r.Signals, status.SignalRecord{Name: name, At: workflow.Now(r.ctx).UTC(), Accepted: cause == "", Cause: cause, Input: payload})
+func (r *rollout) record(name status.Signal, payload status.Payload, cause string, approved ...pause) {
+	record := status.SignalRecord{Name: name, At: workflow.Now(r.ctx).UTC(), Accepted: cause == "", Cause: cause, Input: payload}
+	if record.Accepted {
+		record.Approved = approvals(approved)
+	}
+	r.Signals = append(r.Signals, record)
 	r.Signals = r.Signals[max(0, len(r.Signals)-maxSignals):]
 	r.publish()
 }

@@ -7,7 +7,6 @@ import (
 
 	"go.temporal.io/sdk/workflow"
 
-	"github.com/tidegate/tidegate/internal/api/call"
 	"github.com/tidegate/tidegate/internal/api/status"
 )
 
@@ -42,17 +41,15 @@ func (r *rollout) overview() status.Status {
 	for _, n := range r.Nodes {
 		s.MorePauses += n.Report.More
 		if len(s.Nodes) < maxListed {
-			s.Nodes = append(s.Nodes, status.Node{
-				Name: n.Task.Node, Zone: n.Task.Zone, Step: n.Report.Step, Since: n.Report.Since, WorkflowID: call.NodeID(r.Key.ID, n.Task),
-			})
+			s.Nodes = append(s.Nodes, n.Report.describe(r.Key.ID, n.Task))
 		}
 	}
 	return s
 }
 
-// allPauses lists the rollout's pauses and its nodes', each cause once. A halt leads; otherwise the
+// reportedPauses lists the rollout's pauses and its nodes', each cause once. A halt leads; otherwise the
 // nodes in flight do, as they hold the slots.
-func (r *rollout) allPauses() []pause {
+func (r *rollout) reportedPauses() []pause {
 	var all []pause
 	seen := map[string]bool{}
 	for _, p := range r.Pauses.Open {
@@ -89,4 +86,7 @@ func (r *rollout) phase(hasPauses bool) status.Phase {
 	return status.Running
 }
 
-func (r *rollout) publish() { r.display.show(r.ctx, r.overview()) }
+func (r *rollout) publish() {
+	r.keepNames()
+	r.display.show(r.ctx, r.overview())
+}

@@ -38,7 +38,7 @@ func (t *task) lastChecks(ctx context.Context, s subject) (wait.Verdict, error) 
 	}
 	out, err := ask(t, func(f *nodes.Facts) bool { return f.OutOfBalancers(s.node) })
 	if !out || err != nil {
-		return wait.Verdict{Progressed: true}, err
+		return wait.Verdict{Progressed: true, Awaits: "load balancers get their time to stop sending traffic to the node"}, err
 	}
 	return t.checkEmpty(ctx, s)
 }

@@ -67,7 +67,7 @@ func (r *Steps) run(ctx context.Context, req call.NodeRequest, undoing bool, try
 	t := &task{Steps: r, NodeRequest: req, evictor: drain.New(r.Kube), undoing: undoing}
 	var out call.NodeResult
 	var err error
-	read := r.LedgerReader()
+	read, namer := r.LedgerReader(), &waitNamer{began: r.Now(), memo: req.Memo}
 	out.Result, err = r.Until(ctx, req.Memo, func(ctx context.Context) (wait.Verdict, error) {
 		l, err := read(ctx)
 		if err != nil {
@@ -81,10 +81,12 @@ func (r *Steps) run(ctx context.Context, req call.NodeRequest, undoing bool, try
 		if v, err := t.prepare(ctx); !v.IsDone() || err != nil {
 			return v, err
 		}
-		return try(t, ctx)
+		v, err := try(t, ctx)
+		return namer.see(v, r.Now()), err
 	})
 	if !out.Done {
 		out.Memo.Unusable = t.Memo.Unusable
+		namer.fill(&out)
 	}
 	if len(t.Workloads) > len(req.Workloads) {
 		out.Workloads = t.Workloads

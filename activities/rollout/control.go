@@ -96,8 +96,10 @@ func (r *Steps) apply(l *ledger.Ledger, rollout *ledger.Rollout, cmd call.Comman
 		rollout.Resume()
 		rollout.Rejudge(r.Now())
 	case status.SignalApprove:
-		if !rollout.Approved(cmd.Consent) {
-			rollout.Consents = append(rollout.Consents, cmd.Consent)
+		for _, consent := range append([]string{cmd.Consent}, cmd.MoreConsents...) {
+			if !rollout.Approved(consent) {
+				rollout.Consents = append(rollout.Consents, consent)
+			}
 		}
 	case status.SignalAbort:
 		rollout.Abort()

@@ -23,6 +23,8 @@ const (
 type Verdict struct {
 	outcome  outcome
 	Blockers []status.Blocker
+	// Awaits names a wait that is as planned, and never becomes a pause.
+	Awaits string
 	// Progressed restarts the clock after which a mere wait is shown.
 	Progressed bool
 	// News, when it changes, is a reason to return even if the blockers are the same.
@@ -56,3 +58,6 @@ func (v Verdict) IsDone() bool { return v.outcome == done }
 
 // HasActed reports whether the try has changed something.
 func (v Verdict) HasActed() bool { return v.outcome == acted }
+
+// IsBlocked reports whether the step cannot go on for now.
+func (v Verdict) IsBlocked() bool { return v.outcome == blocked }

@@ -41,6 +41,8 @@ type NodeResult struct {
 	Result
 	// Revoked means that the step was cut short, and that the hold must be undone.
 	Revoked bool `json:"revoked,omitempty"`
+	// WaitingFor says what holds up a step that is not done.
+	WaitingFor string `json:"waitingFor,omitempty"`
 	// Released means that the ledger no longer has the hold.
 	Released bool `json:"released,omitempty"`
 	// Workloads is the request's list with what the step has added, or nil if it added nothing.

@@ -63,8 +63,9 @@ type Command struct {
 	Payload status.Payload `json:"payload"`
 	// At is when the workflow took the signal up, by Temporal's clock.
 	At time.Time `json:"at,omitzero"`
-	// Consent is what an approve allows.
-	Consent string `json:"consent,omitempty"`
+	// Consent is what an approve allows for its first pause, and MoreConsents for the others.
+	Consent      string   `json:"consent,omitempty"`
+	MoreConsents []string `json:"moreConsents,omitempty"`
 	// Nodes are those of the pauses that name the pod of a force.
 	Nodes []string `json:"nodes,omitempty"`
 }

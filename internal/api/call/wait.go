@@ -18,8 +18,7 @@ type Memo struct {
 	Worded string `json:"worded,omitempty"`
 	// Unusable is since when a replacement that was usable has not been, while its hold waits for a slot.
 	Unusable time.Time `json:"unusable,omitzero"`
-	// Details is for a rollout's main loop.
-	Details Details `json:"details,omitzero"`
+	Details  Details   `json:"details,omitzero"`
 }
 
 // Details paces the parts of a rollout's status that may change all the time: the pods that stay in a

@@ -13,13 +13,18 @@ import (
 	"github.com/tidegate/tidegate/internal/api/status"
 )
 
-const maxPayload = 16 << 10
+const (
+	maxPayload = 16 << 10
+	// maxApproved is as many pauses as a status lists.
+	maxApproved = 50
+)
 
 // payload is status.Payload as people type it. Its kinds are the signals.
 type payload struct {
 	Budget     Budget     `json:"budget" kinds:"resume"`
 	StartFirst StartFirst `json:"startFirst" kinds:"resume"`
-	Pause      string     `json:"pause" kinds:"approve" needed:"true"`
+	Pause      string     `json:"pause" kinds:"approve"`
+	Pauses     []string   `json:"pauses" kinds:"approve"`
 	Node       string     `json:"node" kinds:"skip" needed:"true"`
 	Pod        string     `json:"pod" kinds:"force" needed:"true"`
 	Reason     string     `json:"reason"`
@@ -48,7 +53,7 @@ func DecodeSignal(name status.Signal, data []byte) (status.Payload, error) {
 		return status.Payload{RequestID: p.RequestID}, err
 	}
 	return status.Payload{
-		Budget: p.Budget.change(doc), StartFirst: string(p.StartFirst), Pause: p.Pause, Node: p.Node, Pod: p.Pod,
+		Budget: p.Budget.change(doc), StartFirst: string(p.StartFirst), Pause: p.Pause, Pauses: p.Pauses, Node: p.Node, Pod: p.Pod,
 		Reason: p.Reason, By: p.By, RequestID: p.RequestID,
 	}, nil
 }
@@ -59,7 +64,7 @@ func (p payload) validate(doc input.Doc, name status.Signal) error {
 	case status.SignalResume:
 		err = p.Budget.validate(doc, "")
 	case status.SignalApprove:
-		err = checkWord(doc, "pause", p.Pause)
+		err = p.validatePauses(doc)
 	case status.SignalSkip:
 		err = doc.Wrap("node", input.CheckName(p.Node))
 	case status.SignalForce:
@@ -69,6 +74,18 @@ func (p payload) validate(doc input.Doc, name status.Signal) error {
 		}
 	}
 	return cmp.Or(checkScope[payload](doc, "", string(name)), err, validateNote(doc, p.Reason, p.By))
+}
+
+func (p payload) validatePauses(doc input.Doc) error {
+	switch {
+	case doc.Has("pause") && doc.Has("pauses"):
+		return doc.Errorf("pauses", "cannot be given together with pause")
+	case doc.Has("pause"):
+		return checkWord(doc, "pause", p.Pause)
+	case len(p.Pauses) == 0:
+		return doc.Errorf("pause", "is required for approve, unless pauses lists some")
+	}
+	return input.List(doc, "pauses", p.Pauses, maxApproved, func(path string, id *string) (string, error) { return *id, checkWord(doc, path, *id) })
 }
 
 func checkPod(pod string) error {

@@ -28,6 +28,7 @@ var accepted = []signalCase{
 	{"resume", `{"budget": {"maxSurge": -1, "maxUnavailable": 0, "raiseSurge": false}}`, ``},
 	{"resume", `{"startFirst": "always"}`, `{"startFirst": "Always"}`},
 	{"approve", `{"pause": "p3"}`, ``},
+	{"approve", `{"pauses": ["p3", "n1p2"]}`, ``},
 	{"skip", `{"node": "ip-10-0-4-7.ec2.internal"}`, ``},
 	{"force", `{"pod": "db/pg-1", "reason": "agreed"}`, ``},
 }
@@ -44,6 +45,8 @@ var rejected = []signalCase{
 	{"resum", ``, `unknown signal "resum"; did you mean "resume"?`},
 	{"approve", ``, `pause: is required for approve`},
 	{"approve", `{"pause": ""}`, `pause: is empty`},
+	{"approve", `{"pauses": []}`, `pause: is required for approve, unless pauses lists some`},
+	{"approve", `{"pause": "p1", "pauses": ["p2"]}`, `cannot be given together with pause`},
 	{"approve", `"p3"`, `expected fields`},
 	{"resume", `{"pause": "p3"}`, `pause: is a field of approve, not of resume`},
 	{"resume", `{"budget": {"maxDisrupted": 0}}`, `no node could ever be disrupted`},

@@ -60,17 +60,31 @@ type Remedy struct {
 
 // Pause shows the blocker under an ID, which it fills into the approve remedy.
 func (b Blocker) Pause(id string, since time.Time) Pause {
-	remedies := make([]Remedy, len(b.Remedies))
-	for i, r := range b.Remedies {
-		if r.Signal == SignalApprove {
-			r.Input = &Payload{Pause: id}
-		}
-		remedies[i] = r
-	}
 	return Pause{
-		ID: id, Reason: b.Reason, Node: b.Node, Since: since, Objects: append([]string{}, b.Objects...),
-		AutoResume: !b.Manual, Message: b.Message, Remedies: remedies,
+		Reason: b.Reason, Node: b.Node, Since: since, Objects: append([]string{}, b.Objects...),
+		AutoResume: !b.Manual, Message: b.Message, Remedies: b.Remedies,
+	}.Renamed(id)
+}
+
+// Renamed returns the pause under another ID.
+func (p Pause) Renamed(id string) Pause {
+	p.ID, p.Remedies = id, append([]Remedy{}, p.Remedies...)
+	for i, r := range p.Remedies {
+		if r.Signal == SignalApprove {
+			p.Remedies[i].Input = &Payload{Pause: id}
+		}
 	}
+	return p
+}
+
+// Allows says what an approve of the pause consents to, or returns "" if it asks for none.
+func (p Pause) Allows() string {
+	for _, r := range p.Remedies {
+		if r.Signal == SignalApprove {
+			return r.Text
+		}
+	}
+	return ""
 }
 
 // Fix is a remedy outside tidegate, after which the rollout needs no signal.

@@ -30,6 +30,7 @@ type Payload struct {
 	Budget     *BudgetChange `json:"budget,omitempty"`     // resume
 	StartFirst string        `json:"startFirst,omitempty"` // resume
 	Pause      string        `json:"pause,omitempty"`      // approve
+	Pauses     []string      `json:"pauses,omitempty"`     // approve
 	Node       string        `json:"node,omitempty"`       // skip
 	Pod        string        `json:"pod,omitempty"`        // force
 
@@ -37,6 +38,14 @@ type Payload struct {
 	By     string `json:"by,omitempty"`
 	// RequestID lets a sender find its own signal in the status.
 	RequestID string `json:"requestId,omitempty"`
+}
+
+// PauseIDs returns the pauses that an approve names, in either field.
+func (p Payload) PauseIDs() []string {
+	if p.Pause != "" {
+		return []string{p.Pause}
+	}
+	return p.Pauses
 }
 
 // BudgetChange holds the fields of a rollout's budget that a resume sets.
@@ -56,4 +65,16 @@ type SignalRecord struct {
 	// Cause says why the signal was rejected.
 	Cause string  `json:"cause,omitempty"`
 	Input Payload `json:"input"`
+	// Approved is what an approve that was accepted has consented to.
+	Approved []Approval `json:"approved,omitempty"`
+}
+
+// Approval is a pause as it was when a person approved it.
+type Approval struct {
+	Pause   string `json:"pause"`
+	Reason  Reason `json:"reason"`
+	Node    string `json:"node,omitempty"`
+	Message string `json:"message"`
+	// Allowed is the text of the pause's approve remedy.
+	Allowed string `json:"allowed"`
 }

@@ -112,7 +112,9 @@ func (ad *admitter) start(left remaining, room int) {
 	if ad.lacksSurge || room <= 0 {
 		ad.giveUpKept(min(allowed.room, len(allowed.targets)) - (len(r.Holds) - before))
 	}
-	if r.HoldsAtWork() == 0 {
+	if r.HoldsAtWork() > 0 {
+		ad.askEarly(left.nodes)
+	} else {
 		for _, m := range left.nodeless {
 			ad.Blockers = append(ad.Blockers, nodelessBlocker(m))
 		}

@@ -106,3 +106,17 @@ func (p *Page) remedies(id string, remedies []status.Remedy) {
 		p.command(8, signalCommand(id, r))
 	}
 }
+
+// Consents shows in full what approving some pauses allows. unlisted more pauses are not known.
+func Consents(pauses []status.Pause, unlisted int) Page {
+	var p Page
+	for _, pause := range pauses {
+		p.add(0, notice, "%s %s", pause.ID, pause.Subject())
+		p.add(2, plain, "%s", pause.Message)
+		p.add(2, strong, "You consent to: %s", pause.Allows())
+	}
+	if unlisted > 0 {
+		p.add(0, plain, "The status has no room for %s. Run this again for any of those.", text.Count(unlisted, "further pause"))
+	}
+	return p
+}

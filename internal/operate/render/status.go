@@ -107,7 +107,7 @@ func pauseTitle(pause status.Pause, now time.Time) string {
 func (p *Page) inFlight(st status.Status, now time.Time, d detail) {
 	var rows [][]string
 	for _, n := range first(st.Nodes, d.nodes) {
-		rows = append(rows, []string{n.Name, n.Zone, string(n.Step), age(n.Since, now)})
+		rows = append(rows, []string{n.Name, n.Zone, string(n.Step), age(n.Since, now), text.Clip(n.WaitingFor, d.message)})
 	}
 	p.titledTable("In flight", rows, max(st.Progress.Active, len(st.Nodes))-len(rows))
 }
@@ -125,7 +125,7 @@ func (p *Page) signals(records []status.SignalRecord, now time.Time, d detail) {
 }
 
 func signal(r status.SignalRecord) string {
-	words := strings.TrimSpace(string(r.Name) + " " + cmp.Or(r.Input.Pause, r.Input.Node, r.Input.Pod))
+	words := strings.TrimSpace(string(r.Name) + " " + cmp.Or(strings.Join(r.Input.PauseIDs(), " "), r.Input.Node, r.Input.Pod))
 	if r.Input.By != "" {
 		words += " by " + r.Input.By
 	}
@@ -134,6 +134,13 @@ func signal(r status.SignalRecord) string {
 	}
 	if !r.Accepted {
 		return words + " was rejected: " + r.Cause
+	}
+	var allowed []string
+	for _, a := range r.Approved {
+		allowed = append(allowed, a.Message+"; "+a.Allowed)
+	}
+	if len(allowed) > 0 {
+		return words + " was accepted: " + text.List(allowed, 1)
 	}
 	return words + " was accepted"
 }

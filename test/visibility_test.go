@@ -1,0 +1,108 @@
+package test_test
+
+import (
+	"encoding/json"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/tidegate/tidegate/internal/api/status"
+	"github.com/tidegate/tidegate/lab/labtest"
+	"github.com/tidegate/tidegate/lab/workload"
+)
+
+func TestAWaitIsNamedAndApprovalsAreAskedForWhileNodesStillMove(t *testing.T) {
+	c := newCluster(t, labtest.Options{Nodes: 4})
+	old := c.NodeNames()
+	unstick := c.stickInMidDrain(old[0])
+	c.DeployOn(old[2], workload.Pod("debug-a"))
+	c.DeployOn(old[3], workload.Pod("debug-b"))
+	c.Drift()
+	r := c.replace("budget: {maxDisrupted: 1}")
+	s := r.until("a named wait", func(s status.Status) bool {
+		return slices.ContainsFunc(s.Nodes, func(n status.Node) bool { return strings.Contains(n.WaitingFor, "was evicted") })
+	})
+	assert.Equal(t, status.Running, s.Phase)
+	require.Len(t, s.Pauses, 2)
+	assert.Contains(t, c.Tidegate("status", r.id).OK(), "was evicted")
+
+	unasked := c.Tidegate("approve", r.id, "--all").Exits(1)
+	assert.Contains(t, unasked.Stdout, "default/debug-b has no controller")
+	assert.Contains(t, unasked.Stderr, "nothing was approved")
+	assert.Contains(t, c.Tidegate("approve", r.id, s.Pauses[0].ID, "p99").Exits(1).Stderr, `"p99" is not an open pause`)
+
+	// A pause hides the approvals, and they come back under their IDs.
+	r.send(status.SignalPause, "")
+	r.paused(status.Requested)
+	r.send(status.SignalResume, "")
+	assert.Equal(t, s.Pauses[0].ID, r.pause(status.ApprovalRequired).ID)
+
+	c.Referee.AllowEviction("default/debug-*")
+	c.Tidegate("approve", r.id, "--all", "--yes").OK()
+	unstick()
+	signals := r.ends(status.Completed).Signals
+	approved := signals[len(signals)-1].Approved
+	require.Len(t, approved, 2)
+	assert.Equal(t, status.Approval{
+		Pause: s.Pauses[0].ID, Reason: status.ApprovalRequired, Node: old[2],
+		Message: "default/debug-a has no controller, so nothing would recreate it", Allowed: "evict it for good",
+	}, approved[0])
+}
+
+func TestOwnersAndReceiversAreToldOnceHoweverManyWorkersRun(t *testing.T) {
+	c := newCluster(t, labtest.Options{Nodes: 2, Workers: 2})
+	old := c.NodeNames()
+	var mu sync.Mutex
+	var got []status.Notification
+	failedOnce := false
+	receiver := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+		mu.Lock()
+		defer mu.Unlock()
+		if !failedOnce {
+			failedOnce = true
+			w.WriteHeader(http.StatusServiceUnavailable)
+			return
+		}
+		var n status.Notification
+		assert.NoError(t, json.NewDecoder(request.Body).Decode(&n))
+		got = append(got, n)
+	}))
+	defer receiver.Close()
+	heard := func(want ...status.Occasion) {
+		c.Eventually(func(t *assert.CollectT) {
+			mu.Lock()
+			defer mu.Unlock()
+			var occasions []status.Occasion
+			for _, n := range got {
+				occasions = append(occasions, n.Occasion)
+			}
+			assert.ElementsMatch(t, want, occasions)
+		})
+	}
+	c.Kubectl("-n", "tidegate", "create", "secret", "generic", "pager", "--from-literal=url="+receiver.URL).OK()
+	c.Kubectl("-n", "tidegate", "create", "secret", "generic", "down", "--from-literal=url=http://"+labtest.ClosedAddress(t)).OK()
+	c.setPolicy("notifications: [{name: pager, format: JSON, secret: pager, stuckAfter: 1s}, {name: down, format: Slack, secret: down}]")
+	pdb := workload.MinAvailable("db", "1")
+	c.DeployOn(old[0], workload.StatefulSet("db", 1), pdb)
+	c.DeployOn(old[1], workload.Pod("debug"))
+	c.Drift()
+
+	r := c.replace("")
+	heard(status.NeedsPerson, status.Stuck)
+	c.Eventually(func(t *assert.CollectT) {
+		assert.Contains(t, c.Kubectl("describe", "pdb", "db").OK(), "Rollout web is paused on the node "+old[0]+": PDB default/db needs 1 healthy pod")
+	})
+	c.outlast()
+	heard(status.NeedsPerson, status.Stuck)
+	r.approve(r.pause(status.ApprovalRequired))
+	c.relax(pdb)
+	r.ends(status.Completed)
+	heard(status.NeedsPerson, status.Stuck, status.Ended)
+	assert.Equal(t, status.Progress{Total: 2, Done: 2}, got[2].Progress)
+}
