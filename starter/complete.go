@@ -45,7 +45,7 @@ func rolloutOperands(ctx context.Context, cmd *cobra.Command, args []string) (wo
 		return subjects(st, status.Signal(cmd.Name()))
 	}
 	ended := 0
-	if cmd.Name() == "status" {
+	if cmd.Name() == "status" || cmd.Name() == "report" {
 		ended = recentlyEnded
 	}
 	rollouts, _ := t.Rollouts(ctx, ended, time.Time{})

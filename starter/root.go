@@ -47,7 +47,7 @@ Exit codes: 0 fine, 1 error or failed, 2 paused or blockers found, 3 partial or 
 			root.AddCommand(command)
 		}
 	}
-	group("Rollouts", c.planCommand(), c.startCommand(), c.listCommand(), c.statusCommand(), c.waitCommand())
+	group("Rollouts", c.planCommand(), c.startCommand(), c.listCommand(), c.statusCommand(), c.waitCommand(), c.reportCommand())
 	group("Signals", c.signalCommands()...)
 	group("Commands that work with Temporal down", c.budgetCommand(), c.freezeCommand(), c.unfreezeCommand(), c.cleanupCommand())
 	group("Setup", c.workerCommand(), c.doctorCommand(), c.versionCommand())

@@ -10,7 +10,6 @@ import (
 	"github.com/tidegate/tidegate/internal/api/spec"
 	"github.com/tidegate/tidegate/internal/api/status"
 	"github.com/tidegate/tidegate/internal/operate/render"
-	"github.com/tidegate/tidegate/internal/operate/roster"
 )
 
 // recentlyEnded is how many rollouts that have ended are listed by default.
@@ -32,21 +31,24 @@ Progress is recorded in coarse steps; status has the present figures.`, recently
 				return err
 			}
 			defer t.Close()
-			ended := recentlyEnded
+			var rollouts []status.Status
+			layout := render.List
 			if all {
-				ended = roster.All
+				layout = render.ListRuns
+				rollouts, err = t.EveryRollout(cmd.Context(), time.Time{})
+			} else {
+				rollouts, err = t.Rollouts(cmd.Context(), recentlyEnded, time.Time{})
 			}
-			rollouts, err := t.Rollouts(cmd.Context(), ended, time.Time{})
 			if err != nil {
 				return err
 			}
 			if len(rollouts) == 0 {
 				return c.show(rollouts, render.Line("No rollouts on the task queue %s in the Temporal namespace %s.", t.Name, t.Namespace))
 			}
-			return c.show(rollouts, render.List(rollouts, time.Now()))
+			return c.show(rollouts, layout(rollouts, time.Now()))
 		},
 	}
-	cmd.Flags().BoolVar(&all, "all", false, "list every rollout that Temporal still has")
+	cmd.Flags().BoolVar(&all, "all", false, "list every rollout that Temporal still has, earlier ones of an ID too")
 	return c.withOutput(cmd)
 }
 

@@ -106,3 +106,40 @@ func TestOwnersAndReceiversAreToldOnceHoweverManyWorkersRun(t *testing.T) {
 	heard(status.NeedsPerson, status.Stuck, status.Ended)
 	assert.Equal(t, status.Progress{Total: 2, Done: 2}, got[2].Progress)
 }
+
+func TestAReportHasEachNodePauseApprovalAndDowntimeOfAnEarlierRolloutToo(t *testing.T) {
+	c := newCluster(t, labtest.Options{Nodes: 2})
+	old := c.NodeNames()
+	c.DeployOn(old[0], workload.StatefulSet("db", 1), workload.Deployment("solo", 1))
+	c.DeployOn(old[1], workload.Pod("debug"))
+	c.Drift()
+	r := c.replace("")
+	pause := r.paused(status.ApprovalRequired)
+	assert.Contains(t, c.Tidegate("report", r.id).OK(), "is still open")
+	r.send(status.SignalApprove, `{"pause": %q, "by": "<ops>"}`, pause.ID)
+	run := r.ends(status.Completed).Run
+	c.replace("").ends(status.Completed)
+	c.Eventually(func(t *assert.CollectT) { assert.Contains(t, c.Tidegate("list", "--all").OK(), run) })
+	assert.Empty(t, printedJSON[status.Report](t, c.Tidegate("report", r.id, "-o", "json").Exits(0)).Nodes)
+
+	report := printedJSON[status.Report](t, c.Tidegate("report", r.id, "--run", run, "-o", "json").Exits(0))
+	require.Len(t, report.Nodes, 2)
+	first := report.Nodes[0]
+	assert.Equal(t, old[0], first.Name)
+	assert.Contains(t, c.NodeNames(), first.Replacement)
+	assert.Equal(t, 2, first.Evicted)
+	var steps []status.Step
+	for _, s := range first.Steps {
+		steps = append(steps, s.Step)
+	}
+	assert.Equal(t, []status.Step{status.Launching, status.Cordoning, status.Draining, status.Settling, status.Terminating}, steps)
+	require.Len(t, first.Downtime, 1, "the Deployment's successor started first")
+	assert.Equal(t, "statefulset/default/db", first.Downtime[0].Workload)
+	assert.Equal(t, first.Steps[4].Began, first.Downtime[0].Ended)
+	assert.Equal(t, "by the signal approve from <ops>", report.Pauses[len(report.Pauses)-1].Outcome)
+
+	page := c.Tidegate("report", r.id, "--run", run, "-o", "html").OK()
+	assert.Contains(t, page, "by &lt;ops&gt; was accepted: evict it for good")
+	assert.NotContains(t, page, "<ops>")
+	assert.Contains(t, c.Tidegate("report", r.id, "--run", "nonsense").Exits(1).Stderr, `the run "nonsense"`)
+}

@@ -40,8 +40,9 @@ type memo struct {
 	tenths int
 }
 
-func (d *display) show(ctx workflow.Context, s status.Status) {
-	workflow.SetCurrentDetails(ctx, details(s, d.node))
+// show brings the UI up to date. more is Markdown that follows the status.
+func (d *display) show(ctx workflow.Context, s status.Status, more string) {
+	workflow.SetCurrentDetails(ctx, details(s, d.node)+more)
 
 	now, remembered := attributes{phase: s.Phase, cluster: s.Cluster}, memo{}
 	var leading *string
@@ -130,6 +131,21 @@ func details(s status.Status, node bool) string {
 		return text.Code(string(r.Name)) + " rejected: " + prose(r.Cause)
 	})
 	return b.String() + "\n"
+}
+
+// effectDetails renders what the work on a node has done. moved names some of the pods that were evicted.
+func effectDetails(effects status.Effects, moved []string) string {
+	var b strings.Builder
+	if effects.Replacement != "" {
+		fmt.Fprintf(&b, "\nIts replacement is %s.\n", text.Code(effects.Replacement))
+	}
+	if effects.Evicted > 0 {
+		fmt.Fprintf(&b, "\n### Pods that moved (%d)\n\n", effects.Evicted)
+	}
+	for _, pod := range moved {
+		b.WriteString("- " + text.Code(pod) + "\n")
+	}
+	return b.String()
 }
 
 var (

@@ -22,17 +22,18 @@ type report struct {
 	Run  string `json:"run"`
 	Hold int    `json:"hold"`
 	// Serial orders the reports of one hold, as signals may overtake each other.
-	Serial     int64       `json:"serial"`
-	Step       status.Step `json:"step"`
-	Since      time.Time   `json:"since"`
-	Pauses     []pause     `json:"pauses,omitempty"`
-	More       int         `json:"more,omitempty"`
-	WaitingFor string      `json:"waitingFor,omitempty"`
+	Serial     int64          `json:"serial"`
+	Step       status.Step    `json:"step"`
+	Since      time.Time      `json:"since"`
+	Pauses     []pause        `json:"pauses,omitempty"`
+	More       int            `json:"more,omitempty"`
+	WaitingFor string         `json:"waitingFor,omitempty"`
+	Effects    status.Effects `json:"effects,omitzero"`
 }
 
 // describe returns the node as a status lists it.
 func (r report) describe(rollout string, task call.Task) status.Node {
-	node := status.Node{Name: task.Node, Zone: task.Zone, Step: r.Step, Since: r.Since, WorkflowID: call.NodeID(rollout, task), WaitingFor: r.WaitingFor}
+	node := status.Node{Name: task.Node, Zone: task.Zone, Step: r.Step, Since: r.Since, WorkflowID: call.NodeID(rollout, task), WaitingFor: r.WaitingFor, Replacement: r.Effects.Replacement}
 	if len(r.Pauses) > 0 {
 		node.WaitingFor = r.Pauses[0].Message
 	}

@@ -28,6 +28,8 @@ type nodeState struct {
 	Memo      call.Memo        `json:"memo"`
 	Pauses    pauses           `json:"pauses"`
 	Report    report           `json:"report"`
+	// Moved names the first of the pods that were evicted.
+	Moved []string `json:"moved,omitempty"`
 }
 
 // nodeRun holds the state and signal handling of one node's workflow.
@@ -66,7 +68,7 @@ func newNodeRun(outer workflow.Context, in call.NodeInput, carried *nodeState, f
 		payload, _ := json.Marshal(status.Payload{Node: in.Task.Node, By: "Temporal's Cancel"}) //workflowcheck:ignore A struct's JSON is deterministic.
 		n.forward(call.RawSignal{Name: status.SignalSkip, Text: string(payload)})
 	})
-	n.display.show(n.ctx, n.status())
+	n.show()
 	return n, workflow.SetQueryHandler(n.ctx, status.Query, func() (status.Status, error) { return n.status(), nil })
 }
 
@@ -86,6 +88,8 @@ func (n *nodeRun) enter(s stage) {
 
 func (n *nodeRun) note(result call.NodeResult) {
 	n.Memo = result.Memo
+	n.Report.Effects.Add(result.Effects)
+	n.Moved = append(n.Moved, result.Moved[:min(len(result.Moved), maxListed-len(n.Moved))]...)
 	if result.Workloads != nil {
 		n.Workloads = result.Workloads
 	}
@@ -104,8 +108,10 @@ func (n *nodeRun) publish() {
 	n.Report.Serial = max(n.Report.Serial+1, workflow.Now(n.ctx).UnixMilli())
 	n.Report.Pauses, n.Report.More, n.waitIsOver = n.Pauses.Open, n.Pauses.More, false
 	tell(n, reportSignal, n.Report)
-	n.display.show(n.ctx, n.status())
+	n.show()
 }
+
+func (n *nodeRun) show() { n.display.show(n.ctx, n.status(), effectDetails(n.Report.Effects, n.Moved)) }
 
 // forward passes a person's signal to the rollout as it came.
 func (n *nodeRun) forward(raw call.RawSignal) {
@@ -165,6 +171,6 @@ func (n *nodeRun) finish(err error) (status.Status, error) {
 	default:
 		n.end = status.Completed
 	}
-	n.display.show(n.ctx, n.status())
+	n.show()
 	return n.status(), err
 }

@@ -50,6 +50,7 @@ type rollout struct {
 	ctx, outer workflow.Context
 	inbox      inbox
 	display    display
+	journal    journal
 	// early has the reports that came before their holds were known, as they do after a reset.
 	early map[int]report
 	// singleRun rules out continue-as-new.
@@ -77,6 +78,9 @@ func newRollout(ctx workflow.Context, carried *rolloutState) *rollout {
 // run takes a rollout from its input to its result. The main step is the part that depends on its kind.
 func (r *rollout) run(raw converter.RawValue, step mainStep) (status.Status, error) {
 	if err := workflow.SetQueryHandler(r.ctx, status.Query, func() (status.Status, error) { return r.status(), nil }); err != nil {
+		return status.Status{}, err
+	}
+	if err := workflow.SetQueryHandler(r.ctx, status.JournalQuery, func() (status.Journal, error) { return r.journal.Journal, nil }); err != nil {
 		return status.Status{}, err
 	}
 	r.listen()

@@ -119,7 +119,7 @@ func (r *rollout) record(name status.Signal, payload status.Payload, cause strin
 	if record.Accepted {
 		record.Approved = approvals(approved)
 	}
-	r.Signals = append(r.Signals, record)
+	r.Signals, r.journal.Signals = append(r.Signals, record), append(r.journal.Signals, record)
 	r.Signals = r.Signals[max(0, len(r.Signals)-maxSignals):]
 	r.publish()
 }

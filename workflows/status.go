@@ -88,5 +88,6 @@ func (r *rollout) phase(hasPauses bool) status.Phase {
 
 func (r *rollout) publish() {
 	r.keepNames()
-	r.display.show(r.ctx, r.overview())
+	r.journal.observe(workflow.Now(r.ctx).UTC(), r.Key.ID, r.Nodes, r.allPauses())
+	r.display.show(r.ctx, r.overview(), "")
 }

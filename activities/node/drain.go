@@ -103,6 +103,7 @@ func (t *task) carryOut(ctx context.Context, batch nodes.Batch) error {
 		return err
 	}
 	err := cmp.Or(t.evictor.Evict(ctx, batch.Evict), t.evictor.Delete(ctx, batch.Delete))
+	t.noteEvictions(batch)
 	return cmp.Or(err, t.countReturns(ctx, batch.Returns(t.evictor.Evicted())))
 }
 

@@ -34,6 +34,10 @@ type task struct {
 	h       *ledger.Hold
 	sight   *observe.Sight
 
+	// These are what this call has done, for the report.
+	effects status.Effects
+	moved   []string
+
 	cache
 }
 
@@ -88,6 +92,7 @@ func (r *Steps) run(ctx context.Context, req call.NodeRequest, undoing bool, try
 		out.Memo.Unusable = t.Memo.Unusable
 		namer.fill(&out)
 	}
+	out.Effects, out.Moved = t.effects, t.moved
 	if len(t.Workloads) > len(req.Workloads) {
 		out.Workloads = t.Workloads
 	}

@@ -98,6 +98,9 @@ func (t *task) inspectReplacement(ctx context.Context) (s subject, trouble strin
 		return s, "was terminated by something else", nil
 	}
 	trouble, err = ask(t, func(f *nodes.Facts) string { return f.Unusable(s.node) })
+	if s.node != nil {
+		t.effects.Replacement = s.node.Name
+	}
 	if err == nil && trouble != "" && s.node != nil && s.live {
 		err = t.makeRoomForDaemons(ctx, s)
 	}

@@ -1,6 +1,7 @@
 package referee_test
 
 import (
+	"fmt"
 	"sync"
 	"testing"
 	"time"
@@ -12,7 +13,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/tidegate/tidegate/internal/api/mark"
 	"github.com/tidegate/tidegate/lab/kubelet"
 	"github.com/tidegate/tidegate/lab/labtest"
 	"github.com/tidegate/tidegate/lab/referee"
@@ -202,8 +202,10 @@ func (a *actor) takeOut(app string) corev1.Pod {
 	pod := a.Pods(app)[0]
 	deployment, err := a.Kube.AppsV1().Deployments("default").Get(a.Context(), app, metav1.GetOptions{})
 	require.NoError(a.t, err)
-	_, err = a.worker.CoreV1().Pods("default").Patch(a.Context(), pod.Name, types.StrategicMergePatchType,
-		mark.TakeOutPatch(&pod, app, deployment.UID, "r"), metav1.PatchOptions{})
+	patch := fmt.Appendf(nil, `{"metadata": {"labels": {"pod-template-hash": null},
+		"annotations": {"tidegate.dev/outgoing": "r", "tidegate.dev/pod-template-hash": %q},
+		"ownerReferences": [{"apiVersion": "apps/v1", "kind": "Deployment", "name": %q, "uid": %q}]}}`, pod.Labels["pod-template-hash"], app, deployment.UID)
+	_, err = a.worker.CoreV1().Pods("default").Patch(a.Context(), pod.Name, types.StrategicMergePatchType, patch, metav1.PatchOptions{})
 	require.NoError(a.t, err)
 	a.WaitPods(app, 2, func(pod *corev1.Pod) bool { return pod.Spec.NodeName != "" })
 	return pod

@@ -2,6 +2,7 @@ package call
 
 import (
 	"github.com/tidegate/tidegate/internal/api/ledger"
+	"github.com/tidegate/tidegate/internal/api/status"
 	"github.com/tidegate/tidegate/internal/api/workload"
 )
 
@@ -43,6 +44,9 @@ type NodeResult struct {
 	Revoked bool `json:"revoked,omitempty"`
 	// WaitingFor says what holds up a step that is not done.
 	WaitingFor string `json:"waitingFor,omitempty"`
+	// Effects and Moved, which names some evicted pods, are of this call alone. They serve the report.
+	Effects status.Effects `json:"effects,omitzero"`
+	Moved   []string       `json:"moved,omitempty"`
 	// Released means that the ledger no longer has the hold.
 	Released bool `json:"released,omitempty"`
 	// Workloads is the request's list with what the step has added, or nil if it added nothing.

@@ -98,6 +98,8 @@ type Node struct {
 	Step       Step      `json:"step"`
 	Since      time.Time `json:"since"`
 	WorkflowID string    `json:"workflowId"`
+	// Replacement names the node that takes its place, once that has joined.
+	Replacement string `json:"replacement,omitempty"`
 	// WaitingFor says what holds the step up, once that has lasted for a few seconds.
 	WaitingFor string `json:"waitingFor,omitempty"`
 }

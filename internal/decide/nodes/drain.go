@@ -42,6 +42,8 @@ type Batch struct {
 	// TakeOut are the pods whose successors are to start, and PutBack the outgoing pods that may no longer have one.
 	TakeOut []TakeOut
 	PutBack []*corev1.Pod
+	// TakesDown has the workloads whose last available pod is among Evict, by that pod.
+	TakesDown map[types.UID]workload.Owner
 	// Seal are the nodes to close first, so that no successor of a pod that tolerates taints lands on them.
 	Seal     []string
 	Blockers []status.Blocker
@@ -122,6 +124,7 @@ func (f *Facts) NextEvictions(d Drain) Batch {
 	if len(b.stranded) > 0 {
 		b.strand(len(b.Blockers) > lingering, lingering > 0)
 	}
+	b.TakesDown = b.takenDown()
 	b.again, b.Seal = filter(b.movedNow(), b.cameBack), b.toSeal(leaving)
 	for _, pod := range b.unsteered(leaving) {
 		if _, refused := d.Refused[pod.UID]; !refused && !d.Evicted[pod.UID] {

@@ -248,3 +248,23 @@ func ordinal(pod *corev1.Pod) int {
 	n, _ := strconv.Atoi(pod.Name[strings.LastIndexByte(pod.Name, '-')+1:])
 	return n
 }
+
+// takenDown returns the workloads that the batch leaves without an available pod, each under the last pod that it evicts.
+func (b *batcher) takenDown() map[types.UID]workload.Owner {
+	if len(b.Evict) == 0 {
+		return nil
+	}
+	down, judged := map[types.UID]workload.Owner{}, map[types.UID]bool{}
+	remains := func(pod *corev1.Pod) bool { return !b.going[pod.UID] && b.rules.Available(pod) }
+	for _, pod := range slices.Backward(b.Evict) {
+		w, ok := eviction.WorkloadOf(b.Cluster, pod)
+		if !ok || judged[w.UID] || !eviction.Serves(pod) {
+			continue
+		}
+		judged[w.UID] = true
+		if !slices.ContainsFunc(slices.AppendSeq(slices.Collect(b.Cluster.Owned(w.UID)), b.Cluster.OutgoingOf(w.UID)), remains) {
+			down[pod.UID] = w
+		}
+	}
+	return down
+}

@@ -13,7 +13,7 @@ import (
 
 // due returns every notification that a receiver should have had about a rollout as it is now.
 func due(st status.Status, receiver policy.Notification, now time.Time) []status.Notification {
-	if st.Phase.Final() {
+	if !st.Ended.IsZero() {
 		return []status.Notification{about(st, key(receiver.Name, st.ID, st.Run), status.Ended)}
 	}
 	var all []status.Notification

@@ -8,6 +8,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	enumspb "go.temporal.io/api/enums/v1"
@@ -62,10 +63,15 @@ func Run(ctx context.Context, world *observe.World, temporal *roster.Inquirer, l
 func (n *notifier) round(ctx context.Context, receivers []policy.Notification, now time.Time) error {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	rollouts, err := n.temporal.Rollouts(ctx, roster.All, now.Add(-endedWithin))
+	rollouts, err := n.temporal.Rollouts(ctx, 0, time.Time{})
 	if err != nil {
 		return err
 	}
+	recent, err := n.temporal.EveryRollout(ctx, now.Add(-endedWithin))
+	if err != nil {
+		return err
+	}
+	rollouts = append(rollouts, slices.DeleteFunc(recent, func(st status.Status) bool { return st.Ended.IsZero() })...)
 	started := map[string]bool{}
 	var errs []error
 	for _, st := range rollouts {

@@ -48,7 +48,7 @@ func TestWhatIsDue(t *testing.T) {
 	assert.Equal(t, early[0].Key, late[0].Key, "neither an answer to one pause nor continue-as-new is news")
 	assert.Equal(t, []status.Occasion{status.Stuck, status.Stuck}, []status.Occasion{late[1].Occasion, late[2].Occasion})
 
-	st.Phase = status.Aborted
+	st.Phase, st.Ended = status.Aborted, began
 	ended := after(0)
 	st.Run = "3"
 	assert.NotEqual(t, ended[0].Key, after(0)[0].Key, "a later rollout with the ID has an end of its own")

@@ -15,8 +15,8 @@ func Changes(before, after status.Status, now time.Time) Page {
 		p.add(0, plain, "%s %s", now.UTC().Format(time.RFC3339), fmt.Sprintf(format, args...))
 	}
 	for _, r := range after.Signals {
-		if !slices.ContainsFunc(before.Signals, func(o status.SignalRecord) bool { return o.At.Equal(r.At) && signal(o) == signal(r) }) {
-			event("%s", signal(r))
+		if !slices.ContainsFunc(before.Signals, func(o status.SignalRecord) bool { return o.At.Equal(r.At) && signal(o, 1) == signal(r, 1) }) {
+			event("%s", signal(r, 1))
 		}
 	}
 	for _, pause := range before.Pauses {

@@ -120,11 +120,12 @@ func (p *Page) signals(records []status.SignalRecord, now time.Time, d detail) {
 	p.gap()
 	p.add(0, strong, "Recent signals")
 	for _, r := range records[max(0, len(records)-d.remarks):] {
-		p.add(2, plain, "%s ago: %s", age(r.At, now), text.Clip(signal(r), d.message))
+		p.add(2, plain, "%s ago: %s", age(r.At, now), text.Clip(signal(r, 1), d.message))
 	}
 }
 
-func signal(r status.SignalRecord) string {
+// signal says what became of a signal, and names at most so many of the things that it approved.
+func signal(r status.SignalRecord, approvals int) string {
 	words := strings.TrimSpace(string(r.Name) + " " + cmp.Or(strings.Join(r.Input.PauseIDs(), " "), r.Input.Node, r.Input.Pod))
 	if r.Input.By != "" {
 		words += " by " + r.Input.By
@@ -137,10 +138,10 @@ func signal(r status.SignalRecord) string {
 	}
 	var allowed []string
 	for _, a := range r.Approved {
-		allowed = append(allowed, a.Message+"; "+a.Allowed)
+		allowed = append(allowed, a.Allowed+" ("+a.Message+")")
 	}
 	if len(allowed) > 0 {
-		return words + " was accepted: " + text.List(allowed, 1)
+		return words + " was accepted: " + text.List(allowed, approvals)
 	}
 	return words + " was accepted"
 }
@@ -150,6 +151,24 @@ func age(since, now time.Time) string { return duration.ShortHumanDuration(max(0
 
 // List shows rollouts, one to a line.
 func List(rollouts []status.Status, now time.Time) Page {
+	var p Page
+	p.table(0, listRows(rollouts, now))
+	return p
+}
+
+// ListRuns is List with the run that tells rollouts of one ID apart.
+func ListRuns(rollouts []status.Status, now time.Time) Page {
+	rows := listRows(rollouts, now)
+	rows[0] = slices.Insert(rows[0], 1, "RUN")
+	for i, st := range rollouts {
+		rows[i+1] = slices.Insert(rows[i+1], 1, st.Run)
+	}
+	var p Page
+	p.table(0, rows)
+	return p
+}
+
+func listRows(rollouts []status.Status, now time.Time) [][]string {
 	rows := [][]string{{"ID", "KIND", "PHASE", "DONE", "AGE", "REASON", "MESSAGE"}}
 	for _, st := range rollouts {
 		reason, message := "-", st.Message
@@ -159,7 +178,5 @@ func List(rollouts []status.Status, now time.Time) Page {
 		done := fmt.Sprintf("%d/%d", st.Progress.Done, st.Progress.Total)
 		rows = append(rows, []string{st.ID, st.Kind, string(st.Phase), done, age(st.Started, now), reason, message})
 	}
-	var p Page
-	p.table(0, rows)
-	return p
+	return rows
 }

@@ -54,29 +54,40 @@ func (q Queue) Polled(ctx context.Context) bool {
 // Rollouts returns the newest run of each rollout, open ones first. Of those that have ended it
 // returns at most limit, and none that ended before since.
 func (q Queue) Rollouts(ctx context.Context, limit int, since time.Time) ([]status.Status, error) {
+	return q.rollouts(ctx, limit, since, byID)
+}
+
+// EveryRollout is Rollouts with no limit, and with the earlier rollouts that have had the same ID.
+func (q Queue) EveryRollout(ctx context.Context, since time.Time) ([]status.Status, error) {
+	return q.rollouts(ctx, All, since, func(st status.Status) string { return st.Run })
+}
+
+func byID(st status.Status) string { return st.ID }
+
+func (q Queue) rollouts(ctx context.Context, limit int, since time.Time, identity func(status.Status) string) ([]status.Status, error) {
 	ended := hasEnded
 	if !since.IsZero() {
 		ended += " AND CloseTime >= " + literal(since.UTC().Format(time.RFC3339))
 	}
 	rollouts := rolloutQuery(q.Name) + " AND "
-	found, err := q.list(ctx, []status.Status{}, rollouts+isRunning, All)
+	found, err := q.list(ctx, []status.Status{}, rollouts+isRunning, All, identity)
 	if err != nil {
 		return nil, err
 	}
-	return q.list(ctx, found, rollouts+ended, limit)
+	return q.list(ctx, found, rollouts+ended, limit, identity)
 }
 
 // PausedNodes returns the workflows of nodes that are paused, each under its own ID and with its leading pause.
 func (q Queue) PausedNodes(ctx context.Context) ([]status.Status, error) {
 	return q.list(ctx, nil, fmt.Sprintf("WorkflowType = %s AND TaskQueue = %s AND %s AND %s = %s",
-		literal(call.NodeWorkflow), literal(q.Name), isRunning, status.PhaseAttribute, literal(string(status.Paused))), All)
+		literal(call.NodeWorkflow), literal(q.Name), isRunning, status.PhaseAttribute, literal(string(status.Paused))), All, byID)
 }
 
-// list adds up to limit workflows whose IDs are not yet among those found.
-func (q Queue) list(ctx context.Context, found []status.Status, query string, limit int) ([]status.Status, error) {
+// list adds up to limit workflows whose identity is not yet among those found.
+func (q Queue) list(ctx context.Context, found []status.Status, query string, limit int, identity func(status.Status) string) ([]status.Status, error) {
 	seen := map[string]bool{}
 	for _, st := range found {
-		seen[st.ID] = true
+		seen[identity(st)] = true
 	}
 	request := &workflowservice.ListWorkflowExecutionsRequest{Query: query, PageSize: 100}
 	for limit != 0 {
@@ -87,9 +98,9 @@ func (q Queue) list(ctx context.Context, found []status.Status, query string, li
 			return nil, fmt.Errorf("list the rollouts in Temporal at %s: %w", q.Address, err)
 		}
 		for _, info := range page.GetExecutions() {
-			if id := info.GetExecution().GetWorkflowId(); !seen[id] && limit != 0 {
-				found = append(found, Recorded(info))
-				seen[id] = true
+			if st := Recorded(info); !seen[identity(st)] && limit != 0 {
+				found = append(found, st)
+				seen[identity(st)] = true
 				limit--
 			}
 		}

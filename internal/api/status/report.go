@@ -1,0 +1,72 @@
+package status
+
+import (
+	"slices"
+	"time"
+)
+
+// Report is a rollout's status together with all that has led to it.
+type Report struct {
+	Status Status `json:"status"`
+	Journal
+}
+
+// answerWithin is how far apart a signal's record and the end of the pause that it answers may be.
+const answerWithin = 15 * time.Second
+
+// NewReport works out how each pause and each downtime in a journal ended.
+func NewReport(st Status, j Journal) Report {
+	for i := range j.Pauses {
+		p := &j.Pauses[i]
+		if p.Ended.IsZero() {
+			p.Ended = st.Ended
+		}
+		p.Outcome = outcome(*p, j.Signals, st.Ended)
+	}
+	for i := range j.Nodes {
+		n := &j.Nodes[i]
+		if n.Ended.IsZero() {
+			n.Ended = st.Ended
+		}
+		if settling := slices.IndexFunc(n.Steps, func(s StepRecord) bool { return s.Step == Settling }); settling >= 0 && !n.Undone() {
+			for d := range n.Downtime {
+				n.Downtime[d].Ended = n.StepEnd(settling)
+			}
+		}
+	}
+	return Report{Status: st, Journal: j}
+}
+
+func outcome(p PauseRecord, signals []SignalRecord, rolloutEnded time.Time) string {
+	if p.Ended.IsZero() {
+		return ""
+	}
+	for _, s := range slices.Backward(signals) {
+		if !s.Accepted || s.At.Before(p.Since) || s.At.Sub(p.Ended).Abs() > answerWithin || !answers(s, p.Pause) {
+			continue
+		}
+		if s.Input.By == "" {
+			return "by the signal " + string(s.Name)
+		}
+		return "by the signal " + string(s.Name) + " from " + s.Input.By
+	}
+	if p.Ended.Equal(rolloutEnded) {
+		return "with the rollout"
+	}
+	return "by itself"
+}
+
+// answers reports whether a signal is one that ends a pause.
+func answers(s SignalRecord, p Pause) bool {
+	switch s.Name {
+	case SignalApprove:
+		return slices.ContainsFunc(s.Approved, func(a Approval) bool { return a.Pause == p.ID || a.Message == p.Message })
+	case SignalSkip:
+		return s.Input.Node == p.Node
+	case SignalForce:
+		return slices.Contains(p.Objects, "pod/"+s.Input.Pod)
+	case SignalResume:
+		return slices.ContainsFunc(p.Remedies, func(r Remedy) bool { return r.Signal == SignalResume })
+	}
+	return true // The others change what the whole rollout does.
+}

@@ -1,0 +1,46 @@
+package status
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+func second(n int) time.Time { return time.Date(2026, time.January, 5, 0, 0, n, 0, time.UTC) }
+
+func TestWhatSpansTwoRunsIsReportedOnce(t *testing.T) {
+	launching, draining, settling := StepRecord{Launching, second(0)}, StepRecord{Draining, second(5)}, StepRecord{Settling, second(9)}
+	j := Journal{
+		Nodes:  []NodeRecord{{WorkflowID: "web:a:1", Steps: []StepRecord{launching, draining}}},
+		Pauses: []PauseRecord{{Pause: Pause{ID: "p1"}, Ended: second(2)}, {Pause: Pause{ID: "p1"}}},
+	}
+	j.Append(Journal{
+		Nodes:  []NodeRecord{{WorkflowID: "web:a:1", Steps: []StepRecord{draining, settling}, Ended: second(12)}, {WorkflowID: "web:b:2"}},
+		Pauses: []PauseRecord{{Pause: Pause{ID: "p1"}, Ended: second(8)}},
+	})
+	require.Len(t, j.Nodes, 2)
+	assert.Equal(t, NodeRecord{WorkflowID: "web:a:1", Steps: []StepRecord{launching, draining, settling}, Ended: second(12)}, j.Nodes[0])
+	require.Len(t, j.Pauses, 2)
+	assert.Equal(t, second(8), j.Pauses[1].Ended)
+}
+
+func TestAPauseIsPutDownOnlyToASignalThatAnswersIt(t *testing.T) {
+	paused := func(node string, ended time.Time) PauseRecord {
+		return PauseRecord{Pause: Pause{ID: node, Node: node, Since: second(0)}, Ended: ended}
+	}
+	report := NewReport(Status{Ended: second(200)}, Journal{
+		Pauses: []PauseRecord{paused("a", second(11)), paused("b", second(11)), paused("c", second(11)), paused("a", second(90)), paused("d", time.Time{})},
+		Signals: []SignalRecord{
+			{Name: SignalSkip, At: second(10), Accepted: true, Input: Payload{Node: "a", By: "ops"}},
+			{Name: SignalSkip, At: second(10), Input: Payload{Node: "b"}},
+			{Name: SignalResume, At: second(10), Accepted: true},
+		},
+	})
+	var outcomes []string
+	for _, p := range report.Pauses {
+		outcomes = append(outcomes, p.Outcome)
+	}
+	assert.Equal(t, []string{"by the signal skip from ops", "by itself", "by itself", "by itself", "with the rollout"}, outcomes)
+}
