@@ -98,12 +98,7 @@ func Decode(data []byte) (*Ledger, error) {
 
 // Rollout returns the open rollout with this ID, or nil.
 func (l *Ledger) Rollout(id string) *Rollout {
-	for _, r := range l.Rollouts {
-		if r.ID == id {
-			return r
-		}
-	}
-	return nil
+	return first(l.Rollouts, func(r *Rollout) bool { return r.ID == id })
 }
 
 // Find returns the rollout only if it is the very run that key names.
@@ -147,12 +142,7 @@ func (l *Ledger) Pools() []pool.Ref {
 
 // Fenced returns the evacuation that has closed a zone, or nil.
 func (l *Ledger) Fenced(zone string) *Rollout {
-	for _, r := range l.Rollouts {
-		if r.Fencing() && r.Fence.Zone == zone {
-			return r
-		}
-	}
-	return nil
+	return first(l.Rollouts, func(r *Rollout) bool { return r.Fencing() && r.Fence.Zone == zone })
 }
 
 // RequireNodeVersion raises NodeVersion to a node's resource version.
@@ -174,4 +164,12 @@ func (l *Ledger) PoolChanged(ref pool.Ref) {
 func (l *Ledger) Ended(id string) bool {
 	rollout := l.Rollout(id)
 	return rollout == nil || rollout.Stage == Closing
+}
+
+// first returns the first item that is wanted, or nil.
+func first[T any](items []*T, wanted func(*T) bool) *T {
+	if i := slices.IndexFunc(items, wanted); i >= 0 {
+		return items[i]
+	}
+	return nil
 }

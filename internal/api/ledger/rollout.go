@@ -158,32 +158,17 @@ func (r *Rollout) Guard(guard Guard) {
 
 // Hold returns the hold with this ID, or nil.
 func (r *Rollout) Hold(id int) *Hold {
-	for _, h := range r.Holds {
-		if h.ID == id {
-			return h
-		}
-	}
-	return nil
+	return first(r.Holds, func(h *Hold) bool { return h.ID == id })
 }
 
 // HoldOn returns the rollout's hold on a node, or nil.
 func (r *Rollout) HoldOn(node string) *Hold {
-	for _, h := range r.Holds {
-		if h.Node == node {
-			return h
-		}
-	}
-	return nil
+	return first(r.Holds, func(h *Hold) bool { return h.Node == node })
 }
 
 // HoldOnMachine returns the rollout's hold on a machine, or nil.
 func (r *Rollout) HoldOnMachine(m Machine) *Hold {
-	for _, h := range r.Holds {
-		if h.Machine == m {
-			return h
-		}
-	}
-	return nil
+	return first(r.Holds, func(h *Hold) bool { return h.Machine == m })
 }
 
 // Add numbers a new hold and records it.
