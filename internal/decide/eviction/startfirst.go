@@ -25,8 +25,8 @@ func (r Rules) StartsFirst(pod *corev1.Pod) bool {
 	return r.cannotBeSpared(pod) && r.WhyNotTwo(pod) == ""
 }
 
-// cannotBeSpared reports whether a Deployment's pod is its last ready one, or is held by a PDB that we may meet by
-// adding a pod.
+// cannotBeSpared reports whether a Deployment's pod is its last ready one, or has a PDB that allows its eviction
+// only with one more pod, which its owner or the spec lets us add.
 func (r Rules) cannotBeSpared(pod *corev1.Pod) bool {
 	w, ok := WorkloadOf(r.Cluster, pod)
 	if !ok || w.Kind != "Deployment" || !Serves(pod) || mark.IsOutgoing(pod) || r.Forced(pod) || Replicas(r.Cluster, w) == 0 {
@@ -36,28 +36,29 @@ func (r Rules) cannotBeSpared(pod *corev1.Pod) bool {
 		return false // It serves its own node, so no successor elsewhere stands in for it.
 	}
 	if pdb := r.PDB(pod); pdb != nil && r.neverHasRoom(pdb) {
-		allowed, _ := ownersWord(pod)
-		return r.Capacity(pdb) == 0 && (allowed || r.Rollout.Spec.StartFirst == spec.StartFirstAlways && !asksFirst(pdb))
+		allowed, _ := startFirstAnnotation(pod)
+		return r.Capacity(pdb) == 0 && (allowed || r.Rollout.Spec.StartFirst == spec.StartFirstAlways && !forbidsAtAnySize(pdb))
 	}
 	return !r.Excused(w) && r.Expected(w) <= 1
 }
 
 // MustStartFirst reports whether a pod that starts first has no other way to go: its PDB would refuse the eviction, or
-// the cluster cannot do without it.
+// it is the only pod of a webhook that fails closed.
 func (r Rules) MustStartFirst(pod *corev1.Pod) bool {
 	pdb := r.PDB(pod)
 	return pdb != nil && r.neverHasRoom(pdb) || r.loneWebhook(pod) != ""
 }
 
-// ownersWord reads the pod's start-first annotation. Anything but a plain yes forbids a second pod.
-func ownersWord(pod *corev1.Pod) (allowed, forbidden bool) {
+// startFirstAnnotation reads the pod's start-first annotation. Any value that does not read as true forbids a second pod.
+func startFirstAnnotation(pod *corev1.Pod) (allowed, forbidden bool) {
 	value, annotated := pod.Annotations[mark.StartFirst]
 	allowed, _ = strconv.ParseBool(strings.ToLower(strings.TrimSpace(value)))
 	return allowed, annotated && !allowed
 }
 
-// asksFirst reports whether a PDB forbids every eviction at any number of replicas, which is how owners say "ask me".
-func asksFirst(pdb *policyv1.PodDisruptionBudget) bool {
+// forbidsAtAnySize reports whether a PDB forbids every eviction at any number of replicas, which is how owners
+// say "ask me".
+func forbidsAtAnySize(pdb *policyv1.PodDisruptionBudget) bool {
 	if limit := pdb.Spec.MaxUnavailable; limit != nil {
 		return scaled(limit, 100) == 0
 	}
@@ -68,7 +69,7 @@ func asksFirst(pdb *policyv1.PodDisruptionBudget) bool {
 func (r Rules) WhyNotTwo(pod *corev1.Pod) string {
 	w, _ := WorkloadOf(r.Cluster, pod)
 	deployment := deploymentOf(r.Cluster, w)
-	_, forbidden := ownersWord(pod)
+	_, forbidden := startFirstAnnotation(pod)
 	switch {
 	case w.Kind == "StatefulSet":
 		return "a StatefulSet starts a member only once the old one has gone"
@@ -87,7 +88,7 @@ func (r Rules) WhyNotTwo(pod *corev1.Pod) string {
 	if len(placement.HostAffinity(r.Cluster, pod)) > 0 {
 		return "its pod affinity keeps a successor on the same node"
 	}
-	if why := r.needsHash(pod); why != "" {
+	if why := r.whyHashIsNeeded(pod); why != "" {
 		return why
 	}
 	if r.Rollout.Spec.StartFirst == spec.StartFirstNever {
@@ -144,8 +145,8 @@ func exclusiveMode(modes []corev1.PersistentVolumeAccessMode, readOnly bool) cor
 	return corev1.ReadWriteOnce
 }
 
-// needsHash says why a pod cannot do without the label that ties it to its ReplicaSet, or returns "".
-func (r Rules) needsHash(pod *corev1.Pod) string {
+// whyHashIsNeeded says why a pod cannot do without the label that ties it to its ReplicaSet, or returns "".
+func (r Rules) whyHashIsNeeded(pod *corev1.Pod) string {
 	if mark.IsOutgoing(pod) {
 		return ""
 	}
@@ -180,48 +181,12 @@ func (r Rules) offerStartFirst(b *status.Blocker, pod *corev1.Pod, pdb *policyv1
 		Text:   "start a successor first wherever that meets such a PDB",
 		Signal: status.SignalResume, Input: &status.Payload{StartFirst: string(spec.StartFirstAlways)},
 	}
-	if asksFirst(pdb) {
+	if forbidsAtAnySize(pdb) {
 		remedy = status.Fix("have its owner annotate the pod " + mark.StartFirst + "=true, so that a successor starts first")
 	}
 	if why := r.WhyNotTwo(pod); why != "" {
 		b.Message += "; no successor can start first, because " + why
 	} else {
 		b.Remedies = slices.Insert(b.Remedies, 0, remedy)
-	}
-}
-
-// loneWebhook names the fail-closed webhook that would have no pod without this one, unless a person has accepted that.
-func (r Rules) loneWebhook(pod *corev1.Pod) string {
-	webhook := r.Cluster.FailClosedWebhook(pod)
-	if webhook == "" || mark.IsOutgoing(pod) {
-		return ""
-	}
-	w, ok := WorkloadOf(r.Cluster, pod)
-	if !ok || !r.Lone(w) || !r.LastAvailable(w, pod) || r.Excused(w) || r.Rollout.Approved(takeDown(w.UID)) {
-		return ""
-	}
-	return webhook
-}
-
-func (r Rules) webhookObstacle(pod *corev1.Pod) *status.Blocker {
-	if r.loneWebhook(pod) == "" || r.StartsFirst(pod) {
-		return nil
-	}
-	return r.WebhookOutage(pod, r.WhyNotTwo(pod))
-}
-
-// WebhookOutage asks for consent if the only pod of a fail-closed webhook is to go with no successor beside it, for the
-// reason given. It returns nil for any other pod.
-func (r Rules) WebhookOutage(pod *corev1.Pod, why string) *status.Blocker {
-	webhook := r.loneWebhook(pod)
-	if webhook == "" {
-		return nil
-	}
-	w, _ := WorkloadOf(r.Cluster, pod)
-	return &status.Blocker{
-		Reason: status.ApprovalRequired, Objects: []string{PodObject(pod), w.Object()}, Manual: true, Consent: takeDown(w.UID),
-		Message: fmt.Sprintf("%s is the only pod behind %s, which fails closed: while it is down, the API server refuses "+
-			"whatever the webhook should see, perhaps its own successor too. None can start first, because %s", Name(pod), webhook, why),
-		Remedies: []status.Remedy{status.Fix("add a replica"), status.Approve("evict it, and accept that outage")},
 	}
 }

@@ -6,15 +6,11 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/tidegate/tidegate/internal/api/status"
 	"github.com/tidegate/tidegate/internal/api/text"
 	"github.com/tidegate/tidegate/internal/api/workload"
 )
-
-// takeDown names the consent to an outage of a workload that serves a fail-closed webhook.
-func takeDown(owner types.UID) string { return "down:" + string(owner) }
 
 // AwaitsSuccessor describes a pod that goes on serving until its successor is available.
 func (r Rules) AwaitsSuccessor(node string, w workload.Owner, pod *corev1.Pod) status.Blocker {
@@ -28,8 +24,12 @@ func (r Rules) AwaitsSuccessor(node string, w workload.Owner, pod *corev1.Pod) s
 	if refusal := r.creationRefusal(w); refusal != "" {
 		b.Message += ", and none can be created: " + text.Clip(refusal, 500)
 		fix = "clear the cause that the refusal names"
-	} else if !nameAiling(&b, others) && slices.ContainsFunc(others, func(other *corev1.Pod) bool { return Serves(other) && !r.Available(other) }) {
-		b.Message += ": it has been ready for less than its minReadySeconds"
+	} else {
+		namedOne := nameAiling(&b, others)
+		onlyJustReady := func(other *corev1.Pod) bool { return Serves(other) && !r.Available(other) }
+		if !namedOne && slices.ContainsFunc(others, onlyJustReady) {
+			b.Message += ": it has been ready for less than its minReadySeconds"
+		}
 	}
 	if slices.ContainsFunc(others, Unschedulable) {
 		b.Reason, fix = status.PodsUnschedulable, "make room for the successor"
@@ -44,14 +44,14 @@ func (r Rules) creationRefusal(w workload.Owner) string {
 	for set := range r.Cluster.ReplicaSetsOf(w.UID) {
 		for _, c := range set.Status.Conditions {
 			if c.Type == appsv1.ReplicaSetReplicaFailure && c.Status == corev1.ConditionTrue {
-				refusal = max(refusal, c.Message) // The same one, whatever the order of the sets.
+				refusal = max(refusal, c.Message) // The choice must not depend on the order of the sets.
 			}
 		}
 	}
 	return refusal
 }
 
-// NotTakenOut describes a pod that an admission check keeps in its ReplicaSet, so that no successor starts.
+// NotTakenOut describes a pod whose patch was denied, so that no successor starts. words are those of the denial.
 func (r Rules) NotTakenOut(node string, w workload.Owner, pod *corev1.Pod, words string) status.Blocker {
 	return status.Blocker{
 		Reason: status.EvictionDenied, Node: node, Objects: []string{PodObject(pod), w.Object()}, Wait: true, Consent: excuse(w.UID),
