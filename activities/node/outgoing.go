@@ -9,7 +9,8 @@ import (
 	"github.com/tidegate/tidegate/internal/decide/nodes"
 )
 
-// startSuccessors takes a batch's pods out of their ReplicaSets, once the ledger says so, and puts others back.
+// startSuccessors puts back a batch's PutBack pods. It then records the nodes of its TakeOut pods in the ledger, and makes
+// those pods outgoing.
 func (t *task) startSuccessors(ctx context.Context, node string, batch nodes.Batch) error {
 	if err := drain.PutBack(ctx, t.Kube, batch.PutBack); err != nil || len(batch.TakeOut) == 0 {
 		return err
@@ -28,8 +29,8 @@ func (t *task) startSuccessors(ctx context.Context, node string, batch nodes.Bat
 	return cmp.Or(err, t.countReturns(ctx, batch.Returns(taken)))
 }
 
-// putPodsBack returns the outgoing pods on a revoked hold's node to their ReplicaSets. It does not go by the hold's
-// record, which a rebuilt ledger lacks.
+// putPodsBack returns the outgoing pods on a revoked hold's node to their ReplicaSets. It looks at the pods and not at
+// OutgoingOn, which a rebuilt ledger lacks.
 func (t *task) putPodsBack(ctx context.Context) error {
 	if t.h.Revoked == ledger.Done {
 		return nil // Something else has ended the machine, so only the successors are alive.

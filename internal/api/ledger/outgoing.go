@@ -3,7 +3,7 @@ package ledger
 import "slices"
 
 // ExpectOutgoing records that pods are about to be taken out of their ReplicaSets: on the node that the hold drains, and
-// broken peers of those on other nodes.
+// on peerNodes, where broken pods hold that drain up.
 func (a Attempt) ExpectOutgoing(node string, peerNodes ...string) bool {
 	if !a.MayAct() {
 		return false

@@ -50,7 +50,7 @@ func (p *Policy) DrainRuleFor(namespace string, podLabels map[string]string) Dra
 }
 
 func validateDrainRules(doc input.Doc, rules []DrainRule) error {
-	// A second rule for the same pods would never apply, so the pods that a rule names stand in for its name.
+	// A second rule for the same pods would never apply, so a repeated scope is refused as a duplicate.
 	return input.List(doc, "drain.rules", rules, maxEntries, func(path string, rule *DrainRule) (string, error) {
 		return rule.scope(), rule.validate(doc, path)
 	})

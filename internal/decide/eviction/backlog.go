@@ -13,8 +13,8 @@ import (
 	"github.com/tidegate/tidegate/internal/decide/snapshot"
 )
 
-// Backlog finds the owners with unschedulable pods that were created before a time. It returns how many of each one's pods
-// are not among those. A later pod may be a successor that a drain is waiting for.
+// Backlog finds the owners with unschedulable pods that were created before a time. For each it returns how many pods have
+// room: its size less those pods. A later pod is left out, as it may be a successor that a drain is waiting for.
 func Backlog(c *snapshot.Cluster, before time.Time) map[types.UID]int {
 	waiting := map[types.UID]int{}
 	for _, pod := range c.Unscheduled() {

@@ -20,7 +20,7 @@ const criticalPriority = 2_000_000_000
 // operator fills in what that leaves out.
 func (r Rules) DrainRule(pod *corev1.Pod) policy.DrainRule {
 	rule, builtIn := r.Policy.DrainRuleFor(pod.Namespace, pod.Labels), builtInRule(pod)
-	// A built-in order is there to avoid a deadlock, so no rule lowers it.
+	// A built-in order is there to avoid a deadlock, so no rule changes it.
 	if builtIn.Order != 0 {
 		rule.Order = builtIn.Order
 	}
@@ -51,7 +51,7 @@ func (r Rules) lossAccepted(pod *corev1.Pod) bool {
 	return action == policy.Evict || action == policy.Stay
 }
 
-// lossInDrain is Loss, but for a pod that a rule lets finish. That is not evicted, so only a local volume is at stake.
+// lossInDrain is Loss, except that a pod with a Wait rule is not evicted, and so can lose only a local volume.
 func (r Rules) lossInDrain(node string, pod *corev1.Pod) *status.Blocker {
 	if r.DrainRule(pod).Action == policy.Wait && !r.Forced(pod) && len(placement.LocalVolumes(r.Cluster, pod)) == 0 {
 		return nil
@@ -59,8 +59,8 @@ func (r Rules) lossInDrain(node string, pod *corev1.Pod) *status.Blocker {
 	return r.Loss(node, pod)
 }
 
-// Stays reports whether a drain rule lets a pod end with its node. A pod that the rule alone cannot release counts as
-// one that has to move, so that what protects it is known before the cordon.
+// Stays reports whether a drain rule lets a pod end with its node. If an annotation or a PDB protects the pod, it
+// counts as one that has to move, so that its obstacle is known before the cordon.
 func (r Rules) Stays(pod *corev1.Pod) bool {
 	if r.DrainRule(pod).Action != policy.Stay || !MustMove(pod) {
 		return false

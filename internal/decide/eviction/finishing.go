@@ -8,7 +8,7 @@ import (
 	"github.com/tidegate/tidegate/internal/decide/snapshot"
 )
 
-// EndsByItself reports whether a pod's obstacle needs nobody, because the pod is meant to finish and takes it away then.
+// EndsByItself reports whether a pod's obstacle will clear with nobody's help, because the pod is meant to finish.
 func (r Rules) EndsByItself(node *corev1.Node, pod *corev1.Pod, obstacle *status.Blocker) bool {
 	// On a node that is down nothing finishes, and an evacuation cannot wait.
 	if !snapshot.NodeReady(node) || r.evacuates(node) {
@@ -27,8 +27,8 @@ func (r Rules) EndsByItself(node *corev1.Node, pod *corev1.Pod, obstacle *status
 	return false
 }
 
-// guardedJob reports whether a pod is a Job's or a bare one that is meant to finish, and has a PDB that is there to keep it. An
-// operator's pod that never restarts and has a PDB is more likely a server.
+// guardedJob reports whether a pod is meant to finish, and has a PDB that allows no eviction. Only a Job's pod or a
+// bare one counts: an operator's pod that never restarts and has a PDB is more likely a server.
 func (r Rules) guardedJob(pod *corev1.Pod) bool {
 	pdb := r.PDB(pod)
 	if pdb == nil || !r.neverHasRoom(pdb) || whyUncounted(pod, pdb) != "" {

@@ -9,7 +9,7 @@ import (
 )
 
 // Revivable reports whether a pod is down on a node that is probably to blame, and may have its successor started beside it.
-// A PDB that is not met keeps even such a pod, so that is the only way in which it can leave.
+// A PDB that is short of healthy pods refuses to evict even an unready one, so only a ready successor lets it leave.
 func (r Rules) Revivable(pod *corev1.Pod) bool {
 	if !r.downOnSuspect(pod) || mark.IsOutgoing(pod) || r.Forced(pod) {
 		return false

@@ -16,8 +16,8 @@ import (
 	"github.com/tidegate/tidegate/internal/decide/snapshot"
 )
 
-// startTime is for how long a pod that is not ready, and has not crashed, is taken to be still starting.
-const startTime = 10 * time.Minute
+// startupGrace is for how long a pod that is not ready, and has not crashed, is taken to be still starting.
+const startupGrace = 10 * time.Minute
 
 // stuckPDB returns the obstacle of a pod whose PDB has no room, and will get none by anything that a rollout does.
 func (r Rules) stuckPDB(pod *corev1.Pod, pdb *policyv1.PodDisruptionBudget) *status.Blocker {
@@ -50,7 +50,7 @@ func whyUncounted(pod *corev1.Pod, pdb *policyv1.PodDisruptionBudget) string {
 // usedUpByFailures returns the obstacle of a pod whose PDB is used up by pods that fail without the rollout's doing.
 func (r Rules) usedUpByFailures(pod *corev1.Pod, pdb *policyv1.PodDisruptionBudget) *status.Blocker {
 	capacity, ready := r.Capacity(pdb), snapshot.PodReady(pod)
-	// An evacuation moves what it can, and a PDB that never has room says so itself.
+	// An evacuation moves what it can, and pdbObstacle describes a PDB that never has room.
 	if r.Rollout.HasFence() || ready && capacity <= 0 {
 		return nil
 	}
@@ -69,7 +69,7 @@ func (r Rules) usedUpByFailures(pod *corev1.Pod, pdb *policyv1.PodDisruptionBudg
 	}
 
 	b := lacksRoom(pod, pdb, failing)
-	b.Wait = !slices.ContainsFunc(failing, r.givenUpOn)
+	b.Wait = !slices.ContainsFunc(failing, r.failsForGood)
 	return &b
 }
 
@@ -90,7 +90,7 @@ func lacksRoom(pod *corev1.Pod, pdb *policyv1.PodDisruptionBudget, others []*cor
 }
 
 // failingUnder returns a PDB's pods that run on a Ready node, and are crashing or have been unready since before the rollout.
-// A successor inherits that from the pod that it replaces.
+// The ledger has the latter as a count for each workload, so the unready successor of such a pod counts too.
 func (r Rules) failingUnder(pdb *policyv1.PodDisruptionBudget) []*corev1.Pod {
 	var failing []*corev1.Pod
 	counted := map[types.UID]int{}
@@ -110,9 +110,9 @@ func (r Rules) failingUnder(pdb *policyv1.PodDisruptionBudget) []*corev1.Pod {
 	return failing
 }
 
-// givenUpOn reports whether an unready pod is past being merely slow to start.
-func (r Rules) givenUpOn(pod *corev1.Pod) bool {
-	return crashing(pod) || r.Now.Sub(UnreadySince(pod)) > startTime
+// failsForGood reports whether an unready pod is crashing, or has been unready for too long to be still starting.
+func (r Rules) failsForGood(pod *corev1.Pod) bool {
+	return crashing(pod) || r.Now.Sub(UnreadySince(pod)) > startupGrace
 }
 
 func crashing(pod *corev1.Pod) bool {

@@ -18,8 +18,8 @@ import (
 	"github.com/tidegate/tidegate/internal/decide/snapshot"
 )
 
-// currentBacklog returns a rollout's Backlog as it should be now. It is counted afresh only while no replacement lends
-// the cluster room and no pod is in transit. Otherwise it only gains the owners whose pods were Pending before any drain began.
+// currentBacklog returns a rollout's Backlog as it should be now. It is counted afresh only while no hold has launched
+// or evicted anything. Otherwise the known counts stay, and owners whose pods were Pending before any drain began are added.
 func (f *Facts) currentBacklog(known map[types.UID]int) map[types.UID]int {
 	quiet, before := true, f.Now
 	for _, h := range f.Ledger.Holds {
@@ -45,7 +45,7 @@ func (f *Facts) currentBacklog(known map[types.UID]int) map[types.UID]int {
 	return backlog
 }
 
-// gained returns how many more pods with a node a pod's owner has in the trial than it had without any replacement.
+// gained counts the scheduled pods of a pod's owner in the trial, less those that it had without any replacement.
 // That is known only for an owner with a backlog, in a rollout that launches nodes.
 func (t *trial) gained(pod *corev1.Pod) (gained int, known bool) {
 	owner, route := t.Cluster.TopOwner(pod), routeOf(t.rollout)
@@ -65,8 +65,8 @@ func (t *trial) gained(pod *corev1.Pod) (gained int, known bool) {
 	return placed - had, true
 }
 
-// leavePending takes a pod off its node in the trial, and reports true, if nothing is lost when it finds no other. That is so
-// for a placeholder, and for a pod that only changes places with a sibling which was Pending until a replacement came.
+// leavePending reports whether a pod may stay Pending after its eviction and, if so, takes it off its node in the trial. A
+// placeholder may, and so may a pod that only changes places with a sibling which was Pending until a replacement came.
 func (t *trial) leavePending(pod *corev1.Pod) bool {
 	gained, _ := t.gained(pod)
 	// An evacuation's backlog is what the zone has lost, and it launches until that fits too.
@@ -89,7 +89,8 @@ func (t *trial) placeholderLacksRoom(w workload.Owner, pod *corev1.Pod) bool {
 func (t *trial) mustFit(left []stranded) []stranded {
 	var kept []stranded
 	for _, s := range left {
-		if !t.leavePending(s.pod) {
+		excused := t.leavePending(s.pod)
+		if !excused {
 			kept = append(kept, s)
 		}
 	}

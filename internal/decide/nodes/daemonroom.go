@@ -26,7 +26,8 @@ type DaemonRoom struct {
 	Evict *corev1.Pod
 }
 
-// RoomForDaemons decides about a replacement that is not usable yet. evicted are the pods that are going, ahead of the cache.
+// RoomForDaemons decides whether to cordon a replacement that is not usable yet, and which pod to evict from it. evicted
+// are the pods whose eviction has been accepted, which the cache may not show yet.
 func (f *Facts) RoomForDaemons(r *ledger.Rollout, node *corev1.Node, evicted map[types.UID]bool) DaemonRoom {
 	// An on-demand pool gives Pending pods nodes of their own.
 	state := f.machineOf(node).state
@@ -54,7 +55,8 @@ func (f *Facts) RoomForDaemons(r *ledger.Rollout, node *corev1.Node, evicted map
 	return room
 }
 
-// crowdedOut decides about a DaemonSet pod that does not fit on its node. It asks for one eviction at a time.
+// crowdedOut makes room for a DaemonSet pod that does not fit on its node, by one eviction at a time. It asks for
+// nothing if the pod would not fit on an emptied node either.
 func (t *trial) crowdedOut(daemon *corev1.Pod, node *corev1.Node) DaemonRoom {
 	defer t.sim.Rollback(t.sim.Checkpoint())
 	fits := func() bool { return t.sim.Fits(daemon).Outcome != placement.Nowhere }

@@ -100,12 +100,12 @@ func (f *Facts) daemonHealth(set *appsv1.DaemonSet, state *pool.State, joinedBy 
 		}
 	}
 	return slices.ContainsFunc(f.poolNodes([]pool.Ref{state.Ref}), func(peer *corev1.Node) bool {
-		return !peer.CreationTimestamp.After(joinedBy) && f.expects(set, peer)
+		return !peer.CreationTimestamp.After(joinedBy) && f.shouldRun(set, peer)
 	}), false
 }
 
-// expects reports whether a node is Ready, and should have a pod of a DaemonSet.
-func (f *Facts) expects(set *appsv1.DaemonSet, node *corev1.Node) bool {
+// shouldRun reports whether a node is Ready, and should have a pod of a DaemonSet.
+func (f *Facts) shouldRun(set *appsv1.DaemonSet, node *corev1.Node) bool {
 	return snapshot.NodeReady(node) && slices.Contains(placement.DaemonSetsFor(f.Cluster, node), set)
 }
 
@@ -126,7 +126,7 @@ func (f *Facts) brokenDaemons(node *corev1.Node) []*appsv1.DaemonSet {
 	})
 }
 
-// lastingBrokenDaemons returns the brokenDaemons that were so before the rollout, and are not merely being updated.
+// lastingBrokenDaemons returns the DaemonSets that were broken on a node before the rollout, and are not merely being updated.
 func (t *trial) lastingBrokenDaemons(node *corev1.Node) []types.UID {
 	var broken []types.UID
 	for _, set := range t.brokenDaemons(node) {
@@ -138,7 +138,7 @@ func (t *trial) lastingBrokenDaemons(node *corev1.Node) []types.UID {
 	return broken
 }
 
-// warnOfDaemons names the DaemonSets that a node's replacement is not held to.
+// warnOfDaemons names the DaemonSets that are broken on a node, and so are not required on its replacement.
 func (b *builder) warnOfDaemons(a *assessment) {
 	if len(a.sites) == 0 {
 		return

@@ -16,7 +16,7 @@ import (
 // A job, in this file, is any pod that may not be evicted and will finish by itself. In a busy pool a node is never free
 // of jobs unless it is cordoned, and a replacement that is launched before they end would stand idle.
 
-// AwaitedJobs returns what a hold that has closed its node waits for. With nothing, its replacement is due.
+// AwaitedJobs returns what a hold that has closed its node waits for. If that is nothing, its replacement is launched.
 func (f *Facts) AwaitedJobs(r *ledger.Rollout, h *ledger.Hold) []status.Blocker {
 	t := f.newTrial(r)
 	t.spendRetriesOfHolds(f.Held(h))
@@ -32,7 +32,7 @@ func (f *Facts) AwaitedJobs(r *ledger.Rollout, h *ledger.Hold) []status.Blocker 
 
 // backlogNeeds reports whether a Pending pod would find room on a hold's replacement, and has none elsewhere.
 func (t *trial) backlogNeeds(h *ledger.Hold) bool {
-	// A pod of negative priority only keeps room warm, and an OnDemand pool launches for Pending pods by itself.
+	// A pod of negative priority only reserves room for others, and an OnDemand pool launches for Pending pods by itself.
 	waiting := filter(t.backlog(), func(pod *corev1.Pod) bool {
 		return eviction.Unschedulable(pod) && !snapshot.DaemonPod(pod) && scheduling.PodPriority(pod) >= 0
 	})
@@ -45,13 +45,13 @@ func (t *trial) backlogNeeds(h *ledger.Hold) bool {
 			t.add(node, other.ReplacementZone)
 		}
 	}
-	waiting = filter(waiting, func(pod *corev1.Pod) bool { return !t.placed(pod) })
+	waiting = filter(waiting, func(pod *corev1.Pod) bool { return !t.placeIfFits(pod) })
 	t.add(t.Held(h), h.ReplacementZone)
-	return slices.ContainsFunc(waiting, t.placed)
+	return slices.ContainsFunc(waiting, t.placeIfFits)
 }
 
-// placed gives a Pending pod a node in the trial, and reports whether there was one.
-func (t *trial) placed(pod *corev1.Pod) bool {
+// placeIfFits gives a Pending pod a node in the trial, and reports whether there was one.
+func (t *trial) placeIfFits(pod *corev1.Pod) bool {
 	return t.sim.Place(pod, placement.Preference{}).Outcome == placement.Fits
 }
 
@@ -69,9 +69,11 @@ func (ad *admitter) reopenForRescue(a *assessment) {
 		return
 	}
 	holds := filter(ad.rollout.Holds, func(h *ledger.Hold) bool { return !h.Resting() })
-	onlyWaits := func(h *ledger.Hold) bool { return h.ClosedForJobs() && h.State == ledger.Reserved }
-	// Any other hold gives its slot back soon.
-	if len(holds) > 0 && !slices.ContainsFunc(holds, func(h *ledger.Hold) bool { return !onlyWaits(h) || h.Revoked != "" }) {
+	freesSlotSoon := func(h *ledger.Hold) bool {
+		awaitsJobs := h.ClosedForJobs() && h.State == ledger.Reserved
+		return !awaitsJobs || h.Revoked != ""
+	}
+	if len(holds) > 0 && !slices.ContainsFunc(holds, freesSlotSoon) {
 		holds[len(holds)-1].Revoke(ledger.Requeued)
 	}
 }

@@ -14,7 +14,7 @@ import (
 	"github.com/tidegate/tidegate/internal/decide/snapshot"
 )
 
-// bootScriptTime is how soon after a node has joined a script that labels every node is taken to have labelled it.
+// bootScriptTime is how soon after a node joins a label must be set with kubectl to count as the work of a boot script.
 const bootScriptTime = 10 * time.Minute
 
 // labelLoss is why a node's replacement is expected to lack one of its labels.

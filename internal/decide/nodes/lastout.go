@@ -24,8 +24,8 @@ func hasHardSpread(pod *corev1.Pod) bool {
 	})
 }
 
-// fitOnceRemoved reports whether only spread strands these pods, and they all fit once their node has gone. If so, it
-// leaves the trial like that.
+// fitOnceRemoved reports whether only spread strands these pods, and they all fit once their node has gone. If so, the
+// node stays removed from the trial, and the pods stay placed.
 func (t *trial) fitOnceRemoved(node string, left []stranded) bool {
 	if len(left) == 0 || slices.ContainsFunc(left, func(s stranded) bool { return !s.verdict.SpreadOnly }) {
 		return false
@@ -58,7 +58,11 @@ func (t *trial) removeWithEmptied(node string) {
 // fitLastOut returns the stranded pods that the node's removal does not help. The others are all away at once, so it blocks
 // the node if their PDB or their StatefulSet cannot allow that.
 func (t *trial) fitLastOut(a *assessment, left []stranded) []stranded {
-	if !a.route.Terminates() || a.route.AwaitsRefill() || !t.fitOnceRemoved(a.node.Name, left) {
+	if !a.route.Terminates() || a.route.AwaitsRefill() {
+		return left
+	}
+	fit := t.fitOnceRemoved(a.node.Name, left)
+	if !fit {
 		return left
 	}
 	a.lastOut = podsOf(left)
@@ -72,7 +76,8 @@ func (t *trial) fitLastOut(a *assessment, left []stranded) []stranded {
 	return nil
 }
 
-// cannotGoAtOnce returns the blocker of a group that has more pods than may be away at once, or nil. why follows their names.
+// cannotGoAtOnce returns the blocker of a group that has more pods than may be away at once, or nil. In its message,
+// why follows the names of the pods.
 func (g *group) cannotGoAtOnce(node, why, fix string) *status.Blocker {
 	if !g.strict || len(g.pods) <= g.capacity {
 		return nil

@@ -11,7 +11,7 @@ import (
 )
 
 // considerInOrder considers the waiting pods of the lowest order that is still on the node: first the ordinary ones, and
-// the critical ones when those are gone. leaving has the waiting pods, and those that have been evicted.
+// the critical ones when those are gone. waiting are the pods yet to be evicted; leaving also has those that are terminating.
 func (b *batcher) considerInOrder(leaving, waiting []*corev1.Pod) {
 	if !b.keepsOrder(b.Node) || len(waiting) == 0 {
 		b.considerAll(waiting)

@@ -14,11 +14,11 @@ import (
 
 // traits are what puts a target ahead of others, whatever its zone.
 type traits struct {
-	// disrupted costs the budget nothing more.
+	// disrupted is set if the budget counts the node already.
 	disrupted bool
-	// failing has pods that are down, and may recover elsewhere.
+	// failing is set if the node has pods that are down, and may recover elsewhere.
 	failing bool
-	// busy runs a workload, which makes it worth having as a canary. It is only worked out for a rollout in a stage.
+	// busy is set if the node runs a workload, which makes it a useful canary. It is only worked out during a canary's stage.
 	busy bool
 }
 

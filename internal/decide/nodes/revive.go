@@ -45,8 +45,8 @@ func (b *batcher) revive(pod *corev1.Pod) status.Blocker {
 	return b.rules.AwaitsSuccessor(b.Node.Name, w, pod)
 }
 
-// revivePeers starts successors for the pods on other suspect nodes that those which still wait here depend on. Those nodes
-// may never get a slot while this one is stuck, or may not be the rollout's to drain at all.
+// revivePeers starts successors for broken pods on other nodes, if a pod that waits here shares their PDB or workload. Those
+// nodes may never get a slot while this one is stuck, or may not be the rollout's to drain at all.
 func (b *batcher) revivePeers(waiting []*corev1.Pod) {
 	if b.Rollout.Health.BadNodes == "" && !b.Rollout.BlamesNewNodes() {
 		return

@@ -25,11 +25,12 @@ type TakeOut struct {
 
 // startsFirst reports whether the drain has to start a successor before this pod may go.
 func (b *batcher) startsFirst(pod *corev1.Pod) bool {
-	return b.rules.StartsFirst(pod) && (b.rules.MustStartFirst(pod) || !b.covered(pod))
+	return b.rules.StartsFirst(pod) && (b.rules.MustStartFirst(pod) || !b.enoughWithout(pod))
 }
 
-// covered reports whether a pod's workload has all the available pods that it should without this one, and will keep one.
-func (b *batcher) covered(pod *corev1.Pod) bool {
+// enoughWithout reports whether a pod's workload has all the available pods that it should without this one, and keeps
+// at least one when the pods that go first have gone.
+func (b *batcher) enoughWithout(pod *corev1.Pod) bool {
 	w, _ := eviction.WorkloadOf(b.Cluster, pod)
 	available, staying := 0, -b.rules.AboutToRemove(w)
 	for other := range b.Cluster.Owned(w.UID) {
@@ -44,8 +45,8 @@ func (b *batcher) covered(pod *corev1.Pod) bool {
 	return available >= b.rules.Expected(w) && staying >= 1
 }
 
-// behindOutgoing returns the wait of a pod whose workload is starting a successor for another pod. This one may be that
-// successor.
+// behindOutgoing returns the wait of a pod whose workload is starting a successor for another pod. The pod that waits may
+// itself be that successor.
 func (b *batcher) behindOutgoing(pod *corev1.Pod) *status.Blocker {
 	w, _ := eviction.WorkloadOf(b.Cluster, pod)
 	first := b.starting[w.UID]
@@ -82,7 +83,8 @@ func (b *batcher) turnToStart(pod *corev1.Pod) *status.Blocker {
 	return nil
 }
 
-// startOrTake takes a pod out, or evicts it in its turn if the trial has found that no successor fits beside it.
+// startOrTake makes a pod outgoing, so that its successor starts. If the trial has found that no successor fits while
+// the pod runs, it evicts the pod in its turn instead.
 func (b *batcher) startOrTake(pod *corev1.Pod) {
 	if b.repelling[pod.UID] || b.leftPending[pod.UID] {
 		if wait := b.turnToGo(pod); wait != nil {
@@ -101,11 +103,11 @@ func (b *batcher) startOrTake(pod *corev1.Pod) {
 // considerOutgoing evicts an outgoing pod, puts it back, or records what it waits for.
 func (b *batcher) considerOutgoing(pod *corev1.Pod) {
 	w, _ := eviction.WorkloadOf(b.Cluster, pod)
-	// Until the ReplicaSet has let the pod go, it may still delete another in the belief that it has this one.
-	letGo := metav1.GetControllerOfNoCopy(pod) == nil
+	// Until the ReplicaSet has let the pod go, it still counts it, and may delete another pod as one too many.
+	released := metav1.GetControllerOfNoCopy(pod) == nil
 	var wait *status.Blocker
 	switch {
-	case letGo && b.covered(pod):
+	case released && b.enoughWithout(pod):
 		wait = b.noRoom(pod)
 	case eviction.Replicas(b.Cluster, w) == 0 || b.rules.WhyNotTwo(pod) != "" || b.placeholderLacksRoom(w, pod):
 		b.PutBack = append(b.PutBack, pod)

@@ -6,7 +6,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-// AilingOn returns the pods on a node that are not ready or have restarted. It does not sort the many others.
+// AilingOn returns the pods on a node that are not ready or have restarted. It is quicker than filtering PodsOn, which sorts them all.
 func (c *Cluster) AilingOn(node string) []*corev1.Pod {
 	var ailing []*corev1.Pod
 	for pod := range c.podsByNode[node].all {
@@ -29,7 +29,7 @@ func Restarts(pod *corev1.Pod) int {
 	return int(most)
 }
 
-// AnyPodOn reports whether a node has a wanted pod.
+// AnyPodOn reports whether a node has a pod for which wanted is true.
 func (c *Cluster) AnyPodOn(node string, wanted func(*corev1.Pod) bool) bool {
 	for pod := range c.podsByNode[node].all {
 		if wanted(pod) {

@@ -7,7 +7,7 @@ import (
 	"k8s.io/utils/ptr"
 )
 
-// failClosed is an admission webhook without whose Service the API server refuses the requests that it should see.
+// failClosed is an admission webhook with failurePolicy Fail: while its Service is down, the requests that it matches are refused.
 type failClosed struct {
 	// configuration is written KIND NAME.
 	configuration string
