@@ -47,6 +47,8 @@ type cache struct {
 	// left is how many pods the last try waited for.
 	left     int
 	settling *eviction.Settling
+	// wakeSchedulerAt is when wakeScheduler may next act.
+	wakeSchedulerAt time.Time
 	// callErr is why the last launch or terminate call failed.
 	callErr error
 	// uncordoned is set once the node is back in service, and reread once its pool has been read after its Node went.

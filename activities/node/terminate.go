@@ -35,17 +35,20 @@ func (t *task) terminate(ctx context.Context) (wait.Verdict, error) {
 	if !v.IsDone() || err != nil || t.h.Route.AwaitsRefill() {
 		return v, err
 	}
-	return t.settleAfterRemoval()
+	return t.settleAfterRemoval(ctx)
 }
 
 // settleAfterRemoval waits for the pods whose spread kept them Pending for as long as the node existed.
-func (t *task) settleAfterRemoval() (wait.Verdict, error) {
+func (t *task) settleAfterRemoval(ctx context.Context) (wait.Verdict, error) {
 	blockers, err := ask(t, func(f *nodes.Facts) []status.Blocker {
 		if t.settling == nil {
 			t.settling = eviction.NewSettling(f.HeldBackBySpread(t.Workloads))
 		}
 		return t.settling.Check(f.Rules(t.rollout), t.h.Node, nodes.AcceptsPending(t.rollout, t.h.Node), nil)
 	})
+	if len(blockers) > 0 && err == nil {
+		err = t.wakeScheduler(ctx)
+	}
 	return wait.DoneUnless(blockers), err
 }
 

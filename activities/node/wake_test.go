@@ -1,0 +1,53 @@
+package node
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/kubernetes/fake"
+	k8stesting "k8s.io/client-go/testing"
+
+	"github.com/tidegate/tidegate/internal/api/ledger"
+	"github.com/tidegate/tidegate/internal/api/mark"
+	"github.com/tidegate/tidegate/internal/decide/eviction"
+	"github.com/tidegate/tidegate/internal/decide/nodes"
+	"github.com/tidegate/tidegate/internal/decide/snapshot/snaptest"
+	"github.com/tidegate/tidegate/lab/steptest"
+)
+
+func TestASchedulerThatMissesANodesDeletionIsWokenByATaint(t *testing.T) {
+	s := steptest.New(t, steptest.Node("new"))
+	b := snaptest.New()
+	pod := b.Deployment("dns", []string{""}, snaptest.Spread(corev1.LabelHostname))[0]
+	pod.Status = corev1.PodStatus{Phase: corev1.PodPending, Conditions: []corev1.PodCondition{{Type: corev1.PodScheduled, Status: corev1.ConditionFalse}}}
+	kube := s.Kube.(*fake.Clientset)
+	require.NoError(t, kube.Tracker().Add(pod))
+	require.NoError(t, kube.Tracker().Add(b.Cluster.ReplicaSetOf(pod)))
+	store(t, s, replacing(ledger.Committed))
+	task := begin(t, s)
+	dns, _ := eviction.WorkloadOf(b.Cluster, pod)
+	task.Workloads = append(task.Workloads, dns)
+	require.Eventually(t, func() bool {
+		seen, _ := ask(task, func(f *nodes.Facts) bool { return f.Cluster.ReplicaSetOf(pod) != nil && len(f.Cluster.Unscheduled()) == 1 })
+		return seen
+	}, time.Minute, time.Millisecond)
+
+	wakesAfter := func(d time.Duration) (wakes int) {
+		s.Skip(d)
+		v, err := task.settleAfterRemoval(t.Context())
+		require.NoError(t, err)
+		require.False(t, v.IsDone())
+		for _, action := range kube.Actions() {
+			if patch, ok := action.(k8stesting.PatchAction); ok && strings.Contains(string(patch.GetPatch()), string(corev1.TaintEffectPreferNoSchedule)) {
+				wakes++
+			}
+		}
+		return wakes
+	}
+	assert.Equal(t, []int{0, 1, 1, 2}, []int{wakesAfter(0), wakesAfter(schedulerPatience), wakesAfter(time.Second), wakesAfter(wakeInterval)})
+	assert.False(t, mark.HasAnyOfTarget(s.StoredNode("new"), mark.TargetKey(steptest.Key.ID)))
+}

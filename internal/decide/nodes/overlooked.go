@@ -1,0 +1,29 @@
+package nodes
+
+import (
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/tidegate/tidegate/internal/api/ledger"
+	"github.com/tidegate/tidegate/internal/api/mark"
+	"github.com/tidegate/tidegate/internal/api/workload"
+	"github.com/tidegate/tidegate/internal/decide/eviction"
+	"github.com/tidegate/tidegate/internal/decide/placement"
+)
+
+// RoomForHeldBack returns a node that is no target, and that would now take one of the workloads' pods which the
+// scheduler has found no node for under a hard spread. It returns nil if there is none.
+func (f *Facts) RoomForHeldBack(r *ledger.Rollout, workloads []workload.Owner) *corev1.Node {
+	t := f.newTrial(r)
+	noTarget := placement.Preference{Only: func(node *corev1.Node) bool { return !mark.Targeted(node) && !f.IsTarget(r, node) }}
+	for _, w := range workloads {
+		for pod := range f.Cluster.Owned(w.UID) {
+			if !eviction.Unschedulable(pod) || !hasHardSpread(pod) {
+				continue
+			}
+			if verdict := t.sim.Place(pod, noTarget); verdict.Outcome == placement.Fits {
+				return f.Cluster.Node(verdict.Node)
+			}
+		}
+	}
+	return nil
+}
