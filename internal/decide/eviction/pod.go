@@ -112,7 +112,7 @@ func (r Rules) Obstacle(node string, pod *corev1.Pod) *status.Blocker {
 	if b != nil || r.Forced(pod) {
 		return b
 	}
-	b = cmp.Or(r.doNotDisrupt(pod), r.waitRule(pod), r.pinned(pod), r.unreadSize(pod), r.pdbObstacle(pod), r.webhookObstacle(pod))
+	b = cmp.Or(r.restraints(pod)...)
 	if b != nil {
 		r.addSkipAndForce(b, node, pod)
 		return b
@@ -121,6 +121,27 @@ func (r Rules) Obstacle(node string, pod *corev1.Pod) *status.Blocker {
 		return r.WorkInProgress(node, pod)
 	}
 	return nil
+}
+
+// restraints returns the answer of each rule that can forbid a pod's eviction, in the order in which they are shown.
+func (r Rules) restraints(pod *corev1.Pod) []*status.Blocker {
+	return []*status.Blocker{r.doNotDisrupt(pod), r.waitRule(pod), r.pinned(pod), r.unreadSize(pod), r.pdbObstacle(pod), r.webhookObstacle(pod)}
+}
+
+// LaterObstacles returns what would still keep a pod on its node once its Obstacle has been cleared.
+func (r Rules) LaterObstacles(node string, pod *corev1.Pod) []status.Blocker {
+	first := r.Obstacle(node, pod)
+	if first == nil {
+		return nil
+	}
+	var later []status.Blocker
+	for _, b := range r.restraints(pod) {
+		if b != nil && b.Reason != first.Reason {
+			r.addSkipAndForce(b, node, pod)
+			later = append(later, *b)
+		}
+	}
+	return later
 }
 
 // unreadSize blocks a pod whose owner has a size that the worker may not read.

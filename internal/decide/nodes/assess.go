@@ -30,6 +30,8 @@ type assessment struct {
 	// lastOut are the pods that fit only once the node has gone.
 	lastOut  []*corev1.Pod
 	blockers []status.Blocker
+	// provisional is set if the blockers may clear when the nodes in flight are done.
+	provisional bool
 	// jobs are the waits for pods that will finish by themselves. They delay the node, and do not block it.
 	jobs []status.Blocker
 	// unknown are the pods whose placement could not be evaluated.
@@ -60,10 +62,15 @@ func (t *trial) assess(node *corev1.Node, h *ledger.Hold) *assessment {
 		a.blockers = append(t.obstacles(a), t.Checks(t.rollout.Spec, node.Labels)...)
 	}
 	t.blockCompanions(a)
-	if len(a.blockers) > 0 {
-		return a
+	if len(a.blockers) == 0 {
+		t.judgeRoom(a, h)
 	}
+	return a
+}
 
+// judgeRoom moves the pods of a node that nothing else blocks, and blocks it if some have nowhere to go.
+func (t *trial) judgeRoom(a *assessment, h *ledger.Hold) {
+	node := a.node
 	t.shut(node.Name)
 	left := t.fitLastOut(a, t.mustFit(kindOf(t.rollout).fit(t, a, h)))
 	// The pods of a machine that is off are down already, and lose nothing by staying Pending.
@@ -71,7 +78,14 @@ func (t *trial) assess(node *corev1.Node, h *ledger.Hold) *assessment {
 	if len(left) > 0 && len(a.blockers) == 0 && !mayStayPending {
 		a.blockers = append(a.blockers, t.blameLostLabel(a, left, t.nowhere(node.Name, left)))
 	}
-	return a
+	// A node in flight is an emptying domain of a hard spread, and its replacement an empty one. Both pass.
+	bySpread := len(a.lastOut) > 0 || len(left) > 0 && !slices.ContainsFunc(left, func(s stranded) bool { return !s.verdict.SpreadOnly })
+	if bySpread && len(a.blockers) > 0 && t.workAhead(h) > 0 {
+		a.provisional = true
+		for i := range a.blockers {
+			a.blockers[i].Wait = true
+		}
+	}
 }
 
 // obstacles returns what keeps the node's pods in place, less what a person has chosen to start on. It notes the node's jobs.

@@ -18,6 +18,8 @@ type Verdict struct {
 	Blockers []status.Blocker
 	// Queued means that nothing but the budget stands in the way.
 	Queued bool
+	// Ahead is set if the hold waits for other nodes in flight. It falls as they get on.
+	Ahead int
 }
 
 // Gate decides whether a hold may cordon its node.
@@ -33,16 +35,33 @@ func (f *Facts) Gate(r *ledger.Rollout, h *ledger.Hold) Verdict {
 		return Verdict{Blockers: []status.Blocker{{Reason: status.TerminationStalled, Node: h.Node, Message: "the node is leaving the cluster", Wait: true}}}
 	}
 	node := f.Held(h)
-	if a := f.newTrial(r).assess(node, h); len(a.blockers) > 0 {
+	if a := f.newTrial(r).assess(node, h); a.provisional {
+		return Verdict{Blockers: a.blockers, Ahead: f.workAhead(h)}
+	} else if len(a.blockers) > 0 {
 		return Verdict{Blockers: a.blockers}
 	}
 	if d := budget.NewBoard(f.Facts).Cordon(r, h); d != nil && !h.ClosedForJobs() {
-		return Verdict{Blockers: []status.Blocker{d.Blocker()}, Queued: true}
+		queued := Verdict{Blockers: []status.Blocker{d.Blocker()}, Queued: true}
+		if d.Own {
+			queued.Ahead = f.workAhead(h)
+		}
+		return queued
 	}
 	if b := f.contention(r, h, node); b != nil {
-		return Verdict{Blockers: []status.Blocker{*b}}
+		return Verdict{Blockers: []status.Blocker{*b}, Ahead: f.workAhead(h)}
 	}
 	return Verdict{}
+}
+
+// workAhead counts the nodes that other holds are emptying or ending, and the pods on them.
+func (f *Facts) workAhead(self *ledger.Hold) int {
+	work := 0
+	for _, h := range f.Ledger.Holds {
+		if h != self && h.HasSlot() {
+			work += 1 + len(f.Cluster.PodsOn(h.Node))
+		}
+	}
+	return work
 }
 
 // present reports whether a hold's node is still there and, unless the route keeps it, still in its pool.

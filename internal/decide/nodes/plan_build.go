@@ -24,6 +24,8 @@ type builder struct {
 	revived map[types.UID]bool
 	// mustGo are the nodes whose last pods fit only once the node has gone, so that a canary cannot keep it.
 	mustGo []string
+	// overlaps is set if the budget lets several nodes be in flight.
+	overlaps bool
 	// stagedDaemonSets are those whose pods on new nodes would be of a newer version.
 	stagedDaemonSets []*appsv1.DaemonSet
 }
@@ -51,6 +53,7 @@ func (f *Facts) Build(job Job) (*Plan, error) {
 
 	var withJobs, stuck []*corev1.Node
 	queue := b.newStartQueue(targets)
+	b.overlaps = queue.window > 1
 	for node := queue.next(); node != nil; node = queue.next() {
 		if b.hasJobs(node) {
 			withJobs = append(withJobs, node)
@@ -128,10 +131,11 @@ func (b *builder) record(a *assessment) {
 		b.block(&blocker)
 	}
 	// These are said of a blocked node too, since they happen once it is unblocked.
-	b.noteDowntime(a)
 	b.noteRestarts(a)
 	b.warnOfStagedVersions(a)
-	if !n.Blocked {
+	if n.Blocked {
+		b.lookPastBlockers(a)
+	} else {
 		for _, s := range a.sites {
 			n.LaunchIn = append(n.LaunchIn, s.zone)
 			b.zone(s.zone).After++
@@ -146,10 +150,16 @@ func (b *builder) record(a *assessment) {
 			b.mustGo = append(b.mustGo, n.Name)
 		}
 		b.PodsMoved += len(a.pods)
-		b.noteWaits(a)
-		b.warnOfPlacement(a)
+		b.noteDrain(a)
 	}
 	b.Nodes = append(b.Nodes, n)
+}
+
+// noteDrain lists what happens while a node is drained.
+func (b *builder) noteDrain(a *assessment) {
+	b.noteDowntime(a)
+	b.noteWaits(a)
+	b.warnOfPlacement(a)
 }
 
 func (b *builder) block(blocker *status.Blocker) {

@@ -1,6 +1,8 @@
 package nodes
 
 import (
+	"slices"
+
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/tidegate/tidegate/internal/decide/eviction"
@@ -25,8 +27,13 @@ func (b *builder) noteDowntime(a *assessment) {
 		waiting := map[types.UID]int{}
 		for _, pod := range filter(a.needRoom, eviction.Serves) {
 			w, ok := eviction.WorkloadOf(b.Cluster, pod)
+			// A pod that the refill cannot take either is not evicted.
+			if !ok || b.sim.NodeOf(pod) == "" && len(a.blockers) > 0 {
+				continue
+			}
 			waiting[w.UID]++
-			if ok && waiting[w.UID] == b.rules.Expected(w) {
+			listed := slices.ContainsFunc(b.Downtime, func(r Remark) bool { return r.Object == w.Object() })
+			if !listed && waiting[w.UID] == b.rules.Expected(w) {
 				b.remark(&b.Downtime, w.Object(), "all of its pods wait for the refill of "+a.node.Name)
 			}
 		}

@@ -1,6 +1,7 @@
 package nodes
 
 import (
+	"fmt"
 	"iter"
 	"slices"
 
@@ -25,8 +26,10 @@ func (b *builder) noteWaits(a *assessment) {
 	if a.machine.Phase == pool.Off && a.route.Terminates() {
 		return // Its pods are not evicted.
 	}
+	b.noteWaitBehindUnreachable(a)
 	for _, pod := range a.pods {
-		if b.getsBySuccessor(pod) {
+		// A pod that has an obstacle is listed for that.
+		if b.getsBySuccessor(pod) || b.rules.Obstacle(a.node.Name, pod) != nil {
 			continue
 		}
 		b.noteWaitForPDB(a.node.Name, pod)
@@ -35,10 +38,17 @@ func (b *builder) noteWaits(a *assessment) {
 }
 
 // getsBySuccessor reports whether a successor beside the pod will satisfy its PDB and its workload. One that is short
-// of pods already is unlikely to get another.
+// of pods already is unlikely to get another, unless it has only lost them with their nodes.
 func (b *builder) getsBySuccessor(pod *corev1.Pod) bool {
 	w, _ := eviction.WorkloadOf(b.Cluster, pod)
-	return mark.IsOutgoing(pod) || b.rules.StartsFirst(pod) && b.rules.Deficit(w) == 0
+	if !b.rules.StartsFirst(pod) {
+		return mark.IsOutgoing(pod)
+	}
+	onDeadNodes := filter(b.Cluster.PodsOwnedBy(w.UID), func(sibling *corev1.Pod) bool {
+		node := b.Cluster.Node(sibling.Spec.NodeName)
+		return node != nil && !snapshot.NodeReady(node)
+	})
+	return b.rules.Deficit(w) <= len(onDeadNodes)
 }
 
 // unreachable returns the wait for pods whose end no kubelet will confirm, or nil. An evacuation ends no machine, so
@@ -55,6 +65,31 @@ func (b *builder) unreachable(a *assessment) *status.Blocker {
 		wait.Objects = append(wait.Objects, eviction.PodObject(pod))
 	}
 	return &wait
+}
+
+// noteWaitBehindUnreachable lists a node that an unreachable one holds up. Until that has gone it is an empty domain of
+// each spread over hosts, so a replacement takes only one pod of such a spread.
+func (b *builder) noteWaitBehindUnreachable(a *assessment) {
+	if !snapshot.NodeReady(a.node) || !a.route.ReplacesFirst() || !b.overlaps {
+		return
+	}
+	for _, g := range b.groups(filter(a.pods, spreadsOverHosts)) {
+		if g.pdb == nil || len(g.pods) < 2 {
+			continue
+		}
+		for _, pod := range b.Cluster.PodsUnder(g.pdb) {
+			if _, onDeadNode := b.revived[pod.UID]; onDeadNode && b.machineOf(b.Cluster.Node(pod.Spec.NodeName)).Phase != pool.Off {
+				b.block(awaitOthers(a.node.Name, fmt.Sprintf("several of its pods must be away at once, and share %s with %s", g, pod.Spec.NodeName)))
+				return
+			}
+		}
+	}
+}
+
+func spreadsOverHosts(pod *corev1.Pod) bool {
+	return slices.ContainsFunc(pod.Spec.TopologySpreadConstraints, func(c corev1.TopologySpreadConstraint) bool {
+		return c.WhenUnsatisfiable == corev1.DoNotSchedule && c.TopologyKey == corev1.LabelHostname
+	})
 }
 
 // noteWaitForPDB lists, once, a PDB that has no room and will get none from the rollout.
