@@ -57,12 +57,12 @@ func (t *task) checkEmpty(ctx context.Context, s subject) (wait.Verdict, error) 
 		return wait.Pending, nil
 	}
 	s.node = node
-	var mustMove, returned []*corev1.Pod
+	var mustMove, endingWithNode []*corev1.Pod
 	err = t.decide(func(f *nodes.Facts) {
 		rules := f.Rules(t.rollout)
 		for _, pod := range pods {
 			if rules.EndsWithNode(node, pod) {
-				returned = append(returned, pod)
+				endingWithNode = append(endingWithNode, pod)
 			} else if eviction.MustMove(pod) {
 				mustMove = append(mustMove, pod)
 			}
@@ -74,7 +74,7 @@ func (t *task) checkEmpty(ctx context.Context, s subject) (wait.Verdict, error) 
 	if v, err := t.detach(s); !v.IsDone() || err != nil {
 		return v, err
 	}
-	return t.evictReturned(ctx, s, returned)
+	return t.evictLast(ctx, s, endingWithNode)
 }
 
 // podsOn asks the API server itself for a node's pods.
@@ -90,8 +90,8 @@ func (t *task) podsOn(ctx context.Context, node string) ([]*corev1.Pod, error) {
 	return pods, nil
 }
 
-// evictReturned is done once the pods that have come back to the node may end with it.
-func (t *task) evictReturned(ctx context.Context, s subject, pods []*corev1.Pod) (wait.Verdict, error) {
+// evictLast is done once the pods that stay on the node may end with it.
+func (t *task) evictLast(ctx context.Context, s subject, pods []*corev1.Pod) (wait.Verdict, error) {
 	if len(pods) == 0 {
 		return wait.Done, nil
 	}

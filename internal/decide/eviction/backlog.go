@@ -43,14 +43,20 @@ func (r Rules) withoutRoom(w workload.Owner) int {
 	if placed, found := r.Rollout.Backlog[w.UID]; found {
 		allowed = Replicas(r.Cluster, w) - placed
 	}
-	for pod := range r.Cluster.Owned(w.UID) {
-		if Placeholder(r.Cluster, pod) {
-			allowed = Replicas(r.Cluster, w)
-		}
-		break // Its pods are alike.
+	if r.onlyPlaceholders(w) {
+		allowed = Replicas(r.Cluster, w)
 	}
 	if allowed <= 0 {
 		return 0
 	}
 	return min(allowed, count(r.Cluster.Owned(w.UID), Unschedulable))
+}
+
+func (r Rules) onlyPlaceholders(w workload.Owner) bool {
+	for pod := range r.Cluster.Owned(w.UID) {
+		if !Placeholder(r.Cluster, pod) {
+			return false
+		}
+	}
+	return true
 }

@@ -58,13 +58,12 @@ func (r Rules) usedUpByFailures(pod *corev1.Pod, pdb *policyv1.PodDisruptionBudg
 		return nil // Its successor will give the PDB room.
 	}
 	failing := r.failingUnder(pdb)
-	onSameNode := func(other *corev1.Pod) bool { return other.Spec.NodeName == pod.Spec.NodeName }
-	// Unready pods may go while the PDB is met, and their successors may fare better.
+	// Unready pods may go while the PDB is met, and Pending ones at any time. Their successors may fare better.
 	failingMayGo := alwaysAllows(pdb) || len(failing) <= capacity && pdb.Status.DesiredHealthy > 0
-	switch {
-	case len(failing) == 0, len(failing) < capacity:
-		return nil
-	case failingMayGo && slices.ContainsFunc(failing, onSameNode):
+	goesWithNode := func(other *corev1.Pod) bool {
+		return other.Spec.NodeName == pod.Spec.NodeName && (failingMayGo || other.Status.Phase == corev1.PodPending)
+	}
+	if len(failing) == 0 || len(failing) < capacity || slices.ContainsFunc(failing, goesWithNode) {
 		return nil
 	}
 
@@ -89,13 +88,13 @@ func lacksRoom(pod *corev1.Pod, pdb *policyv1.PodDisruptionBudget, others []*cor
 	return b
 }
 
-// failingUnder returns a PDB's pods that run on a Ready node, and are crashing or have been unready since before the rollout.
+// failingUnder returns a PDB's pods that are on a Ready node, and are crashing or have been unready since before the rollout.
 // The ledger has the latter as a count for each workload, so the unready successor of such a pod counts too.
 func (r Rules) failingUnder(pdb *policyv1.PodDisruptionBudget) []*corev1.Pod {
 	var failing []*corev1.Pod
 	counted := map[types.UID]int{}
 	for _, pod := range r.Cluster.PodsUnder(pdb) {
-		if snapshot.PodReady(pod) || !live(pod) || pod.Status.Phase != corev1.PodRunning || r.beingRevived(pod) {
+		if snapshot.PodReady(pod) || !live(pod) || r.beingRevived(pod) {
 			continue
 		}
 		if node := r.Cluster.Node(pod.Spec.NodeName); node == nil || !snapshot.NodeReady(node) {
@@ -116,7 +115,7 @@ func (r Rules) failsForGood(pod *corev1.Pod) bool {
 }
 
 func crashing(pod *corev1.Pod) bool {
-	return slices.ContainsFunc(pod.Status.ContainerStatuses, func(c corev1.ContainerStatus) bool {
+	return slices.ContainsFunc(slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses), func(c corev1.ContainerStatus) bool {
 		return c.State.Waiting != nil && c.State.Waiting.Reason == "CrashLoopBackOff"
 	})
 }

@@ -55,7 +55,7 @@ func (r Rules) creationRefusal(w workload.Owner) string {
 func (r Rules) NotTakenOut(node string, w workload.Owner, pod *corev1.Pod, words string) status.Blocker {
 	return status.Blocker{
 		Reason: status.EvictionDenied, Node: node, Objects: []string{PodObject(pod), w.Object()}, Wait: true, Consent: excuse(w.UID),
-		Message: fmt.Sprintf("the patch of %s that starts its successor was denied: %s", Name(pod), text.Clip(words, 400)),
+		Message: fmt.Sprintf("%s cannot be moved, because its patch or eviction was denied: %s", Name(pod), text.Clip(words, 400)),
 		Remedies: []status.Remedy{
 			status.Fix("clear the cause that the denial names"), status.Skip(node),
 			status.Approve("evict the pod without a successor, as far as its PDB allows"),

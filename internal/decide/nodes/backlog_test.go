@@ -195,10 +195,25 @@ func TestABacklogGivesADaemonSetPodItsRoomBack(t *testing.T) {
 	assert.True(t, slices.Contains(podNames(pods[4:6]), victim.Name))
 	assert.Equal(t, DaemonRoom{Cordon: true}, room(map[types.UID]bool{victim.UID: true}), "one is enough")
 
+	guest := s.Pod("guest", "new", st.Requests("cpu=3500m"))
+	assert.Nil(t, room(nil).Evict, "no eviction of the backlog's pods would make enough room")
+	s.Cluster.Delete(guest)
+
 	s.Cluster.Delete(victim)
 	st.Edit(s.Builder, daemon, runsOn("new"))
 	assert.Zero(t, room(nil))
 	assert.False(t, s.usable("new"))
 	s.edit("new", mark.StopAwaitingDaemons)
 	assert.True(t, s.usable("new"))
+}
+
+func TestAWorkloadThatIsBecomingOrdinaryIsWaitedFor(t *testing.T) {
+	s := newScene(t, 2)
+	pods := s.Deployment("app", []string{"n0", "", ""}, st.Priority(-10), refusedByScheduler)
+	r := s.open("r", replaceSpec(""))
+	r.Backlog, r.Deficits = nil, nil
+	w, _ := eviction.WorkloadOf(s.Cluster, pods[0])
+	asPlaceholders := s.facts().Rules(r).Expected(w)
+	st.Edit(s.Builder, pods[2], st.Priority(0))
+	assert.Equal(t, [2]int{1, 3}, [2]int{asPlaceholders, s.facts().Rules(r).Expected(w)})
 }

@@ -72,14 +72,16 @@ func (t *trial) crowdedOut(daemon *corev1.Pod, node *corev1.Node) DaemonRoom {
 		return DaemonRoom{Cordon: true}
 	}
 	canGiveWay := filter(staying, func(pod *corev1.Pod) bool { return t.canGiveWay(node, pod) })
+	for _, pod := range canGiveWay {
+		t.sim.Remove(pod)
+	}
+	if node.Spec.Unschedulable && fits() {
+		return DaemonRoom{Cordon: true, Evict: slices.MaxFunc(canGiveWay, t.compareSize)}
+	}
 	for _, pod := range staying {
 		t.sim.Remove(pod)
 	}
-	room := DaemonRoom{Cordon: fits()}
-	if room.Cordon && node.Spec.Unschedulable && len(canGiveWay) > 0 {
-		room.Evict = slices.MaxFunc(canGiveWay, t.compareSize)
-	}
-	return room
+	return DaemonRoom{Cordon: fits()}
 }
 
 // compareSize orders pods by their requests, the smallest first.

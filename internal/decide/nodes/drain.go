@@ -190,9 +190,11 @@ func (b *batcher) consider(pod *corev1.Pod) {
 	}
 	if b.needsPlace(pod) {
 		verdict := b.move(pod, placement.Preference{})
-		if verdict.Outcome == placement.Nowhere && !b.leavePending(pod) {
-			b.stranded = append(b.stranded, stranded{pod, verdict})
-			return
+		if verdict.Outcome == placement.Nowhere {
+			if left := b.mustFit([]stranded{{pod, verdict}}); len(left) > 0 {
+				b.stranded = append(b.stranded, left...)
+				return
+			}
 		}
 	}
 	if startsFirst {

@@ -61,6 +61,13 @@ func TestANodeThatAPDBIsKnownToHoldGetsNoHold(t *testing.T) {
 			st.Edit(s.Builder, s.Deployment("app", []string{"n0", "n1"})[1], st.Unready)
 			s.PDB("app", "app=app", one)
 		}, "default/app-1 is not ready", "make the other pods ready"},
+		"a pod elsewhere cannot pull its image": {func(s *scene) {
+			st.Edit(s.Builder, s.Deployment("app", []string{"n0", "n1"})[1], st.Unready, func(pod *corev1.Pod) {
+				pod.Status.Phase = corev1.PodPending
+				pod.Status.ContainerStatuses = []corev1.ContainerStatus{{State: corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "ImagePullBackOff"}}}}
+			})
+			s.PDB("app", "app=app", one)
+		}, "default/app-1 is not ready (ImagePullBackOff)", "make the other pods ready"},
 		"it cannot sync": {func(s *scene) {
 			s.Deployment("app", []string{"n0", "n1"})
 			st.Edit(s.Builder, s.PDB("app", "app=app", one), func(pdb *policyv1.PodDisruptionBudget) {
