@@ -19,6 +19,8 @@ const (
 	minRecovery = 5 * time.Second
 	// probation is how long one that has come back is still in doubt.
 	probation = 10 * time.Second
+	// startUp is for how long after its start a pod may crash once, as many do until their network is up.
+	startUp = 5 * time.Second
 	// steadyAfter is how long a pod must have been ready on a new node to speak for such nodes.
 	steadyAfter = 5 * time.Minute
 	// maxLapses bounds the ledger. So many failures at once raise an alarm without being counted.

@@ -23,6 +23,8 @@ type symptom struct {
 	pod      *corev1.Pod
 	severity Severity
 	lapses   int
+	// crashedAtWork says that it has just crashed, and not merely as it started.
+	crashedAtWork bool
 }
 
 // examine adds a pod's symptom, if it has one that counts, to its workload's case.
@@ -49,7 +51,8 @@ func (w *watcher) symptomOf(pod *corev1.Pod) symptom {
 	failed := lastFailure(pod)
 	lapse := w.countLapse(pod.UID, failed)
 	s := symptom{pod: pod, lapses: lapse.Count}
-	crashed, _ := crashes(pod)
+	crashed, lastCrash := crashes(pod)
+	s.crashedAtWork = crashed > 0 && lapse.Count > 0 && !snapshot.DaemonPod(pod) && lastCrash.Sub(started(pod)) >= startUp
 	// A DaemonSet's pods often restart while their node boots, so only the failures that we have seen count.
 	crashesAgain := crashed >= 2 && !snapshot.DaemonPod(pod) && lapse.Count > 0
 	switch {
@@ -71,6 +74,8 @@ func (w *watcher) symptomOf(pod *corev1.Pod) symptom {
 // peers counts how the rest of a workload fares.
 type peers struct {
 	old, oldReady, oldTroubled int
+	// restartOnOld says that some pod on an old node has restarted too, however long ago.
+	restartOnOld bool
 	// steady have been ready on new nodes for a good while.
 	steady int
 }
@@ -88,6 +93,7 @@ func (w *watcher) peersOf(owner workload.Owner) peers {
 		// The pods of a bad deploy say nothing about the revisions that worked.
 		case w.record.Revisions.Has(revisionOf(pod)):
 			p.old++
+			p.restartOnOld = p.restartOnOld || snapshot.Restarts(pod) > 0
 			if snapshot.PodReady(pod) {
 				p.oldReady++
 			}
@@ -115,6 +121,9 @@ func (w *watcher) judgeWorkload(c *workloadCase) Trouble {
 	if !substantial(len(symptoms), len(symptoms)+p.steady) {
 		return Trouble{}
 	}
+	if !p.restartOnOld {
+		weighCrashes(symptoms)
+	}
 	slices.SortStableFunc(symptoms, func(a, b symptom) int { return cmp.Compare(b.severity, a.severity) })
 	return describeWorkload(c.owner, symptoms, p)
 }
@@ -132,4 +141,20 @@ func weighLostPods(symptoms []symptom) []symptom {
 		}
 	}
 	return symptoms
+}
+
+// weighCrashes does not wait for a pod's second crash if a sibling has just had its first.
+func weighCrashes(symptoms []symptom) {
+	var crashed []*symptom
+	for i := range symptoms {
+		if symptoms[i].crashedAtWork {
+			crashed = append(crashed, &symptoms[i])
+		}
+	}
+	if len(crashed) < 2 {
+		return
+	}
+	for _, s := range crashed {
+		s.severity = Failing
+	}
 }

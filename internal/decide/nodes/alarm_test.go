@@ -154,6 +154,15 @@ func TestWhatRaisesTheAlarm(t *testing.T) {
 			happen:   func(s rolling) { s.change("web-0", s.restarted(2)) },
 			evidence: "web-0 on new is ready again after 2 crashes",
 		},
+		"one crash each of two pods": {
+			happen: func(s rolling) {
+				s.restart("web-1", "new")
+				s.pass(20 * time.Second)
+				s.change("web-0", s.restarted(1))
+				s.change("web-1", s.restarted(1))
+			},
+			evidence: "web-1 on new is ready again after a crash",
+		},
 		"flapping": {
 			happen: func(s rolling) {
 				for range 2 {
@@ -257,6 +266,10 @@ func TestFalseAlarms(t *testing.T) {
 		"a workload that is new, and was never healthy": {happen: func(s rolling) {
 			s.Deployment("novice", []string{"new"}, snaptest.Since(s.now))
 			crash("novice-0")(s)
+		}},
+		"pods that each crash once as they start": {happen: func(s rolling) {
+			s.restart("web-0", "new", s.restarted(1))
+			s.restart("web-1", "new", s.restarted(1))
 		}},
 		"one short lapse": {happen: func(s rolling) {
 			s.change("web-0", s.down)
