@@ -62,7 +62,7 @@ func TestAPlanHasTheOrderAndThePeakOfTheAdmissions(t *testing.T) {
 	}
 }
 
-func TestAPlanListsACanarysApprovalUnlessNoNodeFollows(t *testing.T) {
+func TestAPlanListsACanarysApprovalUnlessNoNodeFollowsOrIsKept(t *testing.T) {
 	s := newScene(t, 3)
 
 	p := s.build(replaceSpec("canary: {nodes: 1, approval: true}"))
@@ -71,7 +71,8 @@ func TestAPlanListsACanarysApprovalUnlessNoNodeFollows(t *testing.T) {
 	assert.Equal(t, "once the canary of 1 node is done, the other 2 wait for approval", p.Blockers[0].Message)
 	assert.Equal(t, []bool{true, false, false}, []bool{p.Nodes[0].Canary, p.Nodes[1].Canary, p.Nodes[2].Canary})
 	assert.Empty(t, s.build(replaceSpec("canary: {nodes: 1, soak: 1m}")).Blockers)
-	assert.Empty(t, s.build(replaceSpec("canary: {nodes: 3, approval: true}")).Blockers)
+	assert.Len(t, s.build(replaceSpec("canary: {nodes: 3, approval: true}")).Blockers, 1)
+	assert.Empty(t, s.build(replaceSpec("strategy: TerminateOnly\ncanary: {nodes: 3, approval: true}")).Blockers)
 }
 
 func TestAPlanListsTheWaitForAnUnreachableNodeAndNoneForItsPodsSiblings(t *testing.T) {

@@ -57,8 +57,7 @@ func (b *builder) applyCanary() {
 		approval := stageApproval(i, pending, kept)
 		approval.Message = fmt.Sprintf("once %s is done, the other %d wait for approval", name, pending)
 		if pending == 0 {
-			b.remark(&b.Warnings, "canary", fmt.Sprintf("once %s is done, the old nodes are kept until it is approved", name))
-			continue
+			approval.Message = fmt.Sprintf("once %s is done, the old nodes are kept until it is approved", name)
 		}
 		b.block(approval)
 	}
