@@ -70,8 +70,11 @@ func (r Rules) ReasonToStay(pod *corev1.Pod) string {
 		}
 		return "its node affinity allows only " + zone
 	}
-	if ruled := r.ruledToStay(pod); ruled != "" || r.lossAccepted(pod) && !Pinned(c, pod) {
+	if ruled := r.ruledToStay(pod); ruled != "" {
 		return ruled
+	}
+	if r.lossAccepted(pod) && !Pinned(c, pod) {
+		return ""
 	}
 	if c.TopOwner(pod) == nil && !c.AwaitsAdoption(pod) {
 		return "nothing would recreate it"

@@ -118,3 +118,29 @@ func TestAHoldThatWaitsForOthersSeesThemGetOn(t *testing.T) {
 	requireOne(t, after.Blockers, status.BudgetExhausted)
 	assert.Less(t, after.Ahead, before.Ahead)
 }
+
+func TestAPlanListsTheDowntimeOfCompanionsOnABlockedNode(t *testing.T) {
+	forEachTie(t, func(t *testing.T, s *scene, _ []*corev1.Pod) {
+		s.Pod("held", "n0", protectedPod)
+
+		p := s.build(replaceSpec(""))
+
+		assert.True(t, p.Nodes[0].Blocked)
+		if assert.Len(t, p.Downtime, 1) {
+			assert.Contains(t, p.Downtime[0].Message, "can only move together")
+		}
+	})
+}
+
+func TestAPlanListsNoWaitForASiblingThatCannotBecomeReady(t *testing.T) {
+	forEachTie(t, func(t *testing.T, s *scene, pods []*corev1.Pod) {
+		st.Edit(s.Builder, pods[0], st.Unready)
+		assert.Empty(t, s.build(replaceSpec("")).Blockers)
+	})
+	t.Run("a placeholder with no room", func(t *testing.T) {
+		s := newScene(t, 2)
+		pods := s.Deployment("filler", []string{"n0", ""}, st.Requests("cpu=3"), st.Priority(-1))
+		st.Edit(s.Builder, pods[1], refusedByScheduler)
+		assert.Empty(t, s.build(removeN0).Blockers)
+	})
+}

@@ -20,8 +20,8 @@ type builder struct {
 	Plan
 	zoneCounts map[string]*Zone
 	seen       map[string]bool
-	// revived are the pods of dead nodes that have been played. They are not ready now, but their successors will be.
-	revived map[types.UID]bool
+	// readyOnceMoved are the pods of dead nodes that have been played. They are not ready now, but their successors will be.
+	readyOnceMoved map[types.UID]bool
 	// mustGo are the nodes whose last pods fit only once the node has gone, so that a canary cannot keep it.
 	mustGo []string
 	// overlaps is set if the budget lets several nodes be in flight.
@@ -42,7 +42,7 @@ func (f *Facts) Build(job Job) (*Plan, error) {
 	r.Stage, r.Tally.Total = ledger.Active, len(targets)
 	preview.Ledger.Rollouts = append(preview.Ledger.Rollouts, r)
 
-	b := &builder{trial: preview.newTrial(r), zoneCounts: map[string]*Zone{}, seen: map[string]bool{}, revived: map[types.UID]bool{}}
+	b := &builder{trial: preview.newTrial(r), zoneCounts: map[string]*Zone{}, seen: map[string]bool{}, readyOnceMoved: map[types.UID]bool{}}
 	// In JSON an empty list is [], never null.
 	b.Plan = Plan{
 		Spec: job.Spec, Nodes: []Node{}, Zones: []Zone{}, Blockers: []status.Pause{},
@@ -158,6 +158,8 @@ func (b *builder) record(a *assessment) {
 // noteDrain lists what happens while a node is drained.
 func (b *builder) noteDrain(a *assessment) {
 	b.noteDowntime(a)
+	b.notePlaceholders(a)
+	b.noteCompanions(a)
 	b.noteWaits(a)
 	b.warnOfPlacement(a)
 }

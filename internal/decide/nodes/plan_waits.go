@@ -20,7 +20,7 @@ func (b *builder) noteWaits(a *assessment) {
 	if !snapshot.NodeReady(a.node) {
 		b.block(b.unreachable(a))
 		for _, pod := range filter(a.pods, b.needsPlace) {
-			b.revived[pod.UID] = !eviction.Serves(pod)
+			b.readyOnceMoved[pod.UID] = !eviction.Serves(pod)
 		}
 	}
 	if a.machine.Phase == pool.Off && a.route.Terminates() {
@@ -29,7 +29,7 @@ func (b *builder) noteWaits(a *assessment) {
 	b.noteWaitBehindUnreachable(a)
 	for _, pod := range a.pods {
 		// A pod that has an obstacle is listed for that.
-		if b.getsBySuccessor(pod) || b.rules.Obstacle(a.node.Name, pod) != nil {
+		if b.successorSuffices(pod) || b.rules.Obstacle(a.node.Name, pod) != nil {
 			continue
 		}
 		b.noteWaitForPDB(a.node.Name, pod)
@@ -37,9 +37,9 @@ func (b *builder) noteWaits(a *assessment) {
 	}
 }
 
-// getsBySuccessor reports whether a successor beside the pod will satisfy its PDB and its workload. One that is short
+// successorSuffices reports whether a successor beside the pod will satisfy its PDB and its workload. One that is short
 // of pods already is unlikely to get another, unless it has only lost them with their nodes.
-func (b *builder) getsBySuccessor(pod *corev1.Pod) bool {
+func (b *builder) successorSuffices(pod *corev1.Pod) bool {
 	w, _ := eviction.WorkloadOf(b.Cluster, pod)
 	if !b.rules.StartsFirst(pod) {
 		return mark.IsOutgoing(pod)
@@ -78,7 +78,7 @@ func (b *builder) noteWaitBehindUnreachable(a *assessment) {
 			continue
 		}
 		for _, pod := range b.Cluster.PodsUnder(g.pdb) {
-			if _, onDeadNode := b.revived[pod.UID]; onDeadNode && b.machineOf(b.Cluster.Node(pod.Spec.NodeName)).Phase != pool.Off {
+			if _, onDeadNode := b.readyOnceMoved[pod.UID]; onDeadNode && b.machineOf(b.Cluster.Node(pod.Spec.NodeName)).Phase != pool.Off {
 				b.block(awaitOthers(a.node.Name, fmt.Sprintf("several of its pods must be away at once, and share %s with %s", g, pod.Spec.NodeName)))
 				return
 			}
@@ -107,14 +107,14 @@ func (b *builder) willHaveRoom(pdb *policyv1.PodDisruptionBudget, pod *corev1.Po
 	if eviction.Room(pdb) > 0 {
 		return true
 	}
-	revived := b.revivedAmong(slices.Values(b.Cluster.PodsUnder(pdb)), pod)
-	return revived > 0 && int(pdb.Status.CurrentHealthy)+revived > int(pdb.Status.DesiredHealthy)
+	recovering := b.countReadyOnceMoved(slices.Values(b.Cluster.PodsUnder(pdb)), pod)
+	return recovering > 0 && int(pdb.Status.CurrentHealthy)+recovering > int(pdb.Status.DesiredHealthy)
 }
 
 // noteWaitForSibling lists a workload whose last ready pod stays, unless its PDB already says so.
 func (b *builder) noteWaitForSibling(node string, pod *corev1.Pod) {
 	w, ok := eviction.WorkloadOf(b.Cluster, pod)
-	if !ok || !b.rules.LastAvailable(w, pod) || b.rules.Lone(w) || b.revivedAmong(b.Cluster.Owned(w.UID), pod) > 0 {
+	if !ok || !b.rules.LastAvailable(w, pod) || b.awaitsNoSibling(w, pod) || b.countReadyOnceMoved(b.Cluster.Owned(w.UID), pod) > 0 {
 		return
 	}
 	if pdb := b.rules.PDB(pod); pdb == nil || eviction.Room(pdb) > 0 {
@@ -122,11 +122,11 @@ func (b *builder) noteWaitForSibling(node string, pod *corev1.Pod) {
 	}
 }
 
-// revivedAmong counts the pods, other than one, whose successors will be ready although they are not.
-func (b *builder) revivedAmong(pods iter.Seq[*corev1.Pod], except *corev1.Pod) int {
+// countReadyOnceMoved counts the pods, other than one, whose successors will be ready although they are not.
+func (b *builder) countReadyOnceMoved(pods iter.Seq[*corev1.Pod], except *corev1.Pod) int {
 	count := 0
 	for pod := range pods {
-		if pod.UID != except.UID && b.revived[pod.UID] {
+		if pod.UID != except.UID && b.readyOnceMoved[pod.UID] {
 			count++
 		}
 	}

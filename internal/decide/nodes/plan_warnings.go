@@ -32,8 +32,6 @@ func (b *builder) warnOfPools() {
 func (b *builder) warnOfPlacement(a *assessment) {
 	b.warnOfDaemons(a)
 	b.warnOfBacklog(a)
-	b.notePlaceholders(a)
-	b.noteCompanions(a)
 	for _, s := range a.unknown {
 		b.remark(&b.Unknown, eviction.PodObject(s.pod), s.verdict.Message)
 	}

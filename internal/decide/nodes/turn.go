@@ -61,9 +61,7 @@ func (b *batcher) serviceOf(pod *corev1.Pod) service {
 	}
 	s := service{workload: w, aboutToRemove: b.rules.AboutToRemove(w)}
 	switch {
-	case b.rules.Excused(w) || b.rules.Lone(w):
-	case eviction.Placeholder(b.Cluster, pod) && b.rules.Expected(w) <= 1: // The others have found no room.
-	case b.sharesOneNode(w, pod):
+	case b.rules.Excused(w) || b.awaitsNoSibling(w, pod):
 	case pdb == nil || eviction.Ordered(b.Cluster, w):
 		s.keep = max(1, b.rules.Expected(w)-b.allowance(w))
 	// A PDB knows nothing of minReadySeconds, or of what the workload's controller is about to do.
@@ -72,6 +70,12 @@ func (b *batcher) serviceOf(pod *corev1.Pod) service {
 	}
 	b.services[key] = s
 	return s
+}
+
+// awaitsNoSibling reports whether a pod may go although no other of its workload is ready, because none could become so.
+func (t *trial) awaitsNoSibling(w workload.Owner, pod *corev1.Pod) bool {
+	othersHaveNoRoom := eviction.Placeholder(t.Cluster, pod) && t.rules.Expected(w) <= 1
+	return t.rules.Lone(w) || othersHaveNoRoom || t.sharesOneNode(w, pod)
 }
 
 type serviceKey struct {
