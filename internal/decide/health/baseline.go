@@ -29,7 +29,7 @@ func NoteBaseline(rules eviction.Rules, old []*corev1.Node) {
 	for _, node := range old {
 		for _, pod := range rules.Cluster.PodsOn(node.Name) {
 			revision := revisionOf(pod)
-			if revision == "" || judged[revision] || !present(pod) {
+			if revision == "" || judged[revision] || !active(pod) {
 				continue
 			}
 			known := record.Revisions.Has(revision)
@@ -44,57 +44,59 @@ func NoteBaseline(rules eviction.Rules, old []*corev1.Node) {
 			switch {
 			case brokenAlready(rules, w):
 				record.Revisions = record.Revisions.Without(revision)
-			case works(rules, w, revision) && record.Revisions.Len() < maxRevisions:
+			case revisionWorks(rules, w, revision) && record.Revisions.Len() < maxRevisions:
 				record.Revisions = record.Revisions.With(revision)
 			}
 		}
 	}
 }
 
-// brokenAlready reports whether so much of a workload is missing or failing that more of the same would show nothing.
+// brokenAlready reports whether a quarter of a workload is missing or failing. Its failures then say nothing about new nodes.
 func brokenAlready(rules eviction.Rules, w workload.Owner) bool {
 	var pods, failing int
 	for pod := range rules.Cluster.Owned(w.UID) {
-		if present(pod) {
+		if active(pod) {
 			pods++
 			if troubled(rules, pod) {
 				failing++
 			}
 		}
 	}
-	return substantial(max(failing, rules.Deficit(w)), pods)
+	return atLeastQuarter(max(failing, rules.Deficit(w)), pods)
 }
 
-// substantial reports whether a part is at least a quarter of the whole.
-func substantial(part, whole int) bool { return part > 0 && 4*part >= whole }
+// atLeastQuarter reports whether a part is at least a quarter of the whole.
+func atLeastQuarter(part, whole int) bool { return part > 0 && 4*part >= whole }
 
-// works reports whether some pod shows that a revision of a workload is sound.
-func works(rules eviction.Rules, w workload.Owner, revision ledger.Entry) bool {
+// revisionWorks reports whether some pod shows that a revision of a workload is sound.
+func revisionWorks(rules eviction.Rules, w workload.Owner, revision ledger.Entry) bool {
 	pods := slices.Collect(rules.Cluster.Owned(w.UID))
-	deploying := slices.ContainsFunc(pods, func(pod *corev1.Pod) bool { return present(pod) && revisionOf(pod) != revision })
+	deploying := slices.ContainsFunc(pods, func(pod *corev1.Pod) bool { return active(pod) && revisionOf(pod) != revision })
 	return slices.ContainsFunc(pods, func(pod *corev1.Pod) bool {
 		if !eviction.Serves(pod) || revisionOf(pod) != revision || troubled(rules, pod) {
 			return false
 		}
 		fresh := deploying || pod.CreationTimestamp.After(rules.Rollout.Opened)
-		return !fresh || rules.Now.Sub(readinessChanged(pod)) >= provenAfter
+		return !fresh || rules.Now.Sub(readinessChangedAt(pod)) >= provenAfter
 	})
 }
 
-// troubled reports whether a pod fails or has lately, by its status alone.
+// troubled reports whether a pod's status shows that it is failing, or has failed within failureWindow.
 func troubled(rules eviction.Rules, pod *corev1.Pod) bool {
 	if !snapshot.PodReady(pod) {
-		return Broken(pod) || slowToStart(rules, started(pod))
+		return Broken(pod) || startOverdue(rules, startedAt(pod))
 	}
-	if last := lastFailure(pod); !last.IsZero() && rules.Now.Sub(last) < memory {
+	if last := lastFailure(pod); !last.IsZero() && rules.Now.Sub(last) < failureWindow {
 		return true
 	}
 	// A pod from before the rollout that has turned ready since then was down in between.
-	opened, turnedReady := rules.Rollout.Opened, readinessChanged(pod)
-	return started(pod).Before(opened.Add(-sameMoment)) && turnedReady.After(opened) && rules.Now.Sub(turnedReady) < memory
+	opened, turnedReady := rules.Rollout.Opened, readinessChangedAt(pod)
+	predatesRollout := startedAt(pod).Before(opened.Add(-clockSlack))
+	recoveredLately := turnedReady.After(opened) && rules.Now.Sub(turnedReady) < failureWindow
+	return predatesRollout && recoveredLately
 }
 
-// slowToStart reports whether a pod that began then, and has never been ready, has had its time.
-func slowToStart(rules eviction.Rules, began time.Time) bool {
+// startOverdue reports whether a pod that began at this time should be ready by now.
+func startOverdue(rules eviction.Rules, began time.Time) bool {
 	return rules.Now.Sub(began) >= max(rules.Rollout.Spec.PauseAfter.Std(), minStartTime)
 }

@@ -14,7 +14,7 @@ import (
 // podsNamed is how many of a workload's pods its evidence spells out.
 const podsNamed = 3
 
-// describeWorkload words a workload's trouble. The worst symptom comes first.
+// describeWorkload writes the evidence against a workload. The symptoms must be sorted, the worst first.
 func describeWorkload(owner workload.Owner, symptoms []symptom, p peers) Trouble {
 	t := Trouble{Finding: ledger.Finding{UID: owner.UID, Objects: []string{owner.Object()}}, Severity: symptoms[0].severity}
 	var pods []string

@@ -14,10 +14,13 @@ import (
 
 // judgeNode judges a new node itself. A person excuses one by its UID, as they do a workload.
 func (w *watcher) judgeNode(node NewNode) Trouble {
-	if !node.InService || snapshot.NodeReady(node.Node) || w.Excused(workload.Owner{UID: node.UID}) || w.zoneIsDown(snapshot.Zone(node.Node)) {
+	if !node.InService || snapshot.NodeReady(node.Node) {
 		return Trouble{}
 	}
-	down := nodeReadinessChanged(node.Node)
+	if w.Excused(workload.Owner{UID: node.UID}) || w.zoneIsDown(snapshot.Zone(node.Node)) {
+		return Trouble{}
+	}
+	down := nodeReadinessChangedAt(node.Node)
 	lapse := w.countLapse(node.UID, down)
 	trouble := Trouble{
 		Finding:  ledger.Finding{UID: node.UID, Objects: []string{"node/" + node.Name}, Evidence: "the new node " + node.Name + " was Ready, and no longer is"},
@@ -35,11 +38,11 @@ func (w *watcher) judgeNode(node NewNode) Trouble {
 // zoneIsDown reports whether an old node of the zone has stopped being Ready during the rollout, and none is Ready.
 func (w *watcher) zoneIsDown(zone string) bool {
 	old := slices.DeleteFunc(slices.Collect(w.Cluster.NodesLabelled(corev1.LabelTopologyZone, zone)), func(n *corev1.Node) bool { return w.isNew[n.Name] })
-	failedSince := func(n *corev1.Node) bool { return nodeReadinessChanged(n).After(w.Rollout.Opened) }
+	failedSince := func(n *corev1.Node) bool { return nodeReadinessChangedAt(n).After(w.Rollout.Opened) }
 	return !slices.ContainsFunc(old, snapshot.NodeReady) && slices.ContainsFunc(old, failedSince)
 }
 
-func nodeReadinessChanged(node *corev1.Node) time.Time {
+func nodeReadinessChangedAt(node *corev1.Node) time.Time {
 	for _, c := range node.Status.Conditions {
 		if c.Type == corev1.NodeReady {
 			return c.LastTransitionTime.Time

@@ -14,10 +14,10 @@ import (
 )
 
 const (
-	// memory is how long a failure is held against a pod or a node.
-	memory = 10 * time.Minute
-	// sameMoment is how far apart two of a pod's times may be and still describe one event. They are whole seconds.
-	sameMoment = time.Second
+	// failureWindow is how long a failure of a pod or a node counts.
+	failureWindow = 10 * time.Minute
+	// clockSlack is how far apart two timestamps of one event may be, since Kubernetes stores whole seconds.
+	clockSlack = time.Second
 )
 
 // revisionOf names the version of its workload that a pod runs. Each ReplicaSet is one version.
@@ -29,15 +29,15 @@ func revisionOf(pod *corev1.Pod) ledger.Entry {
 	return ledger.RevisionEntry(controller.UID, pod.Labels[appsv1.ControllerRevisionHashLabelKey])
 }
 
-func started(pod *corev1.Pod) time.Time {
+func startedAt(pod *corev1.Pod) time.Time {
 	if pod.Status.StartTime != nil {
 		return pod.Status.StartTime.Time
 	}
 	return pod.CreationTimestamp.Time
 }
 
-// readinessChanged returns when the pod last became ready or unready.
-func readinessChanged(pod *corev1.Pod) time.Time {
+// readinessChangedAt returns when the pod last became ready or unready.
+func readinessChangedAt(pod *corev1.Pod) time.Time {
 	for _, c := range pod.Status.Conditions {
 		if c.Type == corev1.PodReady {
 			return c.LastTransitionTime.Time
@@ -46,16 +46,16 @@ func readinessChanged(pod *corev1.Pod) time.Time {
 	return time.Time{}
 }
 
-// wentDown reports whether a pod has been ready, and is not now. One that never was has been unready since its start.
+// wentDown reports whether a pod has been ready, and is not now. If it was never ready, its Ready condition dates from its start.
 func wentDown(pod *corev1.Pod) bool {
-	return !snapshot.PodReady(pod) && readinessChanged(pod).After(started(pod).Add(sameMoment))
+	return !snapshot.PodReady(pod) && readinessChangedAt(pod).After(startedAt(pod).Add(clockSlack))
 }
 
-// crashes returns how often the pod's worst container has ended, and when any last did.
+// crashes returns the highest number of exits among a pod's containers, and the time of the latest exit.
 func crashes(pod *corev1.Pod) (count int, last time.Time) {
 	for _, c := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
 		n, ended := int(c.RestartCount), c.LastTerminationState.Terminated
-		// The count rises only at the next start.
+		// RestartCount rises only at the next start, so it lacks the exit of a container that is still down.
 		if c.State.Terminated != nil {
 			n, ended = n+1, c.State.Terminated
 		} else if c.State.Waiting != nil && c.State.Waiting.Reason == "CrashLoopBackOff" {
@@ -67,7 +67,7 @@ func crashes(pod *corev1.Pod) (count int, last time.Time) {
 		}
 	}
 	if count > 0 && last.IsZero() {
-		last = later(started(pod), readinessChanged(pod))
+		last = later(startedAt(pod), readinessChangedAt(pod))
 	}
 	return count, last
 }
@@ -76,18 +76,18 @@ func crashes(pod *corev1.Pod) (count int, last time.Time) {
 func lastFailure(pod *corev1.Pod) time.Time {
 	_, last := crashes(pod)
 	if wentDown(pod) {
-		return later(last, readinessChanged(pod))
+		return later(last, readinessChangedAt(pod))
 	}
 	return last
 }
 
 // Broken reports whether a pod is not ready, and is not merely starting or stopping.
 func Broken(pod *corev1.Pod) bool {
-	return present(pod) && !snapshot.PodReady(pod) && !lastFailure(pod).IsZero()
+	return active(pod) && !snapshot.PodReady(pod) && !lastFailure(pod).IsZero()
 }
 
-// present reports whether a pod is on a node, and has neither ended nor been told to.
-func present(pod *corev1.Pod) bool { return snapshot.Occupies(pod) && pod.DeletionTimestamp == nil }
+// active reports whether a pod is on a node, and has neither ended nor been told to.
+func active(pod *corev1.Pod) bool { return snapshot.Occupies(pod) && pod.DeletionTimestamp == nil }
 
 func later(a, b time.Time) time.Time {
 	if b.After(a) {

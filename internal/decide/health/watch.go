@@ -17,13 +17,13 @@ import (
 const (
 	// minRecovery is the least time that a pod or node gets to come back from one failure.
 	minRecovery = 5 * time.Second
-	// probation is how long one that has come back is still in doubt.
+	// probation is how long a pod stays Doubtful after a failure, even if it is ready again.
 	probation = 10 * time.Second
-	// startUp is for how long after its start a pod may crash once, as many do until their network is up.
-	startUp = 5 * time.Second
-	// steadyAfter is how long a pod must have been ready on a new node to speak for such nodes.
+	// startupGrace is the time after a pod's start in which one crash is common, as its network may not be up yet.
+	startupGrace = 5 * time.Second
+	// steadyAfter is how long a pod must have been ready on a new node to count as evidence that new nodes work.
 	steadyAfter = 5 * time.Minute
-	// maxLapses bounds the ledger. So many failures at once raise an alarm without being counted.
+	// maxLapses bounds the failures that the ledger counts. Pods and nodes beyond it raise an alarm only by staying down.
 	maxLapses = 200
 )
 
@@ -35,7 +35,7 @@ const (
 	Fine Severity = iota
 	// Doubtful has failed once, just now.
 	Doubtful
-	// Stalled has never been ready, and has had its time.
+	// Stalled has never been ready, and should be by now.
 	Stalled
 	// Failing has failed twice, or has stayed down.
 	Failing
@@ -56,7 +56,7 @@ type NewNode struct {
 	InService bool
 }
 
-// watcher works out one call of Watch.
+// watcher holds the state of one call of Watch.
 type watcher struct {
 	eviction.Rules
 	record *ledger.Health
@@ -64,12 +64,12 @@ type watcher struct {
 	lapses map[types.UID]ledger.Lapse
 }
 
-// Watch returns what fails on the new nodes and cannot be put down to another cause. It counts the failures that it sees
-// in the rollout's record.
+// Watch returns what fails on the new nodes and cannot be put down to another cause. It changes the rollout's
+// Health: it counts the failures that it sees, and drops the revisions that fail on old nodes too.
 func Watch(rules eviction.Rules, nodes []NewNode) []Trouble {
 	w := &watcher{Rules: rules, record: &rules.Rollout.Health, isNew: map[string]bool{}, lapses: map[types.UID]ledger.Lapse{}}
 	for uid, lapse := range w.record.Lapses {
-		if w.Now.Sub(lapse.Last) < memory {
+		if w.Now.Sub(lapse.Last) < failureWindow {
 			w.lapses[uid] = lapse
 		}
 	}
@@ -78,7 +78,7 @@ func Watch(rules eviction.Rules, nodes []NewNode) []Trouble {
 	}
 
 	var troubles []Trouble
-	cases := map[types.UID]*workloadCase{}
+	ailing := map[types.UID]*ailingWorkload{}
 	for _, node := range nodes {
 		if trouble := w.judgeNode(node); trouble.Severity != Fine {
 			troubles = append(troubles, trouble)
@@ -86,12 +86,12 @@ func Watch(rules eviction.Rules, nodes []NewNode) []Trouble {
 		// On a node that is not Ready every pod looks down.
 		if snapshot.NodeReady(node.Node) {
 			for _, pod := range w.Cluster.AilingOn(node.Name) {
-				w.examine(node, pod, cases)
+				w.examine(node, pod, ailing)
 			}
 		}
 	}
-	byName := func(a, b *workloadCase) int { return cmp.Compare(a.owner.Object(), b.owner.Object()) }
-	for _, c := range slices.SortedFunc(maps.Values(cases), byName) {
+	byName := func(a, b *ailingWorkload) int { return cmp.Compare(a.owner.Object(), b.owner.Object()) }
+	for _, c := range slices.SortedFunc(maps.Values(ailing), byName) {
 		if trouble := w.judgeWorkload(c); trouble.Severity != Fine {
 			troubles = append(troubles, trouble)
 		}
@@ -106,8 +106,10 @@ func Watch(rules eviction.Rules, nodes []NewNode) []Trouble {
 func (w *watcher) countLapse(uid types.UID, at time.Time) ledger.Lapse {
 	lapse, known := w.lapses[uid]
 	// One crash shows as a container's end and, a moment later, as a change of readiness.
-	isNews := at.After(lapse.Last.Add(2*sameMoment)) && at.After(w.record.Resumed) && w.Now.Sub(at) < memory
-	if isNews && (known || len(w.lapses) < maxLapses) {
+	uncounted := at.After(lapse.Last.Add(2 * clockSlack))
+	recent := at.After(w.record.Resumed) && w.Now.Sub(at) < failureWindow
+	hasRoom := known || len(w.lapses) < maxLapses
+	if uncounted && recent && hasRoom {
 		lapse = ledger.Lapse{Count: lapse.Count + 1, Last: at.UTC()}
 		w.lapses[uid] = lapse
 	}

@@ -12,8 +12,8 @@ import (
 	"github.com/tidegate/tidegate/internal/decide/snapshot"
 )
 
-// workloadCase is a workload with those of its pods on new nodes that are not Fine.
-type workloadCase struct {
+// ailingWorkload is a workload with those of its pods on new nodes that are not Fine.
+type ailingWorkload struct {
 	owner    workload.Owner
 	symptoms []symptom
 }
@@ -23,14 +23,15 @@ type symptom struct {
 	pod      *corev1.Pod
 	severity Severity
 	lapses   int
-	// crashedAtWork says that it has just crashed, and not merely as it started.
-	crashedAtWork bool
+	// crashedAfterStartup is set if the pod has crashed lately, and later than startupGrace after its start.
+	crashedAfterStartup bool
 }
 
-// examine adds a pod's symptom, if it has one that counts, to its workload's case.
-func (w *watcher) examine(node NewNode, pod *corev1.Pod, cases map[types.UID]*workloadCase) {
-	cameBefore := pod.CreationTimestamp.Time.Before(w.Rollout.Opened.Add(-sameMoment))
-	if cameBefore || pod.DeletionTimestamp != nil || snapshot.DaemonPod(pod) && !node.InService {
+// examine adds a pod's symptom, if it has one that counts, to its workload's entry in ailing.
+func (w *watcher) examine(node NewNode, pod *corev1.Pod, ailing map[types.UID]*ailingWorkload) {
+	predatesRollout := pod.CreationTimestamp.Time.Before(w.Rollout.Opened.Add(-clockSlack))
+	startsWithNode := snapshot.DaemonPod(pod) && !node.InService
+	if predatesRollout || startsWithNode || pod.DeletionTimestamp != nil {
 		return
 	}
 	owner, ok := eviction.WorkloadOf(w.Cluster, pod)
@@ -41,31 +42,38 @@ func (w *watcher) examine(node NewNode, pod *corev1.Pod, cases map[types.UID]*wo
 	if s.severity == Fine {
 		return
 	}
-	if cases[owner.UID] == nil {
-		cases[owner.UID] = &workloadCase{owner: owner}
+	if ailing[owner.UID] == nil {
+		ailing[owner.UID] = &ailingWorkload{owner: owner}
 	}
-	cases[owner.UID].symptoms = append(cases[owner.UID].symptoms, s)
+	ailing[owner.UID].symptoms = append(ailing[owner.UID].symptoms, s)
 }
 
+// symptomOf counts a pod's latest failure, and judges the pod.
 func (w *watcher) symptomOf(pod *corev1.Pod) symptom {
-	failed := lastFailure(pod)
-	lapse := w.countLapse(pod.UID, failed)
-	s := symptom{pod: pod, lapses: lapse.Count}
+	lapse := w.countLapse(pod.UID, lastFailure(pod))
+	failedLately := lapse.Count > 0
 	crashed, lastCrash := crashes(pod)
-	s.crashedAtWork = crashed > 0 && lapse.Count > 0 && !snapshot.DaemonPod(pod) && lastCrash.Sub(started(pod)) >= startUp
-	// A DaemonSet's pods often restart while their node boots, so only the failures that we have seen count.
-	crashesAgain := crashed >= 2 && !snapshot.DaemonPod(pod) && lapse.Count > 0
+	// A DaemonSet's pods often restart while their node boots, so only the failures that we have seen count for them.
+	trustRestarts := failedLately && !snapshot.DaemonPod(pod)
+
+	failedTwice := lapse.Count >= 2 || trustRestarts && crashed >= 2
+	staysDown := wentDown(pod) && w.stayedDown(startedAt(pod), readinessChangedAt(pod))
+	neverReady := !snapshot.PodReady(pod) && !wentDown(pod)
+	onProbation := w.Now.Sub(lapse.Last) < probation
+
+	s := symptom{pod: pod, lapses: lapse.Count}
+	s.crashedAfterStartup = trustRestarts && crashed > 0 && lastCrash.Sub(startedAt(pod)) >= startupGrace
 	switch {
 	case snapshot.Finished(pod):
 		// The kubelet has given it up, and its controller has made another.
-		if pod.Status.Phase == corev1.PodFailed && lapse.Count > 0 {
+		if pod.Status.Phase == corev1.PodFailed && failedLately {
 			s.severity = Doubtful
 		}
-	case lapse.Count >= 2, crashesAgain, wentDown(pod) && w.stayedDown(started(pod), readinessChanged(pod)):
+	case failedTwice || staysDown:
 		s.severity = Failing
-	case !snapshot.PodReady(pod) && !wentDown(pod) && slowToStart(w.Rules, later(started(pod), w.record.Resumed)):
+	case neverReady && startOverdue(w.Rules, later(startedAt(pod), w.record.Resumed)):
 		s.severity = Stalled
-	case wentDown(pod), w.Now.Sub(lapse.Last) < probation:
+	case wentDown(pod) || onProbation:
 		s.severity = Doubtful
 	}
 	return s
@@ -73,10 +81,11 @@ func (w *watcher) symptomOf(pod *corev1.Pod) symptom {
 
 // peers counts how the rest of a workload fares.
 type peers struct {
+	// old counts the pods of watched revisions on old nodes, and the other two count some of those.
 	old, oldReady, oldTroubled int
-	// restartOnOld says that some pod on an old node has restarted too, however long ago.
-	restartOnOld bool
-	// steady have been ready on new nodes for a good while.
+	// anyOldRestarted says that some pod on an old node has restarted too, however long ago.
+	anyOldRestarted bool
+	// steady counts the pods that have been ready on new nodes for steadyAfter.
 	steady int
 }
 
@@ -85,15 +94,15 @@ func (w *watcher) peersOf(owner workload.Owner) peers {
 	for pod := range w.Cluster.Owned(owner.UID) {
 		node := w.Cluster.Node(pod.Spec.NodeName)
 		switch {
-		case node == nil || !present(pod) || !snapshot.NodeReady(node):
+		case node == nil || !active(pod) || !snapshot.NodeReady(node):
 		case w.isNew[node.Name]:
-			if snapshot.PodReady(pod) && w.Now.Sub(readinessChanged(pod)) >= steadyAfter {
+			if snapshot.PodReady(pod) && w.Now.Sub(readinessChangedAt(pod)) >= steadyAfter {
 				p.steady++
 			}
 		// The pods of a bad deploy say nothing about the revisions that worked.
 		case w.record.Revisions.Has(revisionOf(pod)):
 			p.old++
-			p.restartOnOld = p.restartOnOld || snapshot.Restarts(pod) > 0
+			p.anyOldRestarted = p.anyOldRestarted || snapshot.Restarts(pod) > 0
 			if snapshot.PodReady(pod) {
 				p.oldReady++
 			}
@@ -105,31 +114,34 @@ func (w *watcher) peersOf(owner workload.Owner) peers {
 	return p
 }
 
-func (w *watcher) judgeWorkload(c *workloadCase) Trouble {
-	symptoms := weighLostPods(c.symptoms)
+// judgeWorkload returns a workload's trouble, or the zero Trouble if something other than the new nodes explains it.
+func (w *watcher) judgeWorkload(c *ailingWorkload) Trouble {
+	symptoms := escalateLostPods(c.symptoms)
 	if len(symptoms) <= w.Deficit(c.owner) {
-		return Trouble{}
+		return Trouble{} // It lacked that many pods before the rollout.
 	}
 	p := w.peersOf(c.owner)
-	if p.oldTroubled >= len(symptoms) || substantial(p.oldTroubled, p.old) {
-		// It is forgotten for good, since the drains are about to remove the pods that show this.
+	failsOnOldNodes := p.oldTroubled >= len(symptoms) || atLeastQuarter(p.oldTroubled, p.old)
+	if failsOnOldNodes {
+		// The drains are about to remove the pods that show this, so the revisions are no longer watched. Only
+		// NoteBaseline can bring them back.
 		for _, s := range symptoms {
 			w.record.Revisions = w.record.Revisions.Without(revisionOf(s.pod))
 		}
 		return Trouble{}
 	}
-	if !substantial(len(symptoms), len(symptoms)+p.steady) {
-		return Trouble{}
+	if !atLeastQuarter(len(symptoms), len(symptoms)+p.steady) {
+		return Trouble{} // Most of its pods on new nodes are fine.
 	}
-	if !p.restartOnOld {
-		weighCrashes(symptoms)
+	if !p.anyOldRestarted {
+		escalateSiblingCrashes(symptoms)
 	}
 	slices.SortStableFunc(symptoms, func(a, b symptom) int { return cmp.Compare(b.severity, a.severity) })
 	return describeWorkload(c.owner, symptoms, p)
 }
 
-// weighLostPods judges the pods that a kubelet has given up. One is bad luck, and a second is a pattern.
-func weighLostPods(symptoms []symptom) []symptom {
+// escalateLostPods judges the pods in phase Failed. It drops a single one from the symptoms, and makes two or more Failing.
+func escalateLostPods(symptoms []symptom) []symptom {
 	lost := func(s symptom) bool { return snapshot.Finished(s.pod) }
 	others := slices.DeleteFunc(slices.Clone(symptoms), lost)
 	if len(symptoms)-len(others) < 2 {
@@ -143,11 +155,11 @@ func weighLostPods(symptoms []symptom) []symptom {
 	return symptoms
 }
 
-// weighCrashes does not wait for a pod's second crash if a sibling has just had its first.
-func weighCrashes(symptoms []symptom) {
+// escalateSiblingCrashes makes pods Failing at their first crash, if two or more of them have crashed after their startup.
+func escalateSiblingCrashes(symptoms []symptom) {
 	var crashed []*symptom
 	for i := range symptoms {
-		if symptoms[i].crashedAtWork {
+		if symptoms[i].crashedAfterStartup {
 			crashed = append(crashed, &symptoms[i])
 		}
 	}
