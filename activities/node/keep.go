@@ -14,7 +14,7 @@ import (
 	"github.com/tidegate/tidegate/internal/decide/nodes"
 )
 
-// Keep leaves a drained node closed and running until its stage of the canary has passed, so that an abort can go back to it.
+// Keep leaves a drained node cordoned and running until its stage of the canary has passed, so that an abort can go back to it.
 func (r *Steps) Keep(ctx context.Context, req call.NodeRequest) (call.NodeResult, error) {
 	return r.runUnlessRevoked(ctx, req, onTarget((*task).keep))
 }
@@ -40,7 +40,7 @@ func (t *task) keep(ctx context.Context, s subject) (wait.Verdict, error) {
 	if t.h.Keeping != ledger.ToBeKept && t.h.Keeping != ledger.Kept {
 		return wait.Done, nil
 	}
-	needed, err := t.removalNeeded()
+	mustGo, err := t.removalNeeded()
 	if err != nil {
 		return wait.Verdict{}, err
 	}
@@ -49,7 +49,9 @@ func (t *task) keep(ctx context.Context, s subject) (wait.Verdict, error) {
 			return v, err
 		}
 	}
-	if held, _ := mark.Held(s.node); mark.HeldBy(s.node, t.owner()) && !held.Kept {
+	held, _ := mark.Held(s.node)
+	lacksKeptMark := mark.HeldBy(s.node, t.owner()) && !held.Kept
+	if lacksKeptMark {
 		if _, err := t.editNode(ctx, s.node.Name, s.node.UID, func(node *corev1.Node) { mark.Keep(node, t.owner()) }); err != nil {
 			return wait.Verdict{}, err
 		}
@@ -57,7 +59,7 @@ func (t *task) keep(ctx context.Context, s subject) (wait.Verdict, error) {
 	if t.h.Keeping == ledger.ToBeKept {
 		return wait.Acted, t.record(ctx, func() { t.h.Keep() })
 	}
-	if needed {
+	if mustGo {
 		return wait.Acted, t.record(ctx, func() { t.h.StopKeeping() })
 	}
 	return wait.Blocked(), nil // The rollout's own status says what its stage waits for.

@@ -26,7 +26,8 @@ func (t *task) terminate(ctx context.Context) (wait.Verdict, error) {
 			return v, err
 		}
 	}
-	if doubt := nodes.Doubt(t.rollout, t.h); doubt != nil {
+	if doubt := nodes.HealthWait(t.rollout, t.h); doubt != nil {
+		// Pods that cannot run until the node has gone must not wait for the verdict.
 		if needed, err := t.removalNeeded(); !needed || err != nil {
 			return wait.Blocked(*doubt), err
 		}

@@ -18,7 +18,7 @@ const (
 )
 
 // wakeScheduler taints a node for a moment if pods that fit there stay Pending. The scheduler can miss that a Node's
-// deletion has ended their skew, and would then leave them for five minutes.
+// deletion lets them meet their topology spread, and would then not try them again for five minutes.
 func (t *task) wakeScheduler(ctx context.Context) error {
 	if t.wakeSchedulerAt.IsZero() {
 		t.wakeSchedulerAt = t.Now().Add(schedulerPatience)
@@ -26,14 +26,14 @@ func (t *task) wakeScheduler(ctx context.Context) error {
 	if t.Now().Before(t.wakeSchedulerAt) {
 		return nil
 	}
-	room, err := ask(t, func(f *nodes.Facts) *corev1.Node { return f.RoomForHeldBack(t.rollout, t.Workloads) })
-	if room == nil || err != nil {
+	fitting, err := ask(t, func(f *nodes.Facts) *corev1.Node { return f.RoomForHeldBack(t.rollout, t.Workloads) })
+	if fitting == nil || err != nil {
 		return err
 	}
 	t.wakeSchedulerAt = t.Now().Add(wakeInterval)
-	if _, err := t.editNode(ctx, room.Name, room.UID, func(node *corev1.Node) { mark.WakeScheduler(node, t.Rollout.ID) }); err != nil {
+	if _, err := t.editNode(ctx, fitting.Name, fitting.UID, func(node *corev1.Node) { mark.WakeScheduler(node, t.Rollout.ID) }); err != nil {
 		return err
 	}
-	_, err = t.editNode(ctx, room.Name, room.UID, func(node *corev1.Node) { mark.Untarget(node, t.Rollout.ID) })
+	_, err = t.editNode(ctx, fitting.Name, fitting.UID, func(node *corev1.Node) { mark.Untarget(node, t.Rollout.ID) })
 	return err
 }

@@ -11,10 +11,10 @@ import (
 // maxBadImages is how many the ledger remembers. The oldest are forgotten first.
 const maxBadImages = 50
 
-// BadImage is what the nodes were launched from that made a rollout stop.
+// BadImage records the source of the new nodes whose failures stopped a rollout.
 type BadImage struct {
 	pool.Source
-	// NewTemplate and NewImage say which parts the old nodes did not have. Such a part is suspect on its own.
+	// NewTemplate and NewImage are set if no old node had that template, or that image. It is then enough for a match.
 	NewTemplate bool `json:"newTemplate,omitempty"`
 	NewImage    bool `json:"newImage,omitempty"`
 
@@ -27,13 +27,18 @@ type BadImage struct {
 func (b BadImage) Matches(s pool.Source) bool {
 	sameTemplate, sameImage := s.Template == b.Template, s.Image == b.Image
 	imageMayBeSame := sameImage || s.Image == "" || b.Image == ""
-	return sameTemplate && (b.NewTemplate || imageMayBeSame) || sameImage && b.NewImage
+	sameSource := sameTemplate && imageMayBeSame
+	sharesNewPart := sameTemplate && b.NewTemplate || sameImage && b.NewImage
+	return sameSource || sharesNewPart
 }
 
 // BlamesNewNodes reports whether something fails on the rollout's new nodes, or did when it was aborted.
 func (r *Rollout) BlamesNewNodes() bool {
 	return r.Health.Alarm != nil || r.Health.Doubt != "" || r.Canary.Failure != nil
 }
+
+// StoppedByNewNodes reports whether an alarm, or a check that failed in a soak, waits for a person's answer.
+func (r *Rollout) StoppedByNewNodes() bool { return r.Alarmed() || r.Canary.Failure != nil }
 
 // badImages returns what the rollout has found to be bad, unless a person has dismissed that.
 func (r *Rollout) badImages() []BadImage {
@@ -51,11 +56,13 @@ func (r *Rollout) badImages() []BadImage {
 	var found []BadImage
 	old := r.Health.OldSources
 	for _, s := range r.Health.Suspects {
+		hadTemplate := func(o pool.Source) bool { return o.Template == s.Template }
+		// An old node whose image is not known may well have this one.
+		mayHaveImage := func(o pool.Source) bool { return o.Image == s.Image || o.Image == "" }
 		found = append(found, BadImage{
 			Source: s, Rollout: r.ID, Opened: r.Opened, Evidence: text.Clip(evidence, 300),
-			NewTemplate: !slices.ContainsFunc(old, func(o pool.Source) bool { return o.Template == s.Template }),
-			// An old node whose image is not known may well have this one.
-			NewImage: s.Image != "" && !slices.ContainsFunc(old, func(o pool.Source) bool { return o.Image == s.Image || o.Image == "" }),
+			NewTemplate: !slices.ContainsFunc(old, hadTemplate),
+			NewImage:    s.Image != "" && !slices.ContainsFunc(old, mayHaveImage),
 		})
 	}
 	return found
@@ -65,7 +72,7 @@ func (r *Rollout) badImages() []BadImage {
 func (l *Ledger) KnownBad(self *Rollout) []BadImage {
 	known := l.BadImages
 	for _, r := range l.Rollouts {
-		if r != self && (r.Alarmed() || r.Canary.Failure != nil || !r.Working()) {
+		if r != self && (r.StoppedByNewNodes() || !r.Working()) {
 			known = slices.Concat(known, r.badImages())
 		}
 	}

@@ -10,9 +10,9 @@ import (
 type Canary struct {
 	// Passed counts the stages that are over.
 	Passed int `json:"passed,omitempty"`
-	// Uncounted are those of the tally's done nodes that something else has ended. They fill no stage.
+	// Uncounted is how many of Tally.Done were terminated by something else. They do not count towards a stage.
 	Uncounted int `json:"uncounted,omitempty"`
-	// Watched is until when the soak is known to have been watched.
+	// Watched is when a worker last noted that it was watching the soak. The soak is over once this reaches its end.
 	Watched time.Time `json:"watched,omitzero"`
 	// Failure is the check that has failed during the soak, until a person answers. It is only ever replaced whole.
 	Failure *CheckFailure `json:"failure,omitempty"`
@@ -33,7 +33,7 @@ func (r *Rollout) CanaryStage() (stage spec.Stage, found bool) {
 	return r.Spec.Canary[r.Canary.Passed], true
 }
 
-// RestartSoak forgets the time that the stage has soaked, and why that stopped.
+// RestartSoak forgets the time that the stage has soaked, and any check that has failed in it.
 func (r *Rollout) RestartSoak() {
 	r.SoakBegan, r.Canary.Watched, r.Canary.Failure = time.Time{}, time.Time{}, nil
 }
@@ -47,8 +47,8 @@ func (r *Rollout) PassStage() {
 	}
 }
 
-// Rejudge answers a resume: an alarm ends, and a soak that a check has stopped begins again. After an abort both stay,
-// since they are what marks the image as bad.
+// Rejudge applies a resume: it ends the alarm, and restarts a soak in which a check has failed. After an abort it does
+// nothing, since the alarm and the failed check are what marks the image as bad.
 func (r *Rollout) Rejudge(now time.Time) {
 	if !r.Working() {
 		return
@@ -59,59 +59,6 @@ func (r *Rollout) Rejudge(now time.Time) {
 	if r.Canary.Failure != nil {
 		r.RestartSoak()
 	}
-}
-
-// Keeping says whether a hold's node stays, once it is drained, as the way back from a canary's stage.
-type Keeping string
-
-// The states of keeping, in order. Most holds have none.
-const (
-	// ToBeKept is for as long as the node is being drained.
-	ToBeKept Keeping = "ToBeKept"
-	Kept     Keeping = "Kept"
-	// NoLongerKept means that the node may be terminated.
-	NoLongerKept Keeping = "NoLongerKept"
-)
-
-// PlanKeeping says that a new hold's node is to be kept.
-func (h *Hold) PlanKeeping() {
-	if h.State == Reserved && h.Route.ReplacesFirst() {
-		h.Keeping = ToBeKept
-	}
-}
-
-// Keep records that the node is empty, and that its pods are back in service elsewhere.
-func (h *Hold) Keep() {
-	if h.Keeping == ToBeKept && h.Draining() {
-		h.Keeping = Kept
-	}
-}
-
-// StopKeeping lets a kept node be terminated.
-func (h *Hold) StopKeeping() {
-	if h.Keeping == Kept {
-		h.Keeping = NoLongerKept
-	}
-}
-
-// Superseded reports whether the hold's node has been kept, so that its replacement serves in its place. From then on
-// it counts as surge and not as disrupted.
-func (h *Hold) Superseded() bool {
-	return h.Revoked == "" && (h.Keeping == Kept || h.Keeping == NoLongerKept)
-}
-
-// Resting reports whether the hold does nothing until its stage has passed.
-func (h *Hold) Resting() bool { return h.Keeping == Kept && h.Draining() }
-
-// HoldsAtWork counts the holds that are not Resting.
-func (r *Rollout) HoldsAtWork() int {
-	n := 0
-	for _, h := range r.Holds {
-		if !h.Resting() {
-			n++
-		}
-	}
-	return n
 }
 
 // lostBeforeReplaced reports whether a done hold's machine was ended by something else, before its drain or in place of it.

@@ -25,9 +25,10 @@ type Health struct {
 	Doubt string `json:"doubt,omitempty"`
 	Alarm *Alarm `json:"alarm,omitempty"`
 
-	// OldSources are what the targets were launched from, and Suspects what the failing nodes were.
+	// OldSources are what the targets were launched from.
 	OldSources []pool.Source `json:"oldSources,omitempty"`
-	Suspects   []pool.Source `json:"suspects,omitempty"`
+	// Suspects are what the new nodes that last failed were launched from.
+	Suspects []pool.Source `json:"suspects,omitempty"`
 }
 
 // Lapse counts how often a pod or a node has stopped being ready.
@@ -52,7 +53,7 @@ type Finding struct {
 	Evidence string   `json:"evidence"`
 }
 
-// RevisionEntry returns what stands for one version of a controller's pods in Entries.
+// RevisionEntry returns the entry for one version of a controller's pods.
 func RevisionEntry(controller types.UID, revision string) Entry {
 	return entryOf(string(controller) + "/" + revision)
 }

@@ -110,7 +110,8 @@ func (ad *admitter) start(left remaining, room int) {
 		ad.fill(allowed.targets, min(room, allowed.room))
 	}
 	if ad.lacksSurge || room <= 0 {
-		ad.giveUpKept(min(allowed.room, len(allowed.targets)) - (len(r.Holds) - before))
+		wanted, started := min(allowed.room, len(allowed.targets)), len(r.Holds)-before
+		ad.freeSurgeOfKept(wanted - started)
 	}
 	if r.HoldsAtWork() > 0 {
 		ad.askEarly(left.nodes)

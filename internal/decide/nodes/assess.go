@@ -78,8 +78,10 @@ func (t *trial) judgeRoom(a *assessment, h *ledger.Hold) {
 	if len(left) > 0 && len(a.blockers) == 0 && !mayStayPending {
 		a.blockers = append(a.blockers, t.blameLostLabel(a, left, t.nowhere(node.Name, left)))
 	}
-	// A node in flight is an emptying domain of a hard spread, and its replacement an empty one. Both pass.
-	bySpread := len(a.lastOut) > 0 || len(left) > 0 && !slices.ContainsFunc(left, func(s stranded) bool { return !s.verdict.SpreadOnly })
+	// A node in flight and its replacement have few pods, which skews a hard topology spread until that node is done.
+	hasOtherCause := func(s stranded) bool { return !s.verdict.SpreadOnly }
+	strandedBySpread := len(left) > 0 && !slices.ContainsFunc(left, hasOtherCause)
+	bySpread := len(a.lastOut) > 0 || strandedBySpread
 	if bySpread && len(a.blockers) > 0 && t.workAhead(h) > 0 {
 		a.provisional = true
 		for i := range a.blockers {

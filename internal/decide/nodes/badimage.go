@@ -39,10 +39,14 @@ func (f *Facts) badImage(r *ledger.Rollout) *status.Blocker {
 
 // wouldLaunch reports whether a pool's next machine may be like the bad ones.
 func wouldLaunch(state *pool.State, bad ledger.BadImage) bool {
-	// A NodePool does not say which image it would take. But it calls a machine drifted once that would be another.
-	movedOn := func(m pool.Machine) bool { return m.Source == bad.Source && m.Drift != "" }
+	// A NodePool does not say which image it would take. But if it calls a bad machine drifted, it would take another.
+	badAndDrifted := func(m pool.Machine) bool { return m.Source == bad.Source && m.Drift != "" }
 	return state != nil && slices.ContainsFunc(state.Sources, func(s pool.Source) bool {
-		return bad.Matches(s) && (s.Image != "" || !slices.ContainsFunc(state.Machines, movedOn))
+		if !bad.Matches(s) {
+			return false
+		}
+		imageKnown := s.Image != ""
+		return imageKnown || !slices.ContainsFunc(state.Machines, badAndDrifted)
 	})
 }
 
@@ -59,7 +63,7 @@ func (f *Facts) badNodes(r *ledger.Rollout, targets []*corev1.Node) ledger.Entri
 	return ledger.NewEntries(entries)
 }
 
-// forgetApprovedImages clears the name of the bad images that a rollout has been allowed to roll out, and has.
+// forgetApprovedImages erases the record of each bad image that a person has approved and the rollout has then launched.
 func (ad *admitter) forgetApprovedImages() {
 	r := ad.rollout
 	for _, bad := range ad.Ledger.BadImages {

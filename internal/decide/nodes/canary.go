@@ -23,35 +23,54 @@ type allowance struct {
 	room    int
 }
 
-// bringsNodes reports whether a rollout puts new nodes in the place of its targets, so that those can be judged.
-func bringsNodes(r *ledger.Rollout) bool {
-	route := routeOf(r)
-	return route.ReplacesFirst() || route.AwaitsRefill()
-}
-
 // followCanary takes the rollout through every stage that is over, and returns what the one that it is in allows.
 func (ad *admitter) followCanary(targets []*corev1.Node) allowance {
 	r := ad.rollout
-	for stage, staged := r.CanaryStage(); staged; stage, staged = r.CanaryStage() {
-		// With no node to follow, a stage is only worth waiting for if it has new nodes to judge.
-		if ad.Pending == 0 && (!bringsNodes(r) || len(r.Holds) == 0 && ad.stageDone() == 0) {
+	for {
+		stage, inStage := r.CanaryStage()
+		if !inStage {
+			return allowance{targets, len(targets)}
+		}
+		if ad.stageIsPointless() {
 			return allowance{}
 		}
-		if next, filling := ad.fillStage(targets); filling {
+		next, filling := ad.fillStage(targets)
+		if filling {
 			r.RestartSoak()
 			return next
 		}
-		if !ad.soaked(stage, targets) || !ad.approved(stage) || !ad.mayMoveOn(stage, targets) {
+		passed := ad.awaitStage(stage, targets)
+		if !passed {
 			ad.Undecided = true
 			return allowance{}
 		}
 		r.PassStage()
 	}
-	return allowance{targets, len(targets)}
 }
 
-// stageDone counts the nodes that the rollout itself has done, kept ones too.
-func (ad *admitter) stageDone() int {
+// stageIsPointless reports whether no node is left to start after the stage, and it has no new nodes to judge.
+func (ad *admitter) stageIsPointless() bool {
+	r := ad.rollout
+	replacedNothing := len(r.Holds) == 0 && ad.canaryNodesDone() == 0
+	return ad.Pending == 0 && (!bringsNodes(r) || replacedNothing)
+}
+
+// awaitStage takes a stage whose nodes are done through its soak, its approval and a last look at the checks. It notes
+// what the stage waits for, and reports whether it has passed.
+func (ad *admitter) awaitStage(stage spec.Stage, targets []*corev1.Node) (passed bool) {
+	soaked := ad.advanceSoak(stage, targets)
+	if !soaked {
+		return false
+	}
+	if approval := ad.missingApproval(stage); approval != nil {
+		ad.block(approval)
+		return false
+	}
+	return ad.requireHealthy(stage, targets)
+}
+
+// canaryNodesDone counts the nodes that fill the stages: those that the rollout itself has finished, and those that it keeps.
+func (ad *admitter) canaryNodesDone() int {
 	r := ad.rollout
 	return r.Tally.Done - r.Canary.Uncounted + len(filter(r.Holds, (*ledger.Hold).Superseded))
 }
@@ -59,15 +78,17 @@ func (ad *admitter) stageDone() int {
 // fillStage returns what may start in the rollout's stage, and whether that still has nodes to do.
 func (ad *admitter) fillStage(targets []*corev1.Node) (next allowance, filling bool) {
 	r := ad.rollout
-	size, done := r.Spec.Canary[r.Canary.Passed].Nodes.Of(r.Tally.Total), ad.stageDone()
+	size, done := r.Spec.Canary[r.Canary.Passed].Nodes.Of(r.Tally.Total), ad.canaryNodesDone()
 	inFlight := len(filter(ad.targetHolds(), func(h *ledger.Hold) bool { return !h.Superseded() }))
+	full, soaking := done >= size, !r.SoakBegan.IsZero()
+	canGrow := !full && ad.Pending > 0
 	switch {
-	case done >= size && !r.SoakBegan.IsZero():
+	case full && soaking:
 		return allowance{}, false
-	case inFlight > 0 || done < size && ad.Pending > 0:
+	case inFlight > 0 || canGrow:
 		ad.Note = stageName(r.Spec.Canary, r.Canary.Passed, r.Tally.Total) + " goes first"
 		return allowance{targets, size - done - inFlight}, true
-	case done >= size+maxExtraCanaries || !ad.provesNothing():
+	case done >= size+maxExtraCanaries || !ad.newNodesRunNoWorkload():
 		return allowance{}, false
 	}
 	busy := filter(targets, ad.runsWorkload)
@@ -97,8 +118,8 @@ func (f *Facts) runsWorkload(node *corev1.Node) bool {
 	})
 }
 
-// provesNothing reports whether a rollout has new nodes to judge, and no workload runs on any of them.
-func (ad *admitter) provesNothing() bool {
+// newNodesRunNoWorkload reports whether a rollout has new nodes to judge, and no workload runs on any of them.
+func (ad *admitter) newNodesRunNoWorkload() bool {
 	return bringsNodes(ad.rollout) && !slices.ContainsFunc(ad.newNodes(ad.rollout), ad.runsWorkload)
 }
 
@@ -110,12 +131,13 @@ func stageConsent(stage int) string {
 	return fmt.Sprintf("canary:%d", stage+1)
 }
 
-// approved reports whether the stage needs no approval, or has it. Otherwise it asks.
-func (ad *admitter) approved(stage spec.Stage) bool {
+// missingApproval returns the pause that asks for a stage's approval, or nil if the stage needs none or has it.
+func (ad *admitter) missingApproval(stage spec.Stage) *status.Blocker {
 	r := ad.rollout
 	kept := len(r.Holds) - r.HoldsAtWork()
-	if !stage.Approval || r.Approved(stageConsent(r.Canary.Passed)) || ad.Pending+kept == 0 {
-		return true
+	nothingToApprove := ad.Pending+kept == 0
+	if !stage.Approval || nothingToApprove || r.Approved(stageConsent(r.Canary.Passed)) {
+		return nil
 	}
 	b := stageApproval(r.Canary.Passed, ad.Pending, kept)
 	b.Message = stageName(r.Spec.Canary, r.Canary.Passed, r.Tally.Total) + " is done"
@@ -125,14 +147,13 @@ func (ad *admitter) approved(stage spec.Stage) bool {
 	if kept > 0 {
 		b.Message += "; the way back is " + text.Count(kept, "old node") + ", kept until the approval"
 	}
-	if ad.provesNothing() {
+	if ad.newNodesRunNoWorkload() {
 		b.Message += "; no workload runs on the new nodes, so they have proved little"
 	}
-	ad.block(b)
-	return false
+	return b
 }
 
-// stageApproval is the pause at the end of a stage, less its message.
+// stageApproval returns the pause at the end of a stage. The caller sets its message.
 func stageApproval(stage, pending, kept int) *status.Blocker {
 	approve, abort := "go on with the rest", "stop here"
 	if pending == 0 {
@@ -153,10 +174,11 @@ func (f *Facts) keepsNode(r *ledger.Rollout, node *corev1.Node) bool {
 	return stage.Waits() && routeOf(r).ReplacesFirst() && budget.Trouble(node, f.machineOf(node).Phase) == ""
 }
 
-// giveUpKept lets the oldest kept nodes go, so that this many more of the stage's nodes can have their surge.
-func (ad *admitter) giveUpKept(wanted int) {
+// freeSurgeOfKept lets the oldest kept nodes go, so that this many more of the stage's nodes can have their surge.
+func (ad *admitter) freeSurgeOfKept(wanted int) {
 	holds := ad.rollout.Holds
-	wanted -= len(filter(holds, func(h *ledger.Hold) bool { return h.Superseded() && !h.Resting() && h.Surges() }))
+	alreadyLetGo := func(h *ledger.Hold) bool { return h.Superseded() && !h.Resting() && h.Surges() }
+	wanted -= len(filter(holds, alreadyLetGo))
 	for _, h := range holds {
 		if wanted > 0 && h.Resting() && h.Surges() {
 			h.StopKeeping()

@@ -18,7 +18,7 @@ type Verdict struct {
 	Blockers []status.Blocker
 	// Queued means that nothing but the budget stands in the way.
 	Queued bool
-	// Ahead is set if the hold waits for other nodes in flight. It falls as they get on.
+	// Ahead counts the other nodes in flight and their pods, if the hold waits for those. When it falls, the wait has made progress.
 	Ahead int
 }
 
@@ -28,16 +28,18 @@ func (f *Facts) Gate(r *ledger.Rollout, h *ledger.Hold) Verdict {
 		b.Wait = true // The rollout shows it at once.
 		return Verdict{Blockers: []status.Blocker{*b}}
 	}
-	if b := Doubt(r, h); b != nil {
+	if b := HealthWait(r, h); b != nil {
 		return Verdict{Blockers: []status.Blocker{*b}}
 	}
 	if !f.present(h) {
 		return Verdict{Blockers: []status.Blocker{{Reason: status.TerminationStalled, Node: h.Node, Message: "the node is leaving the cluster", Wait: true}}}
 	}
 	node := f.Held(h)
-	if a := f.newTrial(r).assess(node, h); a.provisional {
+	a := f.newTrial(r).assess(node, h)
+	if a.provisional {
 		return Verdict{Blockers: a.blockers, Ahead: f.workAhead(h)}
-	} else if len(a.blockers) > 0 {
+	}
+	if len(a.blockers) > 0 {
 		return Verdict{Blockers: a.blockers}
 	}
 	if d := budget.NewBoard(f.Facts).Cordon(r, h); d != nil && !h.ClosedForJobs() {
@@ -53,7 +55,7 @@ func (f *Facts) Gate(r *ledger.Rollout, h *ledger.Hold) Verdict {
 	return Verdict{}
 }
 
-// workAhead counts the nodes that other holds are emptying or ending, and the pods on them.
+// workAhead counts the nodes of all other holds that have a slot, in any rollout, and the pods on them.
 func (f *Facts) workAhead(self *ledger.Hold) int {
 	work := 0
 	for _, h := range f.Ledger.Holds {

@@ -10,8 +10,8 @@ import (
 	"github.com/tidegate/tidegate/internal/decide/placement"
 )
 
-// RoomForHeldBack returns a node that is no target, and that would now take one of the workloads' pods which the
-// scheduler has found no node for under a hard spread. It returns nil if there is none.
+// RoomForHeldBack looks at the workloads' pods that are unschedulable and have a hard topology spread. It returns a
+// node on which one of them would now fit, and that is no target, or nil if there is none.
 func (f *Facts) RoomForHeldBack(r *ledger.Rollout, workloads []workload.Owner) *corev1.Node {
 	t := f.newTrial(r)
 	noTarget := placement.Preference{Only: func(node *corev1.Node) bool { return !mark.Targeted(node) && !f.IsTarget(r, node) }}

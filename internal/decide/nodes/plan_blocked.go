@@ -19,7 +19,7 @@ func (b *builder) lookPastBlockers(blocked *assessment) {
 	}()
 	node := blocked.node
 	a := &assessment{node: node, machine: blocked.machine, route: blocked.route}
-	a.pods = slices.DeleteFunc(slices.Clone(blocked.pods), func(pod *corev1.Pod) bool { return b.neverEvicted(node, pod) })
+	a.pods = slices.DeleteFunc(slices.Clone(blocked.pods), func(pod *corev1.Pod) bool { return b.leavesWithoutEviction(node, pod) })
 	for _, pod := range a.pods {
 		for _, later := range b.rules.LaterObstacles(node.Name, pod) {
 			if cause := startConsent(&later); !b.seen[cause] {
@@ -38,9 +38,9 @@ func (b *builder) lookPastBlockers(blocked *assessment) {
 	b.noteDrain(a)
 }
 
-// neverEvicted reports whether a pod's blocker is cleared by its leaving the node in another way: it finishes, or its
-// template is changed.
-func (b *builder) neverEvicted(node *corev1.Node, pod *corev1.Pod) bool {
+// leavesWithoutEviction reports whether a blocked pod will be gone by the time its node is unblocked: it has finished,
+// or a person has changed the template that pins it there.
+func (b *builder) leavesWithoutEviction(node *corev1.Node, pod *corev1.Pod) bool {
 	obstacle := b.rules.Obstacle(node.Name, pod)
 	return obstacle != nil && (b.rules.EndsByItself(node, pod, obstacle) || eviction.Pinned(b.Cluster, pod))
 }

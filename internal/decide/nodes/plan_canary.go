@@ -21,7 +21,7 @@ func (b *builder) canarySize() int {
 	return 0
 }
 
-// canaryEnds reports whether the rollout lets the nodes in flight finish once it has started this many.
+// canaryEnds reports whether a stage is full once this many nodes have started. No more start until they have finished.
 func (b *builder) canaryEnds(started int) bool {
 	for stage := range b.rollout.Spec.Canary {
 		if started == b.stageSize(stage) {
@@ -49,7 +49,8 @@ func (b *builder) applyCanary() {
 		if stage.Waits() && bringsNodes(b.rollout) {
 			kept = b.markKept(nodes, name)
 		}
-		peak, begin = max(peak, b.mostInFlight(nodes)), end
+		peak = max(peak, b.mostInFlight(nodes))
+		begin = end
 		keptSurge = max(keptSurge, len(filter(nodes, func(n Node) bool { return n.Kept && len(n.LaunchIn) > 0 })))
 		if !stage.Approval || pending+kept == 0 {
 			continue
@@ -77,6 +78,7 @@ func (b *builder) markKept(nodes []Node, stage string) int {
 		n := &nodes[i]
 		switch {
 		case n.Blocked || b.traitsOf(b.rollout, b.Cluster.Node(n.Name)).disrupted:
+			// It is not drained, or is no way back.
 		case slices.Contains(b.mustGo, n.Name):
 			b.remark(&b.Warnings, "node/"+n.Name, "the canary cannot keep it, since its pods' topology spread lets them run only once it has gone")
 		case len(n.LaunchIn) > room:

@@ -67,8 +67,8 @@ func (b *builder) unreachable(a *assessment) *status.Blocker {
 	return &wait
 }
 
-// noteWaitBehindUnreachable lists a node that an unreachable one holds up. Until that has gone it is an empty domain of
-// each spread over hosts, so a replacement takes only one pod of such a spread.
+// noteWaitBehindUnreachable lists a node that has to wait for an unreachable one. A hard spread over hosts counts the
+// unreachable node as having no pods, so until it has gone a replacement can take only one pod of that spread.
 func (b *builder) noteWaitBehindUnreachable(a *assessment) {
 	if !snapshot.NodeReady(a.node) || !a.route.ReplacesFirst() || !b.overlaps {
 		return

@@ -60,7 +60,7 @@ func (f *Facts) byPrecedence(r *ledger.Rollout, targets []*corev1.Node) []*corev
 func expectsFailures(r *ledger.Rollout) bool { return len(r.Deficits) > 0 || r.Health.BadNodes != "" }
 
 // hasFailingPods reports whether replacing a node is likely to bring pods back: they are down on a known bad image, or
-// have gone down here while their workload runs elsewhere.
+// have gone down here and either have no PDB or have a sibling that serves.
 func (f *Facts) hasFailingPods(r *ledger.Rollout, node *corev1.Node) bool {
 	if !expectsFailures(r) || !bringsNodes(r) {
 		return false
@@ -71,6 +71,12 @@ func (f *Facts) hasFailingPods(r *ledger.Rollout, node *corev1.Node) bool {
 		if !ok || !eviction.MustMove(pod) || pod.DeletionTimestamp != nil {
 			return false
 		}
-		return badImage || health.Broken(pod) && (f.Rules(r).PDB(pod) == nil || slices.ContainsFunc(f.Cluster.PodsOwnedBy(w.UID), eviction.Serves))
+		if badImage {
+			return true
+		}
+		if !health.Broken(pod) {
+			return false
+		}
+		return f.Rules(r).PDB(pod) == nil || slices.ContainsFunc(f.Cluster.PodsOwnedBy(w.UID), eviction.Serves)
 	})
 }

@@ -74,7 +74,7 @@ func (replaceNodes) admit(ad *admitter) {
 		ad.start(left, ad.ledgerRoom(left))
 		ad.evenOut()
 	}
-	ad.heedHealth()
+	ad.stayOpenForHealth()
 	ad.markSuspects()
 	ad.countMachines()
 	if ad.unfinished() == 0 && !ad.Undecided {

@@ -16,46 +16,64 @@ import (
 const (
 	// watchedEvery is how often the ledger notes that a soak is being watched.
 	watchedEvery = 10 * time.Second
-	// longestGap is how old that note may get. Time beyond it proves nothing, and is added to the soak.
-	longestGap = 2 * watchedEvery
+	// maxUnwatched is how old that note may get. Time beyond it proves nothing, and is added to the soak.
+	maxUnwatched = 2 * watchedEvery
 )
 
-// soaked begins and watches the stage's soak, and reports whether that is over.
-func (ad *admitter) soaked(stage spec.Stage, targets []*corev1.Node) bool {
-	r, record := ad.rollout, &ad.rollout.Canary
-	if stage.Soak == 0 {
+// advanceSoak begins the stage's soak or watches it, and reports whether it is over.
+func (ad *admitter) advanceSoak(stage spec.Stage, targets []*corev1.Node) (over bool) {
+	r, record, length := ad.rollout, &ad.rollout.Canary, stage.Soak.Std()
+	if length == 0 {
 		return true
 	}
 	if r.SoakBegan.IsZero() {
-		// What the drains have disturbed may recover first.
-		if !ad.mayMoveOn(stage, targets) {
+		// The drains may have upset a check. Before the soak that is only a wait, and not a failure.
+		healthy := ad.requireHealthy(stage, targets)
+		if !healthy {
 			return false
 		}
 		r.SoakBegan, record.Watched = ad.Now, ad.Now
 	}
+	ends := r.SoakBegan.Add(length)
 	if record.Failure != nil && r.Approved(soakConsent(record.Failure)) {
-		record.Failure, record.Watched = nil, r.SoakBegan.Add(stage.Soak.Std())
+		// An approve counts the whole soak as watched.
+		record.Failure, record.Watched = nil, ends
 	}
-	if !record.Watched.Before(r.SoakBegan.Add(stage.Soak.Std())) {
+	if !record.Watched.Before(ends) {
 		return true
 	}
 
-	if failing := ad.failingChecks(targets); len(failing) > 0 && record.Failure == nil {
-		record.Failure = &ledger.CheckFailure{Objects: failing[0].Objects, Words: text.Clip(failing[0].Message, 500), At: ad.Now}
-		if bringsNodes(r) {
-			r.Health.Suspects = ad.sourcesOf(ad.newNodes(r))
-		}
-	}
+	ad.noteFailedCheck(targets)
 	if record.Failure != nil {
 		ad.block(soakFailed(record.Failure))
 		return false
 	}
-	if gap := ad.Now.Sub(record.Watched); gap > longestGap && !record.Watched.IsZero() {
-		r.SoakBegan = r.SoakBegan.Add(gap - longestGap)
+	return ad.countSoakTime(length)
+}
+
+// noteFailedCheck records the first check that fails during a soak, and the sources of the new nodes as suspects.
+func (ad *admitter) noteFailedCheck(targets []*corev1.Node) {
+	r := ad.rollout
+	failing := ad.failingChecks(targets)
+	if len(failing) == 0 || r.Canary.Failure != nil {
+		return
 	}
-	ends := r.SoakBegan.Add(stage.Soak.Std())
-	over := !ad.Now.Before(ends)
-	if over || ad.Now.Sub(record.Watched) >= watchedEvery {
+	r.Canary.Failure = &ledger.CheckFailure{Objects: failing[0].Objects, Words: text.Clip(failing[0].Message, 500), At: ad.Now}
+	if bringsNodes(r) {
+		r.Health.Suspects = ad.sourcesOf(ad.newNodes(r))
+	}
+}
+
+// countSoakTime extends the soak by any time in which it was not watched, and reports whether it is over.
+func (ad *admitter) countSoakTime(length time.Duration) (over bool) {
+	r, record := ad.rollout, &ad.rollout.Canary
+	unwatched := ad.Now.Sub(record.Watched)
+	if unwatched > maxUnwatched && !record.Watched.IsZero() {
+		r.SoakBegan = r.SoakBegan.Add(unwatched - maxUnwatched)
+	}
+	ends := r.SoakBegan.Add(length)
+	over = !ad.Now.Before(ends)
+	if over || unwatched >= watchedEvery {
 		record.Watched = ad.Now
 	}
 	if !over {
@@ -64,8 +82,9 @@ func (ad *admitter) soaked(stage spec.Stage, targets []*corev1.Node) bool {
 	return over
 }
 
-// mayMoveOn reports whether health and the checks are good just now, as a stage needs to begin its soak and to pass.
-func (ad *admitter) mayMoveOn(stage spec.Stage, targets []*corev1.Node) bool {
+// requireHealthy adds a blocker for each failing check of a stage that waits. It reports whether there was none, and
+// the new nodes are in no doubt. A stage needs that to begin its soak, and to pass.
+func (ad *admitter) requireHealthy(stage spec.Stage, targets []*corev1.Node) (healthy bool) {
 	var failing []status.Blocker
 	if stage.Waits() {
 		failing = ad.failingChecks(targets)

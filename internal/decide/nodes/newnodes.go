@@ -1,0 +1,74 @@
+package nodes
+
+import (
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/tidegate/tidegate/internal/api/ledger"
+	"github.com/tidegate/tidegate/internal/api/pool"
+	"github.com/tidegate/tidegate/internal/api/spec"
+	"github.com/tidegate/tidegate/internal/decide/health"
+	"github.com/tidegate/tidegate/internal/decide/snapshot"
+)
+
+// bringsNodes reports whether a rollout puts new nodes in the place of its targets, so that those can be judged.
+func bringsNodes(r *ledger.Rollout) bool {
+	route := routeOf(r)
+	return route.ReplacesFirst() || route.AwaitsRefill()
+}
+
+// newNodes returns the nodes that run what a rollout brings in: those that its pools have launched since it opened and,
+// if it replaces drifted nodes, those that were up to date already.
+func (f *Facts) newNodes(r *ledger.Rollout) []*corev1.Node {
+	replacements := map[ledger.Machine]bool{}
+	for _, h := range r.Holds {
+		replacements[h.Replacement] = true
+	}
+	var nodes []*corev1.Node
+	for _, m := range f.machines(r) {
+		upToDate := r.Spec.Select == spec.SelectDrifted && m.Drift == ""
+		newAndStaying := (upToDate || launchedSince(m, r)) && !r.Removes(m.key())
+		isNew := replacements[m.key()] || newAndStaying
+		if node := f.Cluster.NodeByProviderID(m.ProviderID); node != nil && isNew {
+			nodes = append(nodes, node)
+		}
+	}
+	return nodes
+}
+
+// launchedSince reports whether a machine was launched after the rollout opened. Pools give that time in whole seconds.
+func launchedSince(m machine, r *ledger.Rollout) bool {
+	return !m.Created.Before(r.Opened.Truncate(time.Second))
+}
+
+// nodesToWatch returns the new nodes whose failures would have no other explanation, and notes which have been usable.
+func (ad *admitter) nodesToWatch() []health.NewNode {
+	r := ad.rollout
+	holds := map[ledger.Machine]*ledger.Hold{}
+	for _, h := range ad.Ledger.Holds {
+		holds[h.Replacement] = h
+	}
+	var watched []health.NewNode
+	for _, node := range ad.newNodes(r) {
+		m := ad.machineOf(node)
+		h := holds[m.key()]
+		cordonedAndDown := node.Spec.Unschedulable && !snapshot.NodeReady(node)
+		leaving := m.Phase == pool.Off || node.DeletionTimestamp != nil || cordonedAndDown
+		rejected := h != nil && h.RejectsReplacement()
+		if leaving || rejected || ad.Closed(m.Zone) != nil {
+			continue
+		}
+		entry := ledger.NodeEntry(node.UID)
+		inUse := launchedSince(m, r)
+		if h != nil {
+			// Until the drain begins, a replacement that fails is given up and launched again.
+			inUse = !h.AwaitsDrain()
+		}
+		if inUse && !r.Health.Nodes.Has(entry) && ad.Unusable(node) == "" {
+			r.Health.Nodes = r.Health.Nodes.With(entry)
+		}
+		watched = append(watched, health.NewNode{Node: node, InService: r.Health.Nodes.Has(entry)})
+	}
+	return watched
+}
