@@ -1,6 +1,7 @@
 package node
 
 import (
+	"crypto/rand"
 	"strings"
 	"testing"
 	"time"
@@ -8,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes/fake"
 	k8stesting "k8s.io/client-go/testing"
 
@@ -15,6 +17,7 @@ import (
 	"github.com/tidegate/tidegate/internal/api/mark"
 	"github.com/tidegate/tidegate/internal/decide/eviction"
 	"github.com/tidegate/tidegate/internal/decide/nodes"
+	"github.com/tidegate/tidegate/internal/decide/snapshot"
 	"github.com/tidegate/tidegate/internal/decide/snapshot/snaptest"
 	"github.com/tidegate/tidegate/lab/steptest"
 )
@@ -32,11 +35,14 @@ func TestASchedulerThatMissesANodesDeletionIsWokenByATaint(t *testing.T) {
 	dns, _ := eviction.WorkloadOf(b.Cluster, pod)
 	task.Workloads = append(task.Workloads, dns)
 	require.Eventually(t, func() bool {
-		seen, _ := ask(task, func(f *nodes.Facts) bool { return f.Cluster.ReplicaSetOf(pod) != nil && len(f.Cluster.Unscheduled()) == 1 })
+		seen, _ := ask(task, func(f *nodes.Facts) bool {
+			return f.Cluster.ReplicaSetOf(pod) != nil && len(f.Cluster.Unscheduled()) == 1
+		})
 		return seen
 	}, time.Minute, time.Millisecond)
 
 	wakesAfter := func(d time.Duration) (wakes int) {
+		awaitCachedNode(t, s, "new")
 		s.Skip(d)
 		v, err := task.settleAfterRemoval(t.Context())
 		require.NoError(t, err)
@@ -50,4 +56,19 @@ func TestASchedulerThatMissesANodesDeletionIsWokenByATaint(t *testing.T) {
 	}
 	assert.Equal(t, []int{0, 1, 1, 2}, []int{wakesAfter(0), wakesAfter(schedulerPatience), wakesAfter(time.Second), wakesAfter(wakeInterval)})
 	assert.False(t, mark.HasAnyOfTarget(s.StoredNode("new"), mark.TargetKey(steptest.Key.ID)))
+}
+
+// awaitCachedNode waits until the cache has seen every write to a node so far. The node looks the same before a wake
+// as after it, and the fake sets no versions, so this makes one more write and waits for that.
+func awaitCachedNode(t *testing.T, s *steptest.Scene, name string) {
+	t.Helper()
+	const label = "test/write"
+	node, write := s.StoredNode(name), rand.Text()
+	metav1.SetMetaDataLabel(&node.ObjectMeta, label, write)
+	_, err := s.Kube.CoreV1().Nodes().Update(t.Context(), node, metav1.UpdateOptions{})
+	require.NoError(t, err)
+	require.Eventually(t, func() (seen bool) {
+		s.Cache.Read(func(c *snapshot.Cluster) { seen = c.Node(name).Labels[label] == write })
+		return seen
+	}, time.Minute, time.Millisecond)
 }
