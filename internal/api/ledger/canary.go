@@ -33,14 +33,15 @@ func (r *Rollout) CanaryStage() (stage spec.Stage, found bool) {
 	return r.Spec.Canary[r.Canary.Passed], true
 }
 
-// RestartSoak forgets the time that the stage has soaked, and any check that has failed in it.
+// RestartSoak forgets the time that the stage has soaked. A check that has failed in it still waits for a person.
 func (r *Rollout) RestartSoak() {
-	r.SoakBegan, r.Canary.Watched, r.Canary.Failure = time.Time{}, time.Time{}, nil
+	r.SoakBegan, r.Canary.Watched = time.Time{}, time.Time{}
 }
 
 // PassStage ends the rollout's stage, and lets the old nodes that it has kept go.
 func (r *Rollout) PassStage() {
 	r.Canary.Passed++
+	r.Canary.Failure = nil
 	r.RestartSoak()
 	for _, h := range r.Holds {
 		h.StopKeeping()
@@ -57,6 +58,7 @@ func (r *Rollout) Rejudge(now time.Time) {
 		r.Health.Alarm, r.Health.Lapses, r.Health.Resumed = nil, nil, now
 	}
 	if r.Canary.Failure != nil {
+		r.Canary.Failure = nil
 		r.RestartSoak()
 	}
 }

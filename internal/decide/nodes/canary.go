@@ -37,6 +37,14 @@ func (ad *admitter) followCanary(targets []*corev1.Node) allowance {
 		next, filling := ad.fillStage(targets)
 		if filling {
 			r.RestartSoak()
+		}
+		ad.applySoakApproval(stage)
+		if r.Canary.Failure != nil {
+			ad.block(soakFailed(r))
+			ad.Undecided, ad.Note = true, ""
+			return allowance{}
+		}
+		if filling {
 			return next
 		}
 		passed := ad.awaitStage(stage, targets)

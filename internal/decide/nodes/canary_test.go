@@ -11,6 +11,7 @@ import (
 
 	"github.com/tidegate/tidegate/internal/api/ledger"
 	"github.com/tidegate/tidegate/internal/api/mark"
+	"github.com/tidegate/tidegate/internal/api/pool"
 	"github.com/tidegate/tidegate/internal/api/status"
 	"github.com/tidegate/tidegate/internal/decide/budget"
 	"github.com/tidegate/tidegate/internal/decide/snapshot/snaptest"
@@ -236,4 +237,59 @@ func TestASoakThatAnEarlierReleaseBeganGoesOn(t *testing.T) {
 	assert.Contains(t, s.pass(59*time.Second).Note, "soaks until")
 	s.pass(time.Second)
 	assert.Len(t, s.r.Holds, 1)
+}
+
+func TestAFailedCheckOutlastsARestartOfItsSoak(t *testing.T) {
+	interruptions := map[string]func(rolling){
+		"a pod is slow to start": func(s rolling) {
+			s.restart("web-0", "new-n0", s.down)
+			s.pass(6 * time.Minute)
+			s.change("web-0", s.up)
+		},
+		"a kept node's replacement is lost": func(s rolling) {
+			h := s.r.Holds[0]
+			h.Revoke(ledger.Requeued)
+			s.restart("web-0", "n0")
+			s.leave("new-n0")
+			s.edit("n0", func(n *corev1.Node) { n.Spec.Unschedulable = false })
+			s.r.Release(h, s.now)
+		},
+	}
+	for name, interrupt := range interruptions {
+		interrupted := func(t *testing.T) (rolling, Admission) {
+			scene := busyScene(t, 2)
+			scene.pool.Sources = []pool.Source{source("v2", "ami-2")}
+			scene.setPolicy("checks: [{name: errors, prometheus: {url: http://127.0.0.1:1, query: up}}]")
+			s := scene.roll("checks: [errors]\ncanary: {soak: 1m}")
+			s.work()
+			failing := s.facts()
+			failing.Failing = map[string]string{"errors": "the query returned no sample"}
+			before := requireOne(t, failing.Admit(s.r).Blockers, status.CheckFailed)
+
+			interrupt(s)
+
+			admission := s.pass(2 * time.Minute)
+			require.Equal(t, before.Consent, requireOne(t, admission.Blockers, status.CheckFailed).Consent)
+			require.True(t, s.r.StoppedByNewNodes(), "the suspect taints stay")
+			require.Zero(t, s.r.HoldsAtWork(), "nothing starts")
+			return s, admission
+		}
+		t.Run(name+", then abort", func(t *testing.T) {
+			s, _ := interrupted(t)
+			s.abort()
+			assert.Len(t, s.ledger.BadImages, 1)
+		})
+		t.Run(name+", then resume", func(t *testing.T) {
+			s, _ := interrupted(t)
+			s.r.Rejudge(s.now)
+			assert.Empty(t, s.pass(0).Blockers)
+		})
+		t.Run(name+", then approve", func(t *testing.T) {
+			s, admission := interrupted(t)
+			s.approve(admission, t, status.CheckFailed)
+			assert.Empty(t, s.pass(0).Blockers)
+			assert.False(t, s.r.StoppedByNewNodes())
+			assert.Zero(t, s.r.Canary.Passed, "the stage still has to soak")
+		})
+	}
 }

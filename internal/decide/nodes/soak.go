@@ -35,27 +35,36 @@ func (ad *admitter) advanceSoak(stage spec.Stage, targets []*corev1.Node) (over 
 		r.SoakBegan, record.Watched = ad.Now, ad.Now
 	}
 	ends := r.SoakBegan.Add(length)
-	if record.Failure != nil && r.Approved(soakConsent(record.Failure)) {
-		// An approve counts the whole soak as watched.
-		record.Failure, record.Watched = nil, ends
-	}
 	if !record.Watched.Before(ends) {
 		return true
 	}
 
 	ad.noteFailedCheck(targets)
 	if record.Failure != nil {
-		ad.block(soakFailed(record.Failure))
+		ad.block(soakFailed(r))
 		return false
 	}
 	return ad.countSoakTime(length)
+}
+
+// applySoakApproval dismisses a failed check that a person has approved, and counts its soak as watched to the end. If that
+// soak has been restarted for another reason, the stage still has to soak.
+func (ad *admitter) applySoakApproval(stage spec.Stage) {
+	r, record := ad.rollout, &ad.rollout.Canary
+	if record.Failure == nil || !r.Approved(soakConsent(record.Failure)) {
+		return
+	}
+	record.Failure = nil
+	if !r.SoakBegan.IsZero() {
+		record.Watched = r.SoakBegan.Add(stage.Soak.Std())
+	}
 }
 
 // noteFailedCheck records the first check that fails during a soak, and the sources of the new nodes as suspects.
 func (ad *admitter) noteFailedCheck(targets []*corev1.Node) {
 	r := ad.rollout
 	failing := ad.failingChecks(targets)
-	if len(failing) == 0 || r.Canary.Failure != nil {
+	if len(failing) == 0 {
 		return
 	}
 	r.Canary.Failure = &ledger.CheckFailure{Objects: failing[0].Objects, Words: text.Clip(failing[0].Message, 500), At: ad.Now}
@@ -114,14 +123,20 @@ func soakConsent(failure *ledger.CheckFailure) string {
 	return "soak:" + failure.At.UTC().Format(time.RFC3339Nano)
 }
 
-func soakFailed(failure *ledger.CheckFailure) *status.Blocker {
+// soakFailed is the pause for a rollout's failed check, which it must have.
+func soakFailed(r *ledger.Rollout) *status.Blocker {
+	failure := r.Canary.Failure
+	approve := "count the soak as passed; the check must still pass before the rollout goes on"
+	if r.SoakBegan.IsZero() {
+		approve = "dismiss this failure; the stage still soaks again, since its new nodes have had other trouble"
+	}
 	return &status.Blocker{
 		Reason: status.CheckFailed, Manual: true, Objects: failure.Objects, Consent: soakConsent(failure),
 		Message: fmt.Sprintf("a check failed during the canary's soak, at %s: %s", failure.At.UTC().Format(time.RFC3339), failure.Words),
 		Remedies: []status.Remedy{
 			status.Abort("end the rollout, and return the pods to the old nodes that are still there"),
 			status.Resume("soak again from the start, once the check passes"),
-			status.Approve("count the soak as passed; the check must still pass before the rollout goes on"),
+			status.Approve(approve),
 		},
 	}
 }
