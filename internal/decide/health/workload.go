@@ -25,6 +25,8 @@ type symptom struct {
 	lapses   int
 	// crashedAfterStartup is set if the pod has crashed lately, and later than startupGrace after its start.
 	crashedAfterStartup bool
+	// onlyFlaps is set if the pod has gone down repeatedly, but has neither crashed nor stayed down.
+	onlyFlaps bool
 }
 
 // examine adds a pod's symptom, if it has one that counts, to its workload's entry in ailing.
@@ -63,6 +65,7 @@ func (w *watcher) symptomOf(pod *corev1.Pod) symptom {
 
 	s := symptom{pod: pod, lapses: lapse.Count}
 	s.crashedAfterStartup = trustRestarts && crashed > 0 && lastCrash.Sub(startedAt(pod)) >= startupGrace
+	s.onlyFlaps = failedTwice && crashed == 0 && !staysDown
 	switch {
 	case snapshot.Finished(pod):
 		// The kubelet has given it up, and its controller has made another.
@@ -83,6 +86,8 @@ func (w *watcher) symptomOf(pod *corev1.Pod) symptom {
 type peers struct {
 	// old counts the pods of watched revisions on old nodes, and the other two count some of those.
 	old, oldReady, oldTroubled int
+	// oldFailing counts those of oldTroubled that are down, or have crashed more than once.
+	oldFailing int
 	// anyOldRestarted says that some pod on an old node has restarted too, however long ago.
 	anyOldRestarted bool
 	// steady counts the pods that have been ready on new nodes for steadyAfter.
@@ -108,10 +113,25 @@ func (w *watcher) peersOf(owner workload.Owner) peers {
 			}
 			if troubled(w.Rules, pod) {
 				p.oldTroubled++
+				if !snapshot.PodReady(pod) || snapshot.Restarts(pod) >= 2 {
+					p.oldFailing++
+				}
 			}
 		}
 	}
 	return p
+}
+
+// explain reports whether as many pods fail on old nodes as on new ones, and as badly. A single restart explains no crash
+// loop. A pod's status does not show how often it has flapped, so any trouble explains that.
+func (p peers) explain(symptoms []symptom) bool {
+	failing := 0
+	for _, s := range symptoms {
+		if s.severity > Doubtful && !s.onlyFlaps {
+			failing++
+		}
+	}
+	return p.oldTroubled >= len(symptoms) && p.oldFailing >= failing
 }
 
 // judgeWorkload returns a workload's trouble, or the zero Trouble if something other than the new nodes explains it.
@@ -121,14 +141,16 @@ func (w *watcher) judgeWorkload(c *ailingWorkload) Trouble {
 		return Trouble{} // It lacked that many pods before the rollout.
 	}
 	p := w.peersOf(c.owner)
-	failsOnOldNodes := p.oldTroubled >= len(symptoms) || atLeastQuarter(p.oldTroubled, p.old)
-	if failsOnOldNodes {
+	if atLeastQuarter(p.oldTroubled, p.old) {
 		// The drains are about to remove the pods that show this, so the revisions are no longer watched. Only
 		// NoteBaseline can bring them back.
 		for _, s := range symptoms {
 			w.record.Revisions = w.record.Revisions.Without(revisionOf(s.pod))
 		}
 		return Trouble{}
+	}
+	if p.explain(symptoms) {
+		return Trouble{} // It stays watched, since more may yet fail on the new nodes.
 	}
 	if !atLeastQuarter(len(symptoms), len(symptoms)+p.steady) {
 		return Trouble{} // Most of its pods on new nodes are fine.

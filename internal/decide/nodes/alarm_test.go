@@ -2,6 +2,7 @@ package nodes
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -346,4 +347,53 @@ func TestARolloutWithNoNodeLeftDoesNotEndWhileItsNewNodesAreInDoubt(t *testing.T
 
 	assert.True(t, s.pass(time.Second).Undecided)
 	assert.True(t, s.pass(time.Minute).Undecided)
+}
+
+// movedOneOfMany returns a rollout that has moved big-0, one of 20 pods, to the node "new".
+func movedOneOfMany(t *testing.T) rolling {
+	s := moved(t, func(s *scene) { s.Deployment("big", slices.Repeat([]string{"n0", "n1", "n2", "n2"}, 5)) })
+	s.restart("big-0", "new")
+	s.pass(6 * time.Second)
+	return s
+}
+
+func TestOneRestartAmongManyOldPodsDoesNotHideACrashLoop(t *testing.T) {
+	for name, crashing := range map[string][]string{"of one pod": {"big-0"}, "of siblings": {"big-0", "big-4"}} {
+		t.Run(name, func(t *testing.T) {
+			s := movedOneOfMany(t)
+			s.restart("big-4", "new")
+			s.change("big-1", s.restarted(1))
+			s.change("big-0", s.restarted(1))
+			require.Empty(t, s.pass(3*time.Second).Blockers)
+
+			for _, pod := range crashing {
+				s.change(pod, s.restarted(2))
+			}
+
+			assert.Contains(t, requireOne(t, s.pass(time.Second).Blockers, status.NewNodesUnhealthy).Message, "big-0 on new")
+		})
+	}
+}
+
+func TestAsManyOldPodsThatFailAsBadlyExplainAFailureOnlyWhileTheyDo(t *testing.T) {
+	s := movedOneOfMany(t)
+	s.change("big-1", s.down)
+	s.change("big-0", s.down)
+	assert.Empty(t, s.pass(time.Minute).Blockers)
+	assert.Empty(t, s.r.Health.Doubt)
+
+	s.change("big-1", s.up)
+	requireOne(t, s.pass(time.Second).Blockers, status.NewNodesUnhealthy)
+}
+
+func TestAnOldPodThatFlapsExplainsANewOneThatDoes(t *testing.T) {
+	s := movedOneOfMany(t)
+	s.change("big-1", s.up)
+	for range 3 {
+		s.change("big-0", s.down)
+		s.pass(2 * time.Second)
+		s.change("big-0", s.up)
+		s.pass(2 * time.Second)
+	}
+	assert.Nil(t, s.r.Health.Alarm)
 }
