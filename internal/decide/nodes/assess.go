@@ -82,7 +82,7 @@ func (t *trial) judgeRoom(a *assessment, h *ledger.Hold) {
 	hasOtherCause := func(s stranded) bool { return !s.verdict.SpreadOnly }
 	strandedBySpread := len(left) > 0 && !slices.ContainsFunc(left, hasOtherCause)
 	bySpread := len(a.lastOut) > 0 || strandedBySpread
-	if bySpread && len(a.blockers) > 0 && t.workAhead(h) > 0 {
+	if bySpread && len(a.blockers) > 0 && t.othersUnderWay(h) {
 		a.provisional = true
 		for i := range a.blockers {
 			a.blockers[i].Wait = true

@@ -18,7 +18,8 @@ type Verdict struct {
 	Blockers []status.Blocker
 	// Queued means that nothing but the budget stands in the way.
 	Queued bool
-	// Ahead counts the other nodes in flight and their pods, if the hold waits for those. When it falls, the wait has made progress.
+	// Ahead counts the rollout's other nodes in flight and their pods, if the hold waits for nodes in flight. When it falls,
+	// the wait has made progress.
 	Ahead int
 }
 
@@ -37,7 +38,7 @@ func (f *Facts) Gate(r *ledger.Rollout, h *ledger.Hold) Verdict {
 	node := f.Held(h)
 	a := f.newTrial(r).assess(node, h)
 	if a.provisional {
-		return Verdict{Blockers: a.blockers, Ahead: f.workAhead(h)}
+		return Verdict{Blockers: a.blockers, Ahead: f.workAhead(r, h)}
 	}
 	if len(a.blockers) > 0 {
 		return Verdict{Blockers: a.blockers}
@@ -45,26 +46,40 @@ func (f *Facts) Gate(r *ledger.Rollout, h *ledger.Hold) Verdict {
 	if d := budget.NewBoard(f.Facts).Cordon(r, h); d != nil && !h.ClosedForJobs() {
 		queued := Verdict{Blockers: []status.Blocker{d.Blocker()}, Queued: true}
 		if d.Own {
-			queued.Ahead = f.workAhead(h)
+			queued.Ahead = f.workAhead(r, h)
 		}
 		return queued
 	}
 	if b := f.contention(r, h, node); b != nil {
-		return Verdict{Blockers: []status.Blocker{*b}, Ahead: f.workAhead(h)}
+		return Verdict{Blockers: []status.Blocker{*b}, Ahead: f.workAhead(r, h)}
 	}
 	return Verdict{}
 }
 
-// workAhead counts the nodes of all other holds that have a slot, in any rollout, and the pods on them.
-func (f *Facts) workAhead(self *ledger.Hold) int {
+// workAhead counts the nodes of a rollout's other holds that are under way, and the pods on them. It leaves out other
+// rollouts, whose work may go on for ever without helping this hold.
+func (f *Facts) workAhead(r *ledger.Rollout, self *ledger.Hold) int {
 	work := 0
-	for _, h := range f.Ledger.Holds {
-		if h != self && h.HasSlot() {
+	for _, h := range r.Holds {
+		if h != self && underWay(h) {
 			work += 1 + len(f.Cluster.PodsOn(h.Node))
 		}
 	}
 	return work
 }
+
+// othersUnderWay reports whether another hold, of any rollout, is under way.
+func (f *Facts) othersUnderWay(self *ledger.Hold) bool {
+	for _, h := range f.Ledger.Holds {
+		if h != self && underWay(h) {
+			return true
+		}
+	}
+	return false
+}
+
+// underWay reports whether a hold has a slot, and can finish by itself. A kept node stays until its stage has passed.
+func underWay(h *ledger.Hold) bool { return h.HasSlot() && !h.Resting() }
 
 // present reports whether a hold's node is still there and, unless the route keeps it, still in its pool.
 func (f *Facts) present(h *ledger.Hold) bool {

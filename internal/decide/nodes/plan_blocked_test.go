@@ -1,6 +1,7 @@
 package nodes
 
 import (
+	"slices"
 	"testing"
 	"time"
 
@@ -143,4 +144,41 @@ func TestAPlanListsNoWaitForASiblingThatCannotBecomeReady(t *testing.T) {
 		st.Edit(s.Builder, pods[1], refusedByScheduler)
 		assert.Empty(t, s.build(removeN0).Blockers)
 	})
+}
+
+func TestAnotherRolloutsWorkIsNoProgressForAHoldThatWaits(t *testing.T) {
+	s := newScene(t, 3)
+	pods := s.Deployment("web", []string{"n2", "n2"})
+	r := s.open("r", replaceSpec("nodes: [n0, n1]\nbudget: {maxDisrupted: 2, maxSurge: 2}"))
+	s.draining(r, "n0")
+	s.draining(s.open("other", replaceSpec("nodes: [n2]")), "n2")
+	next := s.replacing(r, "n1")
+
+	before := s.facts().Gate(r, next)
+	s.Cluster.Delete(pods[0])
+	after := s.facts().Gate(r, next)
+
+	requireOne(t, after.Blockers, status.BudgetExhausted)
+	assert.Positive(t, after.Ahead)
+	assert.Equal(t, before.Ahead, after.Ahead)
+}
+
+func TestASpreadIsNotExpectedToClearWhileOnlyAKeptNodeSkewsIt(t *testing.T) {
+	s := newScene(t, 3)
+	s.Deployment("dns", slices.Repeat([]string{"n1", "n2"}, 4), overHosts)
+	s.PDB("dns", "app=dns", st.MaxUnavailable("1"))
+	r := s.open("r", replaceSpec("nodes: [n0, n1]"))
+	h := s.facts().NewHold(r, s.Cluster.Node("n0"))
+	h.PlanKeeping()
+	r.Add(h)
+	s.facts().Grant(r, h)
+	s.edit("n0", st.Cordoned)
+	assess := func() *assessment { return s.facts().newTrial(r).assess(s.Cluster.Node("n1"), nil) }
+	assert.True(t, assess().provisional)
+
+	h.Keep()
+
+	assert.True(t, h.Resting())
+	assert.NotEmpty(t, assess().blockers)
+	assert.False(t, assess().provisional)
 }
