@@ -35,7 +35,7 @@ func (ad *admitter) watchHealth() {
 	}
 	worst, subject := worstOf(troubles)
 	r.Health.Doubt = subject
-	ad.noteSuspectSources(troubles)
+	ad.noteSuspectSources(troubles, worst)
 
 	alarm := nextAlarm(rules, troubles, worst)
 	switch {
@@ -59,6 +59,10 @@ func worstOf(troubles []health.Trouble) (worst health.Severity, subject string) 
 	return worst, subject
 }
 
+func withSeverity(troubles []health.Trouble, severity health.Severity) []health.Trouble {
+	return filter(troubles, func(t health.Trouble) bool { return t.Severity == severity })
+}
+
 // nextAlarm returns the alarm that the rollout should have now, or nil.
 func nextAlarm(rules eviction.Rules, troubles []health.Trouble, worst health.Severity) *ledger.Alarm {
 	// The findings of a manual alarm stay until a person answers, even if the pods recover.
@@ -71,9 +75,9 @@ func nextAlarm(rules eviction.Rules, troubles []health.Trouble, worst health.Sev
 	var added []health.Trouble
 	switch {
 	case worst == health.Failing:
-		added = troubles
+		added = withSeverity(troubles, health.Failing)
 	case !manual:
-		added = filter(troubles, func(t health.Trouble) bool { return t.Severity == health.Stalled })
+		added = withSeverity(troubles, health.Stalled)
 	}
 	for _, t := range added {
 		findings = withFinding(findings, t.Finding)

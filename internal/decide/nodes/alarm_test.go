@@ -397,3 +397,35 @@ func TestAnOldPodThatFlapsExplainsANewOneThatDoes(t *testing.T) {
 	}
 	assert.Nil(t, s.r.Health.Alarm)
 }
+
+func TestOnlyWhatIsFailingJoinsAManualAlarm(t *testing.T) {
+	for name, happen := range map[string]func(rolling){
+		"one restart":  func(s rolling) { s.change("api-0", s.restarted(1)) },
+		"a slow start": func(s rolling) { s.restart("api-0", "other", s.down) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			bad := source("v2", "ami-2")
+			s := moved(t, func(s *scene) {
+				s.Deployment("api", []string{"n0"})
+				s.pool.Sources = []pool.Source{bad}
+			})
+			s.pool.Sources = []pool.Source{source("v3", "ami-3")}
+			s.launch("other", "b")
+			s.restart("api-0", "other")
+			s.change("web-0", s.down)
+			first := requireOne(t, s.pass(5*time.Second).Blockers, status.NewNodesUnhealthy)
+
+			happen(s)
+			assert.Equal(t, first, requireOne(t, s.pass(6*time.Minute).Blockers, status.NewNodesUnhealthy))
+
+			s.change("web-0", s.up)
+			s.restart("api-0", "other", s.restarted(1))
+			s.pass(time.Second)
+			assert.Equal(t, []pool.Source{bad}, s.r.Health.Suspects, "a doubt does not shift the blame")
+
+			s.change("api-0", s.restarted(2))
+			assert.Contains(t, requireOne(t, s.pass(time.Second).Blockers, status.NewNodesUnhealthy).Message, "api-0 on other")
+			assert.Len(t, s.r.Health.Suspects, 2)
+		})
+	}
+}

@@ -31,17 +31,30 @@ func (ad *admitter) markSuspects() {
 	}
 }
 
-// noteSuspectSources records what the nodes in trouble were launched from.
-func (ad *admitter) noteSuspectSources(troubles []health.Trouble) {
+// noteSuspectSources records what the nodes in the worst trouble were launched from. While a pause blames the new nodes,
+// its suspects stay, and only what is Failing adds to them.
+func (ad *admitter) noteSuspectSources(troubles []health.Trouble, worst health.Severity) {
+	r := ad.rollout
+	stopped := r.StoppedByNewNodes()
+	if worst == health.Fine || stopped && worst != health.Failing {
+		return
+	}
 	var nodes []*corev1.Node
-	for _, t := range troubles {
+	for _, t := range withSeverity(troubles, worst) {
 		for _, name := range t.Nodes {
 			nodes = append(nodes, ad.Cluster.Node(name))
 		}
 	}
-	if len(nodes) > 0 {
-		ad.rollout.Health.Suspects = ad.sourcesOf(nodes)
+	var suspects []pool.Source
+	if stopped {
+		suspects = slices.Clone(r.Health.Suspects)
 	}
+	for _, s := range ad.sourcesOf(nodes) {
+		if !slices.Contains(suspects, s) && len(suspects) < maxSources {
+			suspects = append(suspects, s)
+		}
+	}
+	r.Health.Suspects = suspects
 }
 
 // sourcesOf returns the distinct sources that some nodes were launched from, up to maxSources. It leaves out unknown ones.
