@@ -14,18 +14,23 @@ import (
 
 // judgeNode judges a new node itself. A person excuses one by its UID, as they do a workload.
 func (w *watcher) judgeNode(node NewNode) Trouble {
-	if !node.InService || snapshot.NodeReady(node.Node) {
+	ready := snapshot.NodeReady(node.Node)
+	if !node.InService || ready && !w.onProbation(node.UID) {
 		return Trouble{}
 	}
 	if w.Excused(workload.Owner{UID: node.UID}) || w.zoneIsDown(snapshot.Zone(node.Node)) {
 		return Trouble{}
 	}
-	down := nodeReadinessChangedAt(node.Node)
-	lapse := w.countLapse(node.UID, down)
 	trouble := Trouble{
 		Finding:  ledger.Finding{UID: node.UID, Objects: []string{"node/" + node.Name}, Evidence: "the new node " + node.Name + " was Ready, and no longer is"},
 		Severity: Doubtful, Nodes: []string{node.Name},
 	}
+	if ready {
+		trouble.Evidence = "the new node " + node.Name + " is Ready again after going down"
+		return trouble
+	}
+	down := nodeReadinessChangedAt(node.Node)
+	lapse := w.countLapse(node.UID, down)
 	if lapse.Count >= 2 {
 		trouble.Evidence = fmt.Sprintf("the new node %s has stopped being Ready %d times", node.Name, lapse.Count)
 	}

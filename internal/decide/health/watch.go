@@ -17,7 +17,7 @@ import (
 const (
 	// minRecovery is the least time that a pod or node gets to come back from one failure.
 	minRecovery = 5 * time.Second
-	// probation is how long a pod stays Doubtful after a failure, even if it is ready again.
+	// probation is how long a pod or node stays Doubtful after a failure, even if it is ready again.
 	probation = 10 * time.Second
 	// startupGrace is the time after a pod's start in which one crash is common, as its network may not be up yet.
 	startupGrace = 5 * time.Second
@@ -85,7 +85,7 @@ func Watch(rules eviction.Rules, nodes []NewNode) []Trouble {
 		}
 		// On a node that is not Ready every pod looks down.
 		if snapshot.NodeReady(node.Node) {
-			for _, pod := range w.Cluster.AilingOn(node.Name) {
+			for _, pod := range w.Cluster.MatchingOn(node.Name, w.needsExamining) {
 				w.examine(node, pod, ailing)
 			}
 		}
@@ -100,6 +100,17 @@ func Watch(rules eviction.Rules, nodes []NewNode) []Trouble {
 		w.record.Lapses = w.lapses
 	}
 	return troubles
+}
+
+// needsExamining reports whether a pod may have a symptom. The status of one that has flapped without a restart shows none.
+func (w *watcher) needsExamining(pod *corev1.Pod) bool {
+	return snapshot.Ailing(pod) || w.onProbation(pod.UID)
+}
+
+// onProbation reports whether a pod's or node's last counted failure is too recent to trust it again.
+func (w *watcher) onProbation(uid types.UID) bool {
+	lapse, known := w.lapses[uid]
+	return known && w.Now.Sub(lapse.Last) < probation
 }
 
 // countLapse notes a failure of a pod or node at a time, unless that is known or too old, and returns its record.

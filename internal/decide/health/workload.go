@@ -61,7 +61,6 @@ func (w *watcher) symptomOf(pod *corev1.Pod) symptom {
 	failedTwice := lapse.Count >= 2 || trustRestarts && crashed >= 2
 	staysDown := wentDown(pod) && w.stayedDown(startedAt(pod), readinessChangedAt(pod))
 	neverReady := !snapshot.PodReady(pod) && !wentDown(pod)
-	onProbation := w.Now.Sub(lapse.Last) < probation
 
 	s := symptom{pod: pod, lapses: lapse.Count}
 	s.crashedAfterStartup = trustRestarts && crashed > 0 && lastCrash.Sub(startedAt(pod)) >= startupGrace
@@ -76,7 +75,7 @@ func (w *watcher) symptomOf(pod *corev1.Pod) symptom {
 		s.severity = Failing
 	case neverReady && startOverdue(w.Rules, later(startedAt(pod), w.record.Resumed)):
 		s.severity = Stalled
-	case wentDown(pod) || onProbation:
+	case wentDown(pod) || w.onProbation(pod.UID):
 		s.severity = Doubtful
 	}
 	return s

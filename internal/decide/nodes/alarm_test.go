@@ -429,3 +429,29 @@ func TestOnlyWhatIsFailingJoinsAManualAlarm(t *testing.T) {
 		})
 	}
 }
+
+func TestWhatHasFlappedOnceStaysInDoubtForTenSeconds(t *testing.T) {
+	for name, flap := range map[string]func(rolling){
+		"a pod": func(s rolling) {
+			s.change("web-0", s.down)
+			s.pass(2 * time.Second)
+			s.change("web-0", s.up)
+		},
+		"a node": func(s rolling) {
+			ready := s.Cluster.Node("new").Status.Conditions
+			s.edit("new", s.notReady)
+			s.pass(2 * time.Second)
+			s.edit("new", func(n *corev1.Node) { n.Status.Conditions = ready })
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := moved(t)
+			flap(s)
+
+			assert.Empty(t, s.pass(7*time.Second).Blockers)
+			assert.NotEmpty(t, s.r.Health.Doubt)
+			assert.Empty(t, s.pass(time.Second).Blockers)
+			assert.Empty(t, s.r.Health.Doubt)
+		})
+	}
+}

@@ -6,15 +6,21 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-// AilingOn returns the pods on a node that are not ready or have restarted. It is quicker than filtering PodsOn, which sorts them all.
-func (c *Cluster) AilingOn(node string) []*corev1.Pod {
-	var ailing []*corev1.Pod
+// AilingOn returns the pods on a node that are Ailing.
+func (c *Cluster) AilingOn(node string) []*corev1.Pod { return c.MatchingOn(node, Ailing) }
+
+// Ailing reports whether a pod is not ready or has restarted.
+func Ailing(pod *corev1.Pod) bool { return !PodReady(pod) || Restarts(pod) > 0 }
+
+// MatchingOn returns the pods on a node for which wanted is true. It is quicker than filtering PodsOn, which sorts them all.
+func (c *Cluster) MatchingOn(node string, wanted func(*corev1.Pod) bool) []*corev1.Pod {
+	var matching []*corev1.Pod
 	for pod := range c.podsByNode[node].all {
-		if !PodReady(pod) || Restarts(pod) > 0 {
-			ailing = append(ailing, pod)
+		if wanted(pod) {
+			matching = append(matching, pod)
 		}
 	}
-	return sorted(slices.Values(ailing))
+	return sorted(slices.Values(matching))
 }
 
 // Restarts returns the highest restart count among a pod's containers.
