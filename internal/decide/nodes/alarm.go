@@ -28,11 +28,12 @@ const (
 func (ad *admitter) watchHealth() {
 	r, rules := ad.rollout, ad.Rules(ad.rollout)
 	applyExcuses(r)
-	var troubles []health.Trouble
-	// While the zones' state cannot be read, an outage would look like a bad image.
-	if ad.ZonesErr == nil {
-		troubles = health.Watch(rules, ad.nodesToWatch())
+	// While the zones' state cannot be read, an outage would look like a bad image. So the last verdict stands.
+	if ad.ZonesErr != nil {
+		dropExcused(rules)
+		return
 	}
+	troubles := health.Watch(rules, ad.nodesToWatch())
 	worst, subject := worstOf(troubles)
 	r.Health.Doubt = subject
 	ad.noteSuspectSources(troubles, worst)
@@ -46,6 +47,27 @@ func (ad *admitter) watchHealth() {
 	default:
 		r.Health.Alarm = alarm
 		r.RestartSoak()
+	}
+}
+
+// dropExcused takes what a person has excused out of the rollout's alarm and doubt, without judging the new nodes again.
+func dropExcused(rules eviction.Rules) {
+	record := &rules.Rollout.Health
+	if record.Alarm == nil {
+		return
+	}
+	var left []ledger.Finding
+	for _, f := range record.Alarm.Findings {
+		if !rules.Excused(workload.Owner{UID: f.UID}) {
+			left = append(left, f)
+		} else if slices.Contains(f.Objects, record.Doubt) {
+			record.Doubt = ""
+		}
+	}
+	if len(left) == 0 {
+		record.Alarm = nil
+	} else {
+		record.Alarm = &ledger.Alarm{Findings: left, Manual: record.Alarm.Manual}
 	}
 }
 

@@ -1,6 +1,7 @@
 package nodes
 
 import (
+	"errors"
 	"testing"
 	"time"
 
@@ -108,4 +109,46 @@ func TestAfterARevertTheNodesWithFailingPodsGoFirst(t *testing.T) {
 	later := s.roll("")
 	assert.Empty(t, later.pass(0).Blockers)
 	assert.Equal(t, []string{"new"}, heldNodes(later.r))
+}
+
+// admitWithoutZones is a turn of admission in which the zones' state cannot be read.
+func (s rolling) admitWithoutZones() {
+	f := s.facts()
+	f.ZonesErr = errors.New("access denied")
+	f.Admit(s.r)
+}
+
+func TestWhatIsKnownOfTheNewNodesStaysWhileTheZonesCannotBeRead(t *testing.T) {
+	for name, happen := range map[string]func(rolling){
+		"a doubt": func(s rolling) {
+			s.change("web-0", s.down)
+			s.pass(time.Second)
+		},
+		"a pod that was never ready": func(s rolling) {
+			s.restart("web-0", "new", s.down)
+			s.pass(5 * time.Minute)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := moved(t, func(s *scene) { s.pool.Sources = []pool.Source{source("v2", "ami-2")} })
+			happen(s)
+			before := s.r.Health
+
+			s.admitWithoutZones()
+
+			assert.Equal(t, before, s.r.Health)
+			s.abort()
+			assert.Len(t, s.ledger.BadImages, 1)
+		})
+	}
+}
+
+func TestAnApproveEndsTheAlarmWhileTheZonesCannotBeRead(t *testing.T) {
+	s := alarmed(t, source("v1", "ami-1"), source("v2", "ami-2"))
+	s.approve(s.pass(0), t, status.NewNodesUnhealthy)
+
+	s.admitWithoutZones()
+
+	s.abort()
+	assert.Empty(t, s.ledger.BadImages)
 }
