@@ -10,6 +10,7 @@ require (
 	github.com/aws/aws-sdk-go-v2/service/ec2 v1.356.1
 	github.com/aws/aws-sdk-go-v2/service/eks v1.107.1
 	github.com/aws/aws-sdk-go-v2/service/ssm v1.86.2
+	github.com/chromedp/chromedp v0.24.0
 	github.com/go-logr/zapr v1.3.0
 	github.com/google/jsonschema-go v0.4.4
 	github.com/robfig/cron/v3 v3.0.1
@@ -27,6 +28,11 @@ require (
 	k8s.io/component-helpers v0.37.2
 	pgregory.net/rapid v1.3.0
 	sigs.k8s.io/yaml v1.6.0
+)
+
+require (
+	github.com/chromedp/cdproto v0.160.1 // indirect
+	github.com/go-json-experiment/json v0.0.0-20260213210345-44df1a37e875 // indirect
 )
 
 require (

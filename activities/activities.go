@@ -19,8 +19,13 @@ import (
 	"github.com/tidegate/tidegate/internal/cluster/observe"
 )
 
-// heartbeatEvery is well inside the heartbeat timeout. The SDK sends fewer than it is given.
-const heartbeatEvery = time.Second
+// heartbeatEvery returns a period that is well inside a step's heartbeat timeout.
+func heartbeatEvery(timeout time.Duration) time.Duration {
+	if timeout >= call.RestingHeartbeatTimeout {
+		return timeout / 3
+	}
+	return time.Second // The SDK sends fewer than it is given.
+}
 
 // registry is where one cluster's activities go.
 type registry struct {
@@ -34,6 +39,7 @@ func Register(main, waits worker.ActivityRegistry, loop *wait.Loop, deliver func
 	rollouts, nodes := &rollout.Steps{Loop: loop}, &node.Steps{Loop: loop}
 	add(r, call.Prepare, r.prepare)
 	add(r, call.ReadSignal, readSignal)
+	add(r, call.Reject, reject)
 	add(r, call.Control, rollouts.Control)
 	add(r, call.Open, rollouts.Open)
 	add(r, call.Admit, rollouts.Admit)
@@ -79,7 +85,7 @@ var errStopping = errors.New("the worker is stopping")
 func alive(parent context.Context) (ctx context.Context, stop func()) {
 	ctx, cancel := context.WithCancelCause(parent)
 	go func() {
-		ticker := time.NewTicker(heartbeatEvery)
+		ticker := time.NewTicker(heartbeatEvery(activity.GetInfo(parent).HeartbeatTimeout))
 		defer ticker.Stop()
 		for {
 			select {
@@ -131,4 +137,10 @@ func readSignal(_ context.Context, raw call.RawSignal) (call.Signal, error) {
 		signal.Fault = err.Error()
 	}
 	return signal, nil
+}
+
+// reject always fails, since a failed activity is the only thing that the UI's timeline draws in red.
+func reject(_ context.Context, cause string) (struct{}, error) {
+	return struct{}{}, temporal.NewApplicationErrorWithOptions(cause, "SignalRejected",
+		temporal.ApplicationErrorOptions{NonRetryable: true, Category: temporal.ApplicationErrorCategoryBenign})
 }

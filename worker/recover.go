@@ -126,6 +126,7 @@ func (p *process) recoverNode(ctx context.Context, rollout *ledger.Rollout, h *l
 		held = r != nil && r.Hold(h.ID) != nil
 		if held && r.Working() && r.Hold(h.ID).State != ledger.Committed {
 			r.Hold(h.ID).Revoke(ledger.Skipped)
+			r.NoteLeft(h.Node, "its workflow was ended in Temporal")
 		}
 		return nil
 	})

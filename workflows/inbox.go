@@ -1,9 +1,7 @@
 package workflows
 
 import (
-	commonpb "go.temporal.io/api/common/v1"
 	"go.temporal.io/sdk/converter"
-	"go.temporal.io/sdk/interceptor"
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/tidegate/tidegate/internal/api/call"
@@ -13,39 +11,19 @@ import (
 
 const (
 	inboxChannel = "tidegate-inbox"
-	nameKey      = "signal"
+	// verdictSignal tells a node's workflow what became of a signal that it passed on.
+	verdictSignal = "tidegate-verdict"
+	// These are keys of a payload's metadata: the signal's name, and the node's workflow that passed it on.
+	nameKey = "signal"
+	viaKey  = "via"
 	// maxSignal is past the decoder's own limit, so a payload cut to it is still refused for its size.
 	maxSignal = 32 << 10
 )
 
-// Interceptor puts people's signals into one queue. With a channel for each name, a pause and a
-// resume that arrive together could swap places, and a misspelt name would never be read.
-func Interceptor() interceptor.WorkerInterceptor { return &inboxInterceptor{} }
-
-type inboxInterceptor struct {
-	interceptor.WorkerInterceptorBase
-}
-
-func (*inboxInterceptor) InterceptWorkflow(_ workflow.Context, next interceptor.WorkflowInboundInterceptor) interceptor.WorkflowInboundInterceptor {
-	return &inboxInbound{interceptor.WorkflowInboundInterceptorBase{Next: next}}
-}
-
-type inboxInbound struct {
-	interceptor.WorkflowInboundInterceptorBase
-}
-
-func (i *inboxInbound) HandleSignal(ctx workflow.Context, in *interceptor.HandleSignalInput) error {
-	if in.SignalName == reportSignal {
-		return i.Next.HandleSignal(ctx, in)
-	}
-	letter := &commonpb.Payload{Metadata: map[string][]byte{nameKey: []byte(in.SignalName)}}
-	for n, payload := range in.Arg.GetPayloads() {
-		if n > 0 {
-			letter.Data = append(letter.Data, "\n---\n"...) // The decoder refuses a second document by name.
-		}
-		letter.Data = append(letter.Data, payload.GetData()...)
-	}
-	return i.Next.HandleSignal(ctx, &interceptor.HandleSignalInput{SignalName: inboxChannel, Arg: &commonpb.Payloads{Payloads: []*commonpb.Payload{letter}}})
+// letter is a person's signal. via is the ID of the node's workflow that it was sent to, if any.
+type letter struct {
+	call.RawSignal
+	via string
 }
 
 // inbox hands people's signals to a handler, one at a time and in order.
@@ -55,17 +33,18 @@ type inbox struct {
 }
 
 // serve starts to call handle for each signal, from the moment that ready reports true.
-func (b *inbox) serve(ctx workflow.Context, ready func() bool, handle func(workflow.Context, call.RawSignal)) {
+func (b *inbox) serve(ctx workflow.Context, ready func() bool, handle func(workflow.Context, letter)) {
 	b.channel = workflow.GetSignalChannel(ctx, inboxChannel)
 	workflow.Go(ctx, func(ctx workflow.Context) {
 		for {
 			if err := workflow.Await(ctx, func() bool { return b.channel.Len() > 0 && ready() }); err != nil {
 				return
 			}
-			var letter converter.RawValue
-			b.busy = b.channel.ReceiveAsync(&letter)
-			name, data := letter.Payload().GetMetadata()[nameKey], letter.Payload().GetData()
-			handle(ctx, call.RawSignal{Name: status.Signal(text.Clip(string(name), 64)), Text: string(data[:min(len(data), maxSignal)])})
+			var raw converter.RawValue
+			b.busy = b.channel.ReceiveAsync(&raw)
+			metadata, data := raw.Payload().GetMetadata(), raw.Payload().GetData()
+			name := status.Signal(text.Clip(string(metadata[nameKey]), 64))
+			handle(ctx, letter{call.RawSignal{Name: name, Text: string(data[:min(len(data), maxSignal)])}, string(metadata[viaKey])})
 			b.busy = false
 		}
 	})
@@ -73,3 +52,20 @@ func (b *inbox) serve(ctx workflow.Context, ready func() bool, handle func(workf
 
 // idle reports whether every signal has been handled, so that the run may end without losing one.
 func (b *inbox) idle() bool { return !b.busy && b.channel.Len() == 0 }
+
+// offerSignals puts the signals into the UI's menu, which lists the channels that a workflow has asked for. Nothing is
+// read from these.
+func offerSignals(ctx workflow.Context, hasFence bool) {
+	offer := func(name status.Signal, description string) {
+		workflow.GetSignalChannelWithOptions(ctx, string(name), workflow.SignalChannelOptions{Description: description})
+	}
+	offer(status.SignalPause, "Start nothing more")
+	offer(status.SignalResume, `Go on. Optional data: {"budget": {"maxSurge": 3}}`)
+	offer(status.SignalApprove, `Consent to a pause. Data: {"pause": "p3"}`)
+	offer(status.SignalSkip, `Leave a node. Data: {"node": "NAME"}`)
+	offer(status.SignalForce, `Delete a pod in spite of its PDB. Data: {"pod": "NS/NAME", "reason": "WHY"}`)
+	offer(status.SignalAbort, "Undo the unfinished work and end the rollout")
+	if hasFence {
+		offer(status.SignalRestore, "Open the zone again")
+	}
+}

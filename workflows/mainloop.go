@@ -145,6 +145,9 @@ func (r *rollout) receiveReports(ctx workflow.Context) {
 		}
 		r.publish()
 		r.interruptIfLong()
+		if r.resting != r.mayRest() {
+			r.interrupt()
+		}
 	}
 }
 

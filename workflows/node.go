@@ -39,7 +39,7 @@ func (n *nodeRun) do(s stage) error {
 		if s == drain || s == settle || s == keep || s == terminate {
 			request.Workloads = n.Workloads
 		}
-		result, err := execute(n.ctx, n.in.Cluster, s.activity, s.summary, request)
+		result, err := execute(restIf(n.ctx, n.Memo.Resting), n.in.Cluster, s.activity, s.summary, request)
 		if err != nil {
 			return err
 		}

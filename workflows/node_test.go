@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.temporal.io/sdk/activity"
 	"go.temporal.io/sdk/converter"
+	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/testsuite"
 	"go.temporal.io/sdk/workflow"
 
@@ -44,7 +45,7 @@ func TestARevokedHoldTakesNoFurtherStepButTheUndo(t *testing.T) {
 	taken, err := runNode(in, nil, func(_ *testsuite.TestWorkflowEnvironment, name string, _ call.NodeRequest) call.NodeResult {
 		return call.NodeResult{Result: finished.Result, Revoked: name == "Drain"}
 	})
-	require.NoError(t, err)
+	assert.True(t, temporal.IsCanceledError(err), "the UI must not draw it as done: %v", err)
 	assert.Equal(t, []string{"Launch", "AwaitUsable", "Cordon", "Drain", "Undo"}, taken)
 }
 

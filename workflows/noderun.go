@@ -8,6 +8,7 @@ import (
 
 	commonpb "go.temporal.io/api/common/v1"
 	"go.temporal.io/sdk/converter"
+	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/tidegate/tidegate/internal/api/call"
@@ -30,6 +31,8 @@ type nodeState struct {
 	Report    report           `json:"report"`
 	// Moved names the first of the pods that were evicted.
 	Moved []string `json:"moved,omitempty"`
+	// Signals says what became of those that people sent to this workflow.
+	Signals []status.SignalRecord `json:"signals,omitempty"`
 }
 
 // nodeRun holds the state and signal handling of one node's workflow.
@@ -60,7 +63,9 @@ func newNodeRun(outer workflow.Context, in call.NodeInput, carried *nodeState, f
 		n.Report = report{Run: in.Rollout.Run, Hold: in.Task.Hold, Step: first, Since: workflow.Now(outer).UTC()}
 		n.display.attributes = attributes{phase: status.Running, cluster: in.Cluster}
 	}
-	n.inbox.serve(n.ctx, func() bool { return true }, func(_ workflow.Context, raw call.RawSignal) { n.forward(raw) })
+	offerSignals(n.ctx, in.Task.Route.UnderFence())
+	n.inbox.serve(n.ctx, func() bool { return true }, func(_ workflow.Context, in letter) { n.forward(in.RawSignal) })
+	workflow.Go(n.ctx, n.receiveVerdicts)
 	n.cancelled = func() bool { return outer.Err() != nil }
 	workflow.Go(n.ctx, func(ctx workflow.Context) {
 		outer.Done().Receive(ctx, nil)
@@ -115,9 +120,23 @@ func (n *nodeRun) show() { n.display.show(n.ctx, n.status(), effectDetails(n.Rep
 
 // forward passes a person's signal to the rollout as it came.
 func (n *nodeRun) forward(raw call.RawSignal) {
-	tell(n, string(raw.Name), converter.NewRawValue(&commonpb.Payload{
-		Metadata: map[string][]byte{converter.MetadataEncoding: []byte(converter.MetadataEncodingJSON)}, Data: []byte(raw.Text),
-	}))
+	metadata := map[string][]byte{
+		converter.MetadataEncoding: []byte(converter.MetadataEncodingJSON),
+		viaKey:                     []byte(workflow.GetInfo(n.ctx).WorkflowExecution.ID),
+	}
+	tell(n, string(raw.Name), converter.NewRawValue(&commonpb.Payload{Metadata: metadata, Data: []byte(raw.Text)}))
+}
+
+// receiveVerdicts shows what the rollout has made of each signal that was passed on.
+func (n *nodeRun) receiveVerdicts(ctx workflow.Context) {
+	verdicts := workflow.GetSignalChannel(ctx, verdictSignal)
+	for {
+		var record status.SignalRecord
+		verdicts.Receive(ctx, &record)
+		n.Signals = append(n.Signals[max(0, len(n.Signals)+1-maxSignals):], record)
+		n.show()
+		drawRejection(ctx, record)
+	}
 }
 
 // tell signals the rollout or, once that has closed, the recovery that stands in for it.
@@ -139,7 +158,8 @@ func tell[T report | converter.RawValue](n *nodeRun, name string, payload T) {
 func (n *nodeRun) status() status.Status {
 	s := status.Status{
 		ID: n.in.Rollout.ID, Kind: call.NodeWorkflow, Phase: status.Running, Cluster: n.in.Cluster, Started: workflow.GetInfo(n.ctx).WorkflowStartTime.UTC(),
-		Progress: status.Progress{Total: 1}, Pauses: public(n.Pauses.Open), MorePauses: n.Pauses.More, Nodes: []status.Node{}, Signals: []status.SignalRecord{},
+		Progress: status.Progress{Total: 1}, Pauses: public(n.Pauses.Open), MorePauses: n.Pauses.More,
+		Nodes: []status.Node{}, Signals: append([]status.SignalRecord{}, n.Signals...),
 	}
 	switch {
 	case n.end == status.Completed:
@@ -172,5 +192,9 @@ func (n *nodeRun) finish(err error) (status.Status, error) {
 		n.end = status.Completed
 	}
 	n.show()
+	// The rollout's timeline draws a completed child in green, as if its node had been done.
+	if n.end == status.Aborted && drawsTimeline(n.ctx) {
+		return status.Status{}, temporal.NewCanceledError(n.status())
+	}
 	return n.status(), err
 }

@@ -13,7 +13,7 @@ import (
 func Notify(ctx workflow.Context, in call.Input[call.Delivery]) error {
 	ctx = workflow.WithActivityOptions(ctx, workflow.ActivityOptions{
 		TaskQueue: call.WaitQueue(workflow.GetInfo(ctx).TaskQueueName), Summary: "Send the notification",
-		ScheduleToCloseTimeout: time.Hour, HeartbeatTimeout: heartbeatTimeout,
+		ScheduleToCloseTimeout: time.Hour, HeartbeatTimeout: call.HeartbeatTimeout,
 		RetryPolicy: &temporal.RetryPolicy{InitialInterval: time.Second, MaximumInterval: time.Minute},
 	})
 	return workflow.ExecuteActivity(ctx, call.Deliver.Name, in).Get(ctx, nil)

@@ -57,6 +57,8 @@ type rollout struct {
 	singleRun bool
 	// interrupt cancels the activity that the main loop is waiting for.
 	interrupt workflow.CancelFunc
+	// resting is set if that activity has rare heartbeats.
+	resting bool
 
 	// These are set once the outcome is known.
 	end     status.Phase
@@ -69,6 +71,7 @@ func newRollout(ctx workflow.Context, carried *rolloutState) *rollout {
 	r.ctx, _ = workflow.NewDisconnectedContext(ctx)
 	if info := workflow.GetInfo(ctx); carried != nil && carried.Spec != nil {
 		r.rolloutState = *carried
+		r.display.timeline.left = r.Queue.Left
 	} else {
 		r.Key, r.Started = ledger.Key{ID: info.WorkflowExecution.ID, Run: info.FirstRunID}, workflow.Now(ctx)
 	}
@@ -141,7 +144,7 @@ func (r *rollout) open() error {
 func (r *rollout) close() error {
 	r.Drained = true
 	for {
-		result, err := execute(r.ctx, r.Spec.Cluster, call.Close, "Remove the marks and put settings back", call.Request{Rollout: r.Key, Memo: r.memo()})
+		result, err := execute(restIf(r.ctx, r.Memo.Resting), r.Spec.Cluster, call.Close, "Remove the marks and put settings back", call.Request{Rollout: r.Key, Memo: r.memo()})
 		r.warn(result.Warnings)
 		// What kept a rollout from opening must not keep it from ending. Recovery takes any remains.
 		if err != nil || result.Done || !r.Opened {
@@ -191,8 +194,17 @@ func (r *rollout) finish(err error) (status.Status, error) {
 func await[In, Out any](r *rollout, a call.Activity[In, Out], summary string, request In) (Out, error) {
 	ctx, cancel := workflow.WithCancel(r.ctx)
 	defer cancel()
-	r.interrupt = cancel
-	return execute(ctx, r.Spec.Cluster, a, summary, request)
+	r.interrupt, r.resting = cancel, r.mayRest()
+	return execute(restIf(ctx, r.resting), r.Spec.Cluster, a, summary, request)
+}
+
+// mayRest reports whether the main loop has been quiet for a while, and no node moves either.
+func (r *rollout) mayRest() bool {
+	if !r.Memo.Resting {
+		return false
+	}
+	phase := r.phase(len(r.reportedPauses()) > 0)
+	return phase == status.Paused || phase == status.Fenced
 }
 
 // note shows what a step of the main loop has reported. It returns errContinue if the history is long.

@@ -15,6 +15,7 @@ import (
 	"go.temporal.io/sdk/converter"
 	"go.temporal.io/sdk/log"
 	"go.temporal.io/sdk/testsuite"
+	"go.temporal.io/sdk/worker"
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/tidegate/tidegate/internal/api/call"
@@ -25,7 +26,10 @@ import (
 func newEnvironment() *testsuite.TestWorkflowEnvironment {
 	var suite testsuite.WorkflowTestSuite
 	suite.SetLogger(log.NewStructuredLogger(slog.New(slog.DiscardHandler)))
-	return suite.NewTestWorkflowEnvironment()
+	env := suite.NewTestWorkflowEnvironment()
+	// The default of one second takes a starved process for a deadlocked workflow.
+	env.SetWorkerOptions(worker.Options{DeadlockDetectionTimeout: time.Minute})
+	return env
 }
 
 // openRollout prepares a rollout that is in the ledger already, and whose Admit answers as the test says.
@@ -56,7 +60,7 @@ func TestARolloutThatIsPausedForAMonthDoesNothingMeanwhile(t *testing.T) {
 	env.SetOnActivityStartedListener(func(info *activity.Info, _ context.Context, _ converter.EncodedValues) {
 		started = append(started, info.ActivityType.Name)
 	})
-	env.SetOnTimerScheduledListener(func(string, time.Duration) { assert.Fail(t, "a timer would add events") })
+	env.SetOnTimerFiredListener(func(string) { assert.Fail(t, "a timer that fires adds events") })
 	var late status.Status
 	env.RegisterDelayedCallback(func() {
 		answer, err := env.QueryWorkflow(status.Query)

@@ -22,6 +22,7 @@ const (
 
 // listen starts to handle signals, reports and Cancel beside the main loop.
 func (r *rollout) listen() {
+	offerSignals(r.ctx, r.kind().LeavesZone())
 	r.inbox.serve(r.ctx, r.takesSignals, r.handle)
 	workflow.Go(r.ctx, r.receiveReports)
 	workflow.Go(r.ctx, func(ctx workflow.Context) {
@@ -45,7 +46,8 @@ func (r *rollout) cancelPending() bool {
 	return r.outer.Err() != nil && !r.Abort && !r.Drained && r.end == ""
 }
 
-func (r *rollout) handle(ctx workflow.Context, raw call.RawSignal) {
+func (r *rollout) handle(ctx workflow.Context, in letter) {
+	raw := in.RawSignal
 	signal, err := execute(ctx, "", call.ReadSignal, "Read the signal "+text.Markdown(string(raw.Name)), raw)
 	cause := signal.Fault
 	approved, _ := r.toApprove(signal.Payload) // They may be gone by the time that the approval is recorded.
@@ -62,7 +64,12 @@ func (r *rollout) handle(ctx workflow.Context, raw call.RawSignal) {
 	default:
 		cause = r.command(ctx, raw.Name, signal.Payload)
 	}
-	r.record(raw.Name, signal.Payload, cause, approved...)
+	record := r.record(raw.Name, signal.Payload, cause, approved...)
+	if in.via != "" {
+		// The node's workflow may have ended meanwhile.
+		_ = workflow.SignalExternalWorkflow(ctx, in.via, "", verdictSignal, record).Get(ctx, nil)
+	}
+	drawRejection(ctx, record)
 	r.interruptIfLong()
 }
 
@@ -91,6 +98,11 @@ func (r *rollout) command(ctx workflow.Context, name status.Signal, payload stat
 		for _, p := range approved[1:] {
 			cmd.MoreConsents = append(cmd.MoreConsents, p.Consent)
 		}
+	case status.SignalSkip:
+		open := r.allPauses()
+		if i := slices.IndexFunc(open, func(p pause) bool { return p.Node == payload.Node }); i >= 0 {
+			cmd.Pause = string(open[i].Reason) + ": " + open[i].Message
+		}
 	case status.SignalForce:
 		for _, p := range r.allPauses() {
 			if slices.Contains(p.Objects, "pod/"+payload.Pod) {
@@ -114,7 +126,7 @@ func (r *rollout) command(ctx workflow.Context, name status.Signal, payload stat
 	return reply.Rejected
 }
 
-func (r *rollout) record(name status.Signal, payload status.Payload, cause string, approved ...pause) {
+func (r *rollout) record(name status.Signal, payload status.Payload, cause string, approved ...pause) status.SignalRecord {
 	record := status.SignalRecord{Name: name, At: workflow.Now(r.ctx).UTC(), Accepted: cause == "", Cause: cause, Input: payload}
 	if record.Accepted {
 		record.Approved = approvals(approved)
@@ -122,4 +134,5 @@ func (r *rollout) record(name status.Signal, payload status.Payload, cause strin
 	r.Signals, r.journal.Signals = append(r.Signals, record), append(r.journal.Signals, record)
 	r.Signals = r.Signals[max(0, len(r.Signals)-maxSignals):]
 	r.publish()
+	return record
 }

@@ -33,7 +33,7 @@ func (r *rollout) overview() status.Status {
 		Progress: status.Progress{Total: tally.Total, Done: tally.Done, Active: active, Skipped: tally.Skipped, Failed: tally.Failed},
 		Pauses:   public(open[:listed]), MorePauses: len(open) - listed + r.Pauses.More,
 		Nodes: []status.Node{}, Signals: append([]status.SignalRecord{}, r.Signals...),
-		Staying: r.Queue.Staying, MoreStaying: r.Queue.MoreStaying, Warnings: r.Warnings,
+		Left: r.Queue.Left, Staying: r.Queue.Staying, MoreStaying: r.Queue.MoreStaying, Warnings: r.Warnings,
 	}
 	if r.Spec != nil {
 		s.Cluster = r.Spec.Cluster

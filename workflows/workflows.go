@@ -3,6 +3,7 @@
 package workflows
 
 import (
+	"cmp"
 	"time"
 
 	"go.temporal.io/sdk/converter"
@@ -19,8 +20,6 @@ import (
 const (
 	// maxEvents keeps a run short enough to replay quickly and to read in the UI.
 	maxEvents = 2000
-	// heartbeatTimeout is how long the death of a worker holds a step up.
-	heartbeatTimeout = 15 * time.Second
 	// Temporal demands a limit on an attempt. A step that reaches it is retried, and loses nothing.
 	attemptTimeout = 30 * 24 * time.Hour
 )
@@ -50,7 +49,7 @@ func Register(registry worker.WorkflowRegistry) {
 func execute[In, Out any](ctx workflow.Context, cluster string, a call.Activity[In, Out], summary string, request In) (Out, error) {
 	options := workflow.GetActivityOptions(ctx)
 	options.TaskQueue, options.Summary = workflow.GetInfo(ctx).TaskQueueName, summary
-	options.StartToCloseTimeout, options.HeartbeatTimeout = attemptTimeout, heartbeatTimeout
+	options.StartToCloseTimeout, options.HeartbeatTimeout = attemptTimeout, cmp.Or(options.HeartbeatTimeout, call.HeartbeatTimeout)
 	options.RetryPolicy = &temporal.RetryPolicy{InitialInterval: 200 * time.Millisecond, MaximumInterval: 5 * time.Second}
 	if a.Waits {
 		options.TaskQueue = call.WaitQueue(options.TaskQueue)
@@ -59,6 +58,14 @@ func execute[In, Out any](ctx workflow.Context, cluster string, a call.Activity[
 	input := call.Input[In]{Cluster: cluster, Request: request}
 	err := workflow.ExecuteActivity(workflow.WithActivityOptions(ctx, options), a.Name, input).Get(ctx, &out)
 	return out, err
+}
+
+// restIf gives the context's activities rare heartbeats, if they rest.
+func restIf(ctx workflow.Context, resting bool) workflow.Context {
+	if resting {
+		return workflow.WithHeartbeatTimeout(ctx, call.RestingHeartbeatTimeout)
+	}
+	return ctx
 }
 
 // historyIsLong reports whether it is time to continue as new.

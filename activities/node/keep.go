@@ -62,5 +62,5 @@ func (t *task) keep(ctx context.Context, s subject) (wait.Verdict, error) {
 	if mustGo {
 		return wait.Acted, t.record(ctx, func() { t.h.StopKeeping() })
 	}
-	return wait.Blocked(), nil // The rollout's own status says what its stage waits for.
+	return wait.Verdict{Idle: !t.rollout.Soaking()}, nil // The rollout's own status says what its stage waits for.
 }

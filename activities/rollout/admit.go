@@ -174,7 +174,7 @@ func needsFreshPools(before, after *ledger.Rollout, finished bool) bool {
 }
 
 func queueOf(f *nodes.Facts, rollout *ledger.Rollout, admission nodes.Admission) *call.Queue {
-	q := &call.Queue{Stage: rollout.Stage, Tally: rollout.Tally, Halted: admission.Halted, Note: admission.Note}
+	q := &call.Queue{Stage: rollout.Stage, Tally: rollout.Tally, Left: rollout.Left, Halted: admission.Halted, Note: admission.Note}
 	for _, h := range rollout.Holds {
 		q.Holds = append(q.Holds, h.ID)
 		q.New = append(q.New, call.TaskOf(h))

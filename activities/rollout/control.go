@@ -14,6 +14,7 @@ import (
 	"github.com/tidegate/tidegate/internal/api/ledger"
 	"github.com/tidegate/tidegate/internal/api/spec"
 	"github.com/tidegate/tidegate/internal/api/status"
+	"github.com/tidegate/tidegate/internal/api/text"
 	"github.com/tidegate/tidegate/internal/cluster/observe"
 	"github.com/tidegate/tidegate/internal/decide/nodes"
 	"github.com/tidegate/tidegate/internal/decide/snapshot"
@@ -43,7 +44,7 @@ func (r *Steps) Control(ctx context.Context, cmd call.Command) (call.Reply, erro
 		}
 		rollout.Commanded = cmd.At
 		if cmd.Signal == status.SignalSkip {
-			return skip(sight, l, rollout, cmd.Payload.Node)
+			return skip(sight, l, rollout, cmd)
 		}
 		if cmd.Signal == status.SignalResume {
 			if err := changeSpec(rollout, cmd.Payload, &reply); err != nil {
@@ -129,22 +130,42 @@ func (r *Steps) lookForSkip(ctx context.Context, l *ledger.Ledger, cmd call.Comm
 	return r.Look(ctx, l, scope)
 }
 
-func skip(sight *observe.Sight, l *ledger.Ledger, rollout *ledger.Rollout, name string) error {
-	skipped := false
-	err := sight.Decide(l, func(f *nodes.Facts) { skipped = skipNode(f, rollout, name) })
-	if err == nil && !skipped {
-		return rejection(fmt.Sprintf("%q is not a node that this rollout still has to do", name))
+func skip(sight *observe.Sight, l *ledger.Ledger, rollout *ledger.Rollout, cmd call.Command) error {
+	left := ""
+	if err := sight.Decide(l, func(f *nodes.Facts) { left = skipNode(f, rollout, cmd.Payload.Node) }); err != nil {
+		return err
 	}
-	return err
+	if left == "" {
+		return rejection(fmt.Sprintf("%q is not a node that this rollout still has to do", cmd.Payload.Node))
+	}
+	if h := rollout.HoldOn(left); h == nil || h.Outcome() == ledger.Skipped && !h.EvensZones {
+		rollout.NoteLeft(left, skipCause(cmd))
+	}
+	return nil
 }
 
-// skipNode skips a node, a replacement that is being removed, or a machine that has no Node. A target that
-// has no hold gets one, so that the same undo removes its marks.
-func skipNode(f *nodes.Facts, rollout *ledger.Rollout, name string) bool {
+func skipCause(cmd call.Command) string {
+	cause := "skipped"
+	if cmd.Payload.By != "" {
+		cause += " by " + cmd.Payload.By
+	}
+	if cmd.Payload.Reason != "" {
+		cause += " (" + text.Clip(cmd.Payload.Reason, 80) + ")"
+	}
+	if cmd.Pause != "" {
+		cause += " at " + cmd.Pause
+	}
+	return cause
+}
+
+// skipNode skips a node, a replacement that is being removed, or a machine that has no Node. It returns the target that
+// is thereby left, or "" if the name is none of these. A target that has no hold gets one, so that the same undo removes
+// its marks.
+func skipNode(f *nodes.Facts, rollout *ledger.Rollout, name string) (left string) {
 	for _, h := range rollout.Holds {
 		if node := f.Node(h.Replacement); node != nil && node.Name == name && h.RejectsReplacement() {
 			h.SkipReplacement()
-			return true
+			return h.Node
 		}
 	}
 	h := rollout.HoldOn(name)
@@ -156,6 +177,7 @@ func skipNode(f *nodes.Facts, rollout *ledger.Rollout, name string) bool {
 	switch node := f.Cluster.Node(name); {
 	case h != nil:
 		h.Skip()
+		return h.Node
 	case rollout.Working() && node != nil && f.IsTarget(rollout, node):
 		h = f.NewHold(rollout, node)
 		rollout.Add(h)
@@ -163,9 +185,9 @@ func skipNode(f *nodes.Facts, rollout *ledger.Rollout, name string) bool {
 	case rollout.Working() && named >= 0:
 		rollout.SkipMachine(nodeless[named])
 	default:
-		return false
+		return ""
 	}
-	return true
+	return name
 }
 
 func (r *Steps) force(rollout *ledger.Rollout, cmd call.Command) error {

@@ -76,6 +76,7 @@ func (r *Steps) follow(ctx context.Context, req call.AdmitRequest, lost *status.
 			}
 			v.Report = detailsDue(req.Memo.Details, queue, time.Since(began))
 			queue.New = slices.DeleteFunc(queue.New, func(t call.Task) bool { return t.Hold <= req.LastHold })
+			v.Idle = !v.Progressed && !rollout.Soaking()
 			v.Progressed = v.Progressed || atWork > 0
 		}
 		return v, err

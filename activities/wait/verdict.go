@@ -27,6 +27,8 @@ type Verdict struct {
 	Awaits string
 	// Progressed restarts the clock after which a mere wait is shown.
 	Progressed bool
+	// Idle marks a step that only waits for other steps or for a person. It may rest although it shows no pause itself.
+	Idle bool
 	// News, when it changes, is a reason to return even if the blockers are the same.
 	News string
 	// Report is a reason to return now, whatever has been shown.

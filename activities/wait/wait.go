@@ -82,10 +82,12 @@ func (r *Loop) Until(ctx context.Context, memo call.Memo, try func(context.Conte
 		case pending:
 		case blocked:
 			result := show(v, memo, r.Now())
+			result.Memo = noteRest(v, memo, result, r.Now())
 			reworded := result.Memo.Worded != memo.Worded && r.Now().Sub(began) >= RewordAfter
-			if v.Report || result.Memo.Shown != memo.Shown || reworded {
+			if v.Report || result.Memo.Shown != memo.Shown || reworded || result.Memo.Resting != memo.Resting {
 				return result, nil
 			}
+			memo.Unchanged = result.Memo.Unchanged
 		}
 		// Resting in proportion to the work keeps many waits on a big cluster from taking the CPU.
 		forWork := min(3*r.Now().Sub(tried), Tick/4)

@@ -29,8 +29,10 @@ var (
 	Prepare    = Activity[RawSpec, spec.Spec]{Name: "Prepare"}
 	ReadSignal = Activity[RawSignal, Signal]{Name: "ReadSignal"}
 	Control    = Activity[Command, Reply]{Name: "Control"}
-	Open       = Activity[Request, Result]{Name: "Open", Waits: true}
-	Admit      = Activity[AdmitRequest, Admitted]{Name: "Admit", Waits: true}
+	// Reject takes the cause of a signal's rejection, and only shows it.
+	Reject = Activity[string, struct{}]{Name: "Reject"}
+	Open   = Activity[Request, Result]{Name: "Open", Waits: true}
+	Admit  = Activity[AdmitRequest, Admitted]{Name: "Admit", Waits: true}
 	// Resize is the main loop of a rollout of StatefulSets. Unlike Admit, it also does the work.
 	Resize = Activity[AdmitRequest, Admitted]{Name: "Resize", Waits: true}
 	Close  = Activity[Request, Result]{Name: "Close"}

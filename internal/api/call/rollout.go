@@ -45,6 +45,9 @@ type Queue struct {
 	// Members counts the members of StatefulSets in flight.
 	Members int `json:"members,omitempty"`
 
+	// Left lists the nodes that are skipped.
+	Left []status.Left `json:"left,omitempty"`
+
 	Halted bool   `json:"halted,omitempty"`
 	Note   string `json:"note,omitempty"`
 	// Fenced means that an evacuation has moved all it can.
@@ -66,6 +69,8 @@ type Command struct {
 	// Consent is what an approve allows for its first pause, and MoreConsents for the others.
 	Consent      string   `json:"consent,omitempty"`
 	MoreConsents []string `json:"moreConsents,omitempty"`
+	// Pause is the reason and message of the pause that a skip answers, if its node has one.
+	Pause string `json:"pause,omitempty"`
 	// Nodes are those of the pauses that name the pod of a force.
 	Nodes []string `json:"nodes,omitempty"`
 }

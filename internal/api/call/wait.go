@@ -16,6 +16,10 @@ type Memo struct {
 	// Shown and Worded are digests of what the step last reported, without and with its wording.
 	Shown  string `json:"shown,omitempty"`
 	Worded string `json:"worded,omitempty"`
+	// Unchanged is since when the step has made no progress and has shown the same. It is zero for a step at work.
+	Unchanged time.Time `json:"unchanged,omitzero"`
+	// Resting is set once that has lasted so long that the step needs only rare heartbeats.
+	Resting bool `json:"resting,omitempty"`
 	// Unusable is since when a replacement that was usable has not been, while its hold waits for a slot.
 	Unusable time.Time `json:"unusable,omitzero"`
 	Details  Details   `json:"details,omitzero"`

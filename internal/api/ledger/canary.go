@@ -33,6 +33,15 @@ func (r *Rollout) CanaryStage() (stage spec.Stage, found bool) {
 	return r.Spec.Canary[r.Canary.Passed], true
 }
 
+// Soaking reports whether the stage's soak has begun, and has been neither completed nor stopped.
+func (r *Rollout) Soaking() bool {
+	stage, found := r.CanaryStage()
+	if !found || r.SoakBegan.IsZero() || r.Canary.Failure != nil || r.Paused != nil {
+		return false
+	}
+	return r.Canary.Watched.Before(r.SoakBegan.Add(stage.Soak.Std()))
+}
+
 // RestartSoak forgets the time that the stage has soaked. A check that has failed in it still waits for a person.
 func (r *Rollout) RestartSoak() {
 	r.SoakBegan, r.Canary.Watched = time.Time{}, time.Time{}

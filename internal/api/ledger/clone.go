@@ -19,6 +19,7 @@ func (r *Rollout) clone() *Rollout {
 	c := *r
 	c.Pools = slices.Clone(r.Pools)
 	c.Consents = slices.Clone(r.Consents)
+	c.Left = slices.Clone(r.Left)
 	c.Forced = slices.Clone(r.Forced)
 	c.Declines = slices.Clone(r.Declines)
 	c.Guards = slices.Clone(r.Guards)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/tidegate/tidegate/internal/api/pool"
 	"github.com/tidegate/tidegate/internal/api/spec"
+	"github.com/tidegate/tidegate/internal/api/status"
 )
 
 // Key names one run of a rollout. A workflow ID may be used again, and Run tells the uses apart.
@@ -56,6 +57,8 @@ type Rollout struct {
 
 	Work  Work  `json:"work,omitzero"`
 	Tally Tally `json:"tally"`
+	// Left names the first of the nodes that the tally counts as skipped, or will once they are back in service.
+	Left []status.Left `json:"left,omitempty"`
 	// Strikes counts failed replacements since the last resume; LastFailure describes the latest.
 	Strikes     int       `json:"strikes,omitempty"`
 	LastFailure string    `json:"lastFailure,omitempty"`
@@ -232,6 +235,7 @@ func (r *Rollout) Release(h *Hold, now time.Time) {
 	switch outcome {
 	case Done:
 		r.Tally.Done++
+		r.forgetLeft(h.Node)
 		if h.lostBeforeReplaced() {
 			r.Canary.Uncounted++
 		}

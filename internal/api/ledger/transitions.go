@@ -153,6 +153,7 @@ func (r *Rollout) LoseMachine(h *Hold, refilled bool) {
 		h.Revoke(Requeued) // The pool is no smaller, so another node is chosen.
 	case h.Route.ShrinksPool() && refilled:
 		h.Revoke(Skipped)
+		r.NoteLeft(h.Node, "something else ended its machine and the pool brought another, so the pool is no smaller")
 	case h.Route.ReplacesFirst() && (refilled || h.Replacement.ID == ""):
 		h.Revoke(Done) // Our replacement would be one too many.
 	default:

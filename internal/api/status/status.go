@@ -4,6 +4,7 @@ package status
 
 import (
 	"encoding/json"
+	"fmt"
 	"time"
 )
 
@@ -16,8 +17,8 @@ const (
 	RolloutAttribute = "TidegateRollout"
 	ClusterAttribute = "TidegateCluster"
 
-	// PauseMemo holds the leading pause as one line of text, and ProgressMemo a Progress as of the
-	// last change of phase or pause.
+	// PauseMemo holds the leading pause, and ProgressMemo the progress as of the last change of phase or pause.
+	// Each is one line of text, since tctl can print nothing else.
 	PauseMemo    = "pause"
 	ProgressMemo = "progress"
 )
@@ -46,8 +47,16 @@ type Status struct {
 	// Staying lists pods that an evacuation leaves in the zone, and MoreStaying counts the rest.
 	Staying     []Staying `json:"staying,omitempty"`
 	MoreStaying int       `json:"moreStaying,omitempty"`
+	// Left lists the nodes that were skipped, up to a limit; Progress.Skipped counts them all.
+	Left []Left `json:"left,omitempty"`
 	// Warnings say what an ending rollout leaves for a person to look at. They do not change its phase.
 	Warnings []string `json:"warnings,omitempty"`
+}
+
+// Left is a node that a rollout has not done, and will not.
+type Left struct {
+	Node  string `json:"node"`
+	Cause string `json:"cause"`
 }
 
 // Staying is a pod that cannot leave a zone.
@@ -89,6 +98,19 @@ type Progress struct {
 	Skipped int `json:"skipped"`
 	// Failed counts replacements that never became usable. Their nodes are tried again.
 	Failed int `json:"failed"`
+}
+
+const progressFormat = "%d of %d done, %d in flight, %d skipped, %d failed"
+
+// Line returns the progress as the memo holds it.
+func (p Progress) Line() string {
+	return fmt.Sprintf(progressFormat, p.Done, p.Total, p.Active, p.Skipped, p.Failed)
+}
+
+// ParseProgress reads what Line wrote.
+func ParseProgress(line string) (p Progress, err error) {
+	_, err = fmt.Sscanf(line, progressFormat, &p.Done, &p.Total, &p.Active, &p.Skipped, &p.Failed)
+	return p, err
 }
 
 // Node is a node in flight.

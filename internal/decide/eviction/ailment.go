@@ -31,7 +31,7 @@ func (r Rules) Unhealthy(node string, w workload.Owner, heldUp string) status.Bl
 	if refusal := r.creationRefusal(w); refusal != "" {
 		b.Message += ": no pod can be created: " + text.Clip(refusal, 500)
 	} else {
-		nameAiling(&b, pods)
+		r.nameAiling(&b, pods)
 	}
 	if slices.ContainsFunc(pods, Unschedulable) {
 		b.Reason = status.PodsUnschedulable
@@ -62,13 +62,13 @@ func schedulerVerdict(pod *corev1.Pod) *corev1.PodCondition {
 }
 
 // nameAiling adds to a blocker the pods that do not serve, and why. It reports whether there are any.
-func nameAiling(b *status.Blocker, pods []*corev1.Pod) bool {
+func (r Rules) nameAiling(b *status.Blocker, pods []*corev1.Pod) bool {
 	var causes []string
 	for _, pod := range pods {
 		if Serves(pod) || snapshot.Finished(pod) {
 			continue
 		}
-		causes = append(causes, Name(pod)+" "+Ailment(pod))
+		causes = append(causes, Name(pod)+" "+RootAilment(r.Cluster, pod))
 		if len(causes) <= 3 && !slices.Contains(b.Objects, PodObject(pod)) {
 			b.Objects = append(b.Objects, PodObject(pod))
 		}
@@ -77,6 +77,41 @@ func nameAiling(b *status.Blocker, pods []*corev1.Pod) bool {
 		b.Message += ": " + text.List(causes, 3)
 	}
 	return len(causes) > 0
+}
+
+// RootAilment is Ailment, unless a volume is what keeps the pod from starting.
+func RootAilment(c *snapshot.Cluster, pod *corev1.Pod) string {
+	if pod.Status.Phase == corev1.PodPending && pod.Spec.NodeName != "" && pod.DeletionTimestamp == nil {
+		for _, v := range c.Volumes(pod) {
+			if trouble := attachTrouble(c, v.Volume, pod.Spec.NodeName); trouble != "" {
+				return "waits for its volume " + v.ClaimName + ", which " + trouble
+			}
+		}
+	}
+	return Ailment(pod)
+}
+
+// attachTrouble says why a volume, which may be nil, is not attached to a node. It returns "" if nothing shows a cause.
+func attachTrouble(c *snapshot.Cluster, volume *corev1.PersistentVolume, node string) string {
+	if volume == nil {
+		return ""
+	}
+	trouble := ""
+	for _, a := range c.AttachmentsOf(volume.Name) {
+		here := a.Spec.NodeName == node
+		switch {
+		case here && a.Status.Attached:
+			return ""
+		case here && a.Status.AttachError != nil:
+			return "cannot be attached (" + text.Clip(a.Status.AttachError.Message, 200) + ")"
+		case !here && snapshot.ForOneNode(volume):
+			trouble = "is still attached to " + a.Spec.NodeName + " (Multi-Attach error)"
+			if a.Status.DetachError != nil {
+				trouble += " and cannot be detached (" + text.Clip(a.Status.DetachError.Message, 200) + ")"
+			}
+		}
+	}
+	return trouble
 }
 
 // Ailment says why a pod does not serve, as in "is terminating".

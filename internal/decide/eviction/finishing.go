@@ -31,7 +31,7 @@ func (r Rules) EndsByItself(node *corev1.Node, pod *corev1.Pod, obstacle *status
 // bare one counts: an operator's pod that never restarts and has a PDB is more likely a server.
 func (r Rules) guardedJob(pod *corev1.Pod) bool {
 	pdb := r.PDB(pod)
-	if pdb == nil || !r.neverHasRoom(pdb) || whyUncounted(pod, pdb) != "" {
+	if pdb == nil || !r.NeverHasRoom(pdb) || whyUncounted(pod, pdb) != "" {
 		return false
 	}
 	return ofJob(pod) || runsToCompletion(pod) && metav1.GetControllerOfNoCopy(pod) == nil

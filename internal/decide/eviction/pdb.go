@@ -78,8 +78,8 @@ func (r Rules) desiredReplicas(pdb *policyv1.PodDisruptionBudget) int {
 	return total
 }
 
-// neverHasRoom reports whether a PDB would allow no eviction even if all its pods were healthy.
-func (r Rules) neverHasRoom(pdb *policyv1.PodDisruptionBudget) bool {
+// NeverHasRoom reports whether a PDB would allow no eviction even if all its pods were healthy.
+func (r Rules) NeverHasRoom(pdb *policyv1.PodDisruptionBudget) bool {
 	return pdb.Status.ExpectedPods > 0 && pdb.Status.DesiredHealthy >= pdb.Status.ExpectedPods && r.Capacity(pdb) <= 0
 }
 
@@ -100,7 +100,7 @@ func (r Rules) pdbObstacle(pod *corev1.Pod) *status.Blocker {
 	if handover || pdb == nil || mark.IsOutgoing(pod) || r.Revivable(pod) {
 		return nil
 	}
-	if stuck := r.stuckPDB(pod, pdb); stuck != nil || !r.neverHasRoom(pdb) || r.StartsFirst(pod) {
+	if stuck := r.stuckPDB(pod, pdb); stuck != nil || !r.NeverHasRoom(pdb) || r.StartsFirst(pod) {
 		return stuck
 	}
 	b := &status.Blocker{Reason: status.PDBBlocked, Objects: []string{PodObject(pod), PDBObject(pdb)}}
@@ -108,7 +108,7 @@ func (r Rules) pdbObstacle(pod *corev1.Pod) *status.Blocker {
 		b.Message = fmt.Sprintf("PDB %s allows no eviction of %s, and its operator has no ready peer on an open node to hand over to", Name(pdb), Name(pod))
 		b.Wait, b.Remedies = true, []status.Remedy{status.Fix("make a peer ready, on a node that is not cordoned")}
 		slices.SortFunc(peers, func(a, b *corev1.Pod) int { return strings.Compare(a.Name, b.Name) })
-		nameAiling(b, peers)
+		r.nameAiling(b, peers)
 		return b
 	}
 	has := fmt.Sprintf("there are only %d", pdb.Status.ExpectedPods)
@@ -136,7 +136,7 @@ func (r Rules) TooManyReturned(node string, pod *corev1.Pod, pdb *policyv1.PodDi
 
 // NoRoom describes a pod's wait for its PDB, and names the pods that use the room up.
 func (r Rules) NoRoom(node string, pod *corev1.Pod, pdb *policyv1.PodDisruptionBudget) status.Blocker {
-	b := lacksRoom(pod, pdb, r.Cluster.PodsUnder(pdb))
+	b := r.lacksRoom(pod, pdb, r.Cluster.PodsUnder(pdb))
 	r.addSkipAndForce(&b, node, pod)
 	return b
 }

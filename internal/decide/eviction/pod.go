@@ -147,6 +147,11 @@ func (r Rules) LaterObstacles(node string, pod *corev1.Pod) []status.Blocker {
 	return later
 }
 
+// Protected reports whether an annotation on the pod, or its template, forbids its eviction.
+func (r Rules) Protected(pod *corev1.Pod) bool {
+	return r.doNotDisrupt(pod) != nil || Pinned(r.Cluster, pod)
+}
+
 // unreadSize blocks a pod whose owner has a size that the worker may not read.
 func (r Rules) unreadSize(pod *corev1.Pod) *status.Blocker {
 	owner := r.Cluster.TopOwner(pod)

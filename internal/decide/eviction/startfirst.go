@@ -35,7 +35,7 @@ func (r Rules) cannotBeSpared(pod *corev1.Pod) bool {
 	if r.DrainRule(pod).Action == policy.Stay {
 		return false // It serves its own node, so no successor elsewhere stands in for it.
 	}
-	if pdb := r.PDB(pod); pdb != nil && r.neverHasRoom(pdb) {
+	if pdb := r.PDB(pod); pdb != nil && r.NeverHasRoom(pdb) {
 		allowed, _ := startFirstAnnotation(pod)
 		return r.Capacity(pdb) == 0 && (allowed || r.Rollout.Spec.StartFirst == spec.StartFirstAlways && !forbidsAtAnySize(pdb))
 	}
@@ -46,7 +46,7 @@ func (r Rules) cannotBeSpared(pod *corev1.Pod) bool {
 // it is the only pod of a webhook that fails closed.
 func (r Rules) MustStartFirst(pod *corev1.Pod) bool {
 	pdb := r.PDB(pod)
-	return pdb != nil && r.neverHasRoom(pdb) || r.loneWebhook(pod) != ""
+	return pdb != nil && r.NeverHasRoom(pdb) || r.loneWebhook(pod) != ""
 }
 
 // startFirstAnnotation reads the pod's start-first annotation. Any value that does not read as true forbids a second pod.

@@ -67,13 +67,13 @@ func (r Rules) usedUpByFailures(pod *corev1.Pod, pdb *policyv1.PodDisruptionBudg
 		return nil
 	}
 
-	b := lacksRoom(pod, pdb, failing)
+	b := r.lacksRoom(pod, pdb, failing)
 	b.Wait = !slices.ContainsFunc(failing, r.failsForGood)
 	return &b
 }
 
 // lacksRoom describes a PDB that has no room for a pod, and names those of the other pods that do not serve.
-func lacksRoom(pod *corev1.Pod, pdb *policyv1.PodDisruptionBudget, others []*corev1.Pod) status.Blocker {
+func (r Rules) lacksRoom(pod *corev1.Pod, pdb *policyv1.PodDisruptionBudget, others []*corev1.Pod) status.Blocker {
 	b := status.Blocker{Reason: status.PDBBlocked, Objects: []string{PodObject(pod), PDBObject(pdb)}, Wait: true}
 	b.Message = fmt.Sprintf("PDB %s needs %s and has %d, so %s cannot be evicted",
 		Name(pdb), text.Count(int(pdb.Status.DesiredHealthy), "healthy pod"), pdb.Status.CurrentHealthy, Name(pod))
@@ -84,7 +84,7 @@ func lacksRoom(pod *corev1.Pod, pdb *policyv1.PodDisruptionBudget, others []*cor
 		}
 		b.Remedies = []status.Remedy{allowUnhealthy(pdb), status.Fix("make its pods ready")}
 	}
-	nameAiling(&b, others)
+	r.nameAiling(&b, others)
 	return b
 }
 

@@ -25,7 +25,7 @@ func (r Rules) AwaitsSuccessor(node string, w workload.Owner, pod *corev1.Pod) s
 		b.Message += ", and none can be created: " + text.Clip(refusal, 500)
 		fix = "clear the cause that the refusal names"
 	} else {
-		namedOne := nameAiling(&b, others)
+		namedOne := r.nameAiling(&b, others)
 		onlyJustReady := func(other *corev1.Pod) bool { return Serves(other) && !r.Available(other) }
 		if !namedOne && slices.ContainsFunc(others, onlyJustReady) {
 			b.Message += ": it has been ready for less than its minReadySeconds"

@@ -90,6 +90,14 @@ func (t *trial) judgeRoom(a *assessment, h *ledger.Hold) {
 	}
 }
 
+// offerStart lets a person approve a start on the node, if a pod's obstacle has nothing else to approve.
+func offerStart(b *status.Blocker) {
+	if b.Consent == "" {
+		b.Consent = startConsent(b)
+		b.Remedies = append(b.Remedies, status.Approve("start on the node anyway; this pod is still not evicted"))
+	}
+}
+
 // obstacles returns what keeps the node's pods in place, less what a person has chosen to start on. It notes the node's jobs.
 func (t *trial) obstacles(a *assessment) []status.Blocker {
 	var blockers []status.Blocker
@@ -113,10 +121,7 @@ func (t *trial) obstacles(a *assessment) []status.Blocker {
 			}
 			continue
 		}
-		if b.Consent == "" {
-			b.Consent = startConsent(b)
-			b.Remedies = append(b.Remedies, status.Approve("start on the node anyway; this pod is still not evicted"))
-		}
+		offerStart(b)
 		sameConsent := func(o status.Blocker) bool { return o.Consent == b.Consent }
 		switch {
 		case t.rollout.Approved(b.Consent) || slices.ContainsFunc(blockers, sameConsent) || slices.ContainsFunc(a.jobs, sameConsent):

@@ -4,30 +4,68 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 
+	"github.com/tidegate/tidegate/internal/api/pool"
 	"github.com/tidegate/tidegate/internal/api/status"
 	"github.com/tidegate/tidegate/internal/decide/eviction"
 )
 
-// askEarly shows the approvals that the targets will need, so that a person can give them before those nodes' turn.
+// askEarly shows what the targets will need from a person, who can then act before those nodes' turn.
 func (ad *admitter) askEarly(targets []*corev1.Node) {
-	rules := ad.Rules(ad.rollout)
-	ask := func(b *status.Blocker) {
-		if b == nil || b.Reason != status.ApprovalRequired {
-			return
-		}
-		if !slices.ContainsFunc(ad.Blockers, func(shown status.Blocker) bool { return shown.Consent == b.Consent }) {
-			ad.Blockers = append(ad.Blockers, *b)
-		}
+	look := lookahead{Facts: ad.Facts, rules: ad.Rules(ad.rollout), neverHasRoom: map[*policyv1.PodDisruptionBudget]bool{}}
+	shown := map[string]bool{}
+	for _, b := range ad.Blockers {
+		shown[b.Consent] = true
 	}
 	for _, node := range targets {
-		ask(rules.IdleData(node))
-		for _, pod := range ad.Cluster.PodsOn(node.Name) {
-			// Obstacle has the last word, but is too costly for every pod of a large cluster.
-			mayAsk := eviction.MustMove(pod) && (rules.Loss(node.Name, pod) != nil || ad.Cluster.FailClosedWebhook(pod) != "")
-			if mayAsk && len(rules.Moving(node, []*corev1.Pod{pod})) == 1 {
-				ask(rules.Obstacle(node.Name, pod))
+		for _, b := range look.needs(node) {
+			if !shown[b.Consent] && !ad.rollout.Approved(b.Consent) {
+				shown[b.Consent] = true
+				ad.block(b)
 			}
 		}
 	}
+}
+
+// lookahead finds what needs a person without a node's assessment, which is too costly for every target of a large cluster.
+type lookahead struct {
+	*Facts
+	rules        eviction.Rules
+	neverHasRoom map[*policyv1.PodDisruptionBudget]bool
+}
+
+// needs returns a node's blockers that will not clear by themselves. Each has a consent.
+func (l lookahead) needs(node *corev1.Node) []*status.Blocker {
+	found := []*status.Blocker{l.rules.NodeObstacle(node), l.rules.IdleData(node)}
+	evicts := l.machineOf(node).Phase != pool.Off
+	for _, pod := range l.rules.Moving(node, filter(l.Cluster.PodsOn(node.Name), l.mayNeedPerson)) {
+		b := l.rules.Obstacle(node.Name, pod)
+		if !evicts {
+			b = l.rules.Loss(node.Name, pod)
+		}
+		if b != nil && !b.Wait && !l.rules.EndsByItself(node, pod, b) {
+			offerStart(b)
+			found = append(found, b)
+		}
+	}
+	return slices.DeleteFunc(found, func(b *status.Blocker) bool { return b == nil })
+}
+
+// mayNeedPerson is a cheap question that most pods fail.
+func (l lookahead) mayNeedPerson(pod *corev1.Pod) bool {
+	if !eviction.MustMove(pod) {
+		return false
+	}
+	if l.rules.Loss(pod.Spec.NodeName, pod) != nil || l.Cluster.FailClosedWebhook(pod) != "" || l.rules.Protected(pod) {
+		return true
+	}
+	pdbs := l.Cluster.PDBsFor(pod)
+	if len(pdbs) != 1 {
+		return len(pdbs) > 1
+	}
+	if _, known := l.neverHasRoom[pdbs[0]]; !known {
+		l.neverHasRoom[pdbs[0]] = l.rules.NeverHasRoom(pdbs[0])
+	}
+	return l.neverHasRoom[pdbs[0]]
 }

@@ -50,13 +50,8 @@ func (t ties) bind(other *corev1.Pod) bool {
 
 // attachedOnlyTo reports whether a volume is attached to a node, and cannot be attached to a second.
 func (f *Facts) attachedOnlyTo(node string, volume *corev1.PersistentVolume) bool {
-	if slices.Contains(volume.Spec.AccessModes, corev1.ReadWriteMany) || slices.Contains(volume.Spec.AccessModes, corev1.ReadOnlyMany) {
-		return false
-	}
-	return slices.ContainsFunc(f.Cluster.AttachmentsOn(node), func(a *storagev1.VolumeAttachment) bool {
-		name := a.Spec.Source.PersistentVolumeName
-		return name != nil && *name == volume.Name
-	})
+	onNode := func(a *storagev1.VolumeAttachment) bool { return a.Spec.NodeName == node }
+	return snapshot.ForOneNode(volume) && slices.ContainsFunc(f.Cluster.AttachmentsOf(volume.Name), onNode)
 }
 
 // companions returns a pod, and after it those of its neighbours that can only move with it.

@@ -35,13 +35,14 @@ type Cluster struct {
 	pdbs       map[objectKey]*policyv1.PodDisruptionBudget
 	protecting SelectorIndex[*policyv1.PodDisruptionBudget]
 
-	claims            map[objectKey]*corev1.PersistentVolumeClaim
-	volumes           map[string]*corev1.PersistentVolume
-	freeByClass       multimap[string, *corev1.PersistentVolume]
-	volumesByHost     multimap[string, *corev1.PersistentVolume]
-	classes           map[string]*storagev1.StorageClass
-	attachments       map[string]*storagev1.VolumeAttachment
-	attachmentsByNode multimap[string, *storagev1.VolumeAttachment]
+	claims              map[objectKey]*corev1.PersistentVolumeClaim
+	volumes             map[string]*corev1.PersistentVolume
+	freeByClass         multimap[string, *corev1.PersistentVolume]
+	volumesByHost       multimap[string, *corev1.PersistentVolume]
+	classes             map[string]*storagev1.StorageClass
+	attachments         map[string]*storagev1.VolumeAttachment
+	attachmentsByNode   multimap[string, *storagev1.VolumeAttachment]
+	attachmentsByVolume multimap[string, *storagev1.VolumeAttachment]
 
 	namespaces   map[string]*corev1.Namespace
 	replicaSets  map[objectKey]*appsv1.ReplicaSet
@@ -87,6 +88,7 @@ func New(objects ...runtime.Object) *Cluster {
 		classes:             map[string]*storagev1.StorageClass{},
 		attachments:         map[string]*storagev1.VolumeAttachment{},
 		attachmentsByNode:   multimap[string, *storagev1.VolumeAttachment]{},
+		attachmentsByVolume: multimap[string, *storagev1.VolumeAttachment]{},
 		namespaces:          map[string]*corev1.Namespace{},
 		replicaSets:         map[objectKey]*appsv1.ReplicaSet{},
 		statefulSets:        map[objectKey]*appsv1.StatefulSet{},

@@ -89,6 +89,20 @@ func (c *Cluster) AttachmentsOn(node string) []*storagev1.VolumeAttachment {
 	return sorted(c.attachmentsByNode[node].all)
 }
 
+// AttachmentsOf returns a PersistentVolume's VolumeAttachments.
+func (c *Cluster) AttachmentsOf(volume string) []*storagev1.VolumeAttachment {
+	return sorted(c.attachmentsByVolume[volume].all)
+}
+
+// ForOneNode reports whether a volume cannot be attached to two nodes at once.
+func ForOneNode(volume *corev1.PersistentVolume) bool {
+	modes := volume.Spec.AccessModes
+	return !slices.Contains(modes, corev1.ReadWriteMany) && !slices.Contains(modes, corev1.ReadOnlyMany)
+}
+
 func (c *Cluster) indexAttachment(attachment *storagev1.VolumeAttachment, present bool) {
+	if volume := attachment.Spec.Source.PersistentVolumeName; volume != nil {
+		c.attachmentsByVolume.set(*volume, attachment, present)
+	}
 	c.attachmentsByNode.set(attachment.Spec.NodeName, attachment, present)
 }

@@ -78,7 +78,7 @@ func (s *survey) nameAiling(b *status.Blocker, members []member) {
 		case s.Impaired[s.Cluster.ZoneOf(m.pod)] != "":
 			cause = "is in an impaired zone"
 		default:
-			cause = eviction.Ailment(m.pod)
+			cause = eviction.RootAilment(s.Cluster, m.pod)
 			if eviction.Unschedulable(m.pod) {
 				b.Reason = status.PodsUnschedulable
 			}

@@ -35,27 +35,24 @@ func (e *exam) checkTemporal(context.Context) findings {
 func checkAttributes(ctx context.Context, q roster.Queue) findings {
 	// Only an administrator may see the types. Without them, the queries below must do.
 	listed, _ := q.OperatorService().ListSearchAttributes(ctx, &operatorservice.ListSearchAttributesRequest{Namespace: q.Namespace})
-	command := func(verb string) string {
-		return fmt.Sprintf("temporal operator search-attribute %s --namespace %s", verb, text.Shell(q.Namespace))
-	}
+	remove := "temporal operator search-attribute remove --namespace " + text.Shell(q.Namespace)
 	var found findings
 	var missing []string
-	create := command("create")
 	for _, name := range roster.Attributes {
 		if kind, known := listed.GetCustomAttributes()[name]; known && kind != enumspb.INDEXED_VALUE_TYPE_KEYWORD {
-			found = append(found, failed("remove it, and restart a worker to register it again: "+command("remove")+" --name "+name,
+			found = append(found, failed("remove it, and restart a worker to register it again: "+remove+" --name "+name,
 				"%s has the type %s, and must be a Keyword", name, kind)...)
 			continue
 		}
 		err := q.TryAttribute(ctx, name)
 		if _, unknown := errors.AsType[*serviceerror.InvalidArgument](err); unknown {
-			missing, create = append(missing, name), create+" --name "+name+" --type Keyword"
+			missing = append(missing, name)
 		} else if err != nil {
 			return append(found, failed("give these credentials the right to list workflows", "query the namespace %s: %v", q.Namespace, err)...)
 		}
 	}
 	if len(missing) > 0 {
-		found = append(found, failed("a worker registers them as it starts; if it may not, have an administrator run: "+create,
+		found = append(found, failed("a worker registers them as it starts; if it may not, have an administrator run: "+q.AddAttributesCommand(missing),
 			"the namespace %s lacks %s", q.Namespace, text.List(missing, len(missing)))...)
 	}
 	return found.or("all %d are registered", len(roster.Attributes))

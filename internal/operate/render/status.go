@@ -32,6 +32,7 @@ func (s Screen) Status(st status.Status, now time.Time) Page {
 		var warnings, staying Page
 		warnings.list(notice, "Warnings", st.Warnings, 0, d)
 		p.section(warnings)
+		p.left(st, d)
 		p.inFlight(st, now, d)
 		staying.staying(st.Staying, st.MoreStaying, d)
 		p.section(staying)
@@ -102,6 +103,16 @@ func pauseTitle(pause status.Pause, now time.Time) string {
 		title += ", waits for a person"
 	}
 	return title
+}
+
+func (p *Page) left(st status.Status, d detail) {
+	var messages []string
+	for _, n := range st.Left {
+		messages = append(messages, n.Node+": "+n.Cause)
+	}
+	var lines Page
+	lines.list(notice, "Nodes that were left", messages, max(0, st.Progress.Skipped-len(messages)), d)
+	p.section(lines)
 }
 
 func (p *Page) inFlight(st status.Status, now time.Time, d detail) {

@@ -19,7 +19,7 @@ func Recorded(info *workflowpb.WorkflowExecutionInfo) status.Status {
 		Run:      info.GetExecution().GetRunId(),
 		Phase:    Decoded[status.Phase](attributes[status.PhaseAttribute]),
 		Cluster:  Decoded[string](attributes[status.ClusterAttribute]),
-		Progress: Decoded[status.Progress](memo[status.ProgressMemo]),
+		Progress: recordedProgress(memo[status.ProgressMemo]),
 		Pauses:   []status.Pause{}, Nodes: []status.Node{}, Signals: []status.SignalRecord{},
 	}
 	if !Open(info) {
@@ -37,6 +37,13 @@ func Recorded(info *workflowpb.WorkflowExecutionInfo) status.Status {
 		st.Pauses = append(st.Pauses, status.Pause{Reason: reason, Node: node, Message: message, Objects: []string{}, Remedies: []status.Remedy{}})
 	}
 	return st
+}
+
+func recordedProgress(memo *commonpb.Payload) status.Progress {
+	if p, err := status.ParseProgress(Decoded[string](memo)); err == nil {
+		return p
+	}
+	return Decoded[status.Progress](memo) // Format 1 stored an object.
 }
 
 // ending says how a closed workflow ended. The phase that it last recorded may be from before that.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	enumspb "go.temporal.io/api/enums/v1"
 	"go.temporal.io/api/workflowservice/v1"
@@ -21,6 +22,25 @@ var ErrOtherCluster = errors.New("serves the cluster")
 
 // Attributes are the Keyword search attributes that rollouts need.
 var Attributes = []string{status.PhaseAttribute, status.ReasonAttribute, status.RolloutAttribute, status.ClusterAttribute}
+
+// AddAttributesCommand returns the command with which an administrator registers search attributes.
+func (q Queue) AddAttributesCommand(names []string) string {
+	command, flags := "temporal operator search-attribute create", " --name %s --type Keyword"
+	if q.onCloud() {
+		command, flags = "tcld namespace search-attributes add", " --search-attribute %s=Keyword"
+	}
+	command += " --namespace " + text.Shell(q.Namespace)
+	for _, name := range names {
+		command += fmt.Sprintf(flags, name)
+	}
+	return command
+}
+
+// onCloud reports whether the address is one of Temporal Cloud's: a namespace's or a region's.
+func (q Queue) onCloud() bool {
+	host, _, _ := strings.Cut(strings.ToLower(q.Address), ":")
+	return strings.HasSuffix(host, ".tmprl.cloud") || strings.HasSuffix(host, ".api.temporal.io")
+}
 
 // TryAttribute says why a search attribute cannot be used, or nil if it can. It makes a query, which
 // needs none of the administrator's rights that Temporal Cloud keeps from a worker.
