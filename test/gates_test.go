@@ -109,16 +109,17 @@ func TestAFreezeStopsWorkInFlightWithTemporalDownOrUp(t *testing.T) {
 	c.Drift()
 	r := c.replace("budget: {maxDisrupted: 1}")
 	c.Eventually(func(t *assert.CollectT) { assert.Equal(t, 2, c.Report().Evictions) })
+	r.until("a named wait", func(s status.Status) bool { return len(s.Nodes) == 1 && strings.Contains(s.Nodes[0].WaitingFor, "slow") })
 
-	// The drain's activity runs on without Temporal, and meets a new pod to evict.
+	// The drain's activity runs on without Temporal until a heartbeat fails, and meets a new pod to evict.
 	c.KillTemporal()
 	c.Tidegate("freeze", "--reason", "incident").OK()
 	c.Deploy(workload.Job("late", boundTo(old[0])))
-	c.outlast()
-	assert.Equal(t, 2, c.Report().Evictions)
 
 	c.RestartTemporal()
 	assert.Regexp(t, `^every rollout is frozen by \S+: incident$`, r.paused(status.Frozen).Message)
+	c.outlast()
+	assert.Equal(t, 2, c.Report().Evictions)
 	c.finish("late")
 	unstick()
 	c.outlast()

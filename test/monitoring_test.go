@@ -106,9 +106,12 @@ func TestEveryWorkerReportsAPauseAndItsAgeAlsoAfterARestart(t *testing.T) {
 	spare := slices.DeleteFunc(c.NodeNames(), func(name string) bool { return slices.Contains(old, name) })[0]
 	c.describes(spare, `Normal +Replacement .* Rollout web launched this node to take the pods of `+old[0])
 	assert.Equal(t, 1, strings.Count(c.Kubectl("describe", "node", old[0]).OK(), "PodsTerminating"), "the workers share one Event")
-	assert.Equal(t, "web\n:4\n", c.Tidegate("__completeNoDesc", "skip", "").OK())
-	assert.Equal(t, old[0]+"\n:4\n", c.Tidegate("__completeNoDesc", "skip", "web", "").OK())
-	assert.Equal(t, "web\n:4\n", c.Tidegate("__completeNoDesc", "cleanup", "w").OK())
+	// Completion offers nothing if a server takes more than two seconds.
+	c.Eventually(func(t *assert.CollectT) {
+		assert.Equal(t, "web\n:4\n", c.Tidegate("__completeNoDesc", "skip", "").OK())
+		assert.Equal(t, old[0]+"\n:4\n", c.Tidegate("__completeNoDesc", "skip", "web", "").OK())
+		assert.Equal(t, "web\n:4\n", c.Tidegate("__completeNoDesc", "cleanup", "w").OK())
+	})
 
 	for _, w := range c.Workers {
 		require.NoError(t, w.Stop())
