@@ -23,7 +23,7 @@ func Decode[T any](data []byte, into *T) (Doc, error) {
 	if root == nil || isNull(root) || isBlank(root) && root.Kind == yaml.ScalarNode {
 		root = &yaml.Node{Kind: yaml.MappingNode}
 	}
-	doc := Doc{lines: map[string]int{}}
+	doc := Doc{lines: map[string]int{}, root: reflect.TypeFor[T]()}
 	return doc, doc.value(root, "", reflect.ValueOf(into).Elem())
 }
 
@@ -78,7 +78,12 @@ func (d Doc) list(node *yaml.Node, path string, into reflect.Value) error {
 	switch {
 	case node.Kind == yaml.SequenceNode:
 	case TakesOneMapping(into.Type()):
-		into.Set(reflect.MakeSlice(into.Type(), 1, 1))
+		// An override changes the item that is there, and keeps its other fields.
+		if into.Len() != 1 {
+			into.Set(reflect.MakeSlice(into.Type(), 1, 1))
+		} else if d.Has(itemPath(path, 0)) {
+			path = itemPath(path, 0)
+		}
 		return d.value(node, path, into.Index(0))
 	case node.Kind != yaml.ScalarNode || !isScalar(into.Type().Elem()):
 		return errorAt(node.Line, path, "expected a list, not %s", describe(node))
@@ -114,7 +119,7 @@ func (d Doc) mapping(node *yaml.Node, path string, into reflect.Value) error {
 		key, line := entry.key.Value, entry.key.Line
 		index := slices.Index(keys, key)
 		if index < 0 {
-			return errorAt(line, path, "unknown field %s; %s", Quote(key), Hint(key, keys))
+			return errorAt(line, path, "unknown field %s; %s", Quote(key), d.fieldHint(key, keys))
 		}
 		field, at := fields[index], fieldPath(path, key)
 		switch blank := isBlank(entry.value); {

@@ -169,10 +169,13 @@ func TestReadAllStopsAtTheLimit(t *testing.T) {
 }
 
 func TestNearestSuggestsOnlyWhatIsNear(t *testing.T) {
-	candidates := []string{"to", "pools", "maxSurge", "maxZones", "maxDisrupted"}
+	candidates := []string{"to", "pools", "maxSurge", "maxZones", "maxDisrupted", "mode", "select", "nodepool/web", "ip-10-0-4-7.ec2.internal"}
 	for word, want := range map[string]string{
 		"pool": "pools", "MAX_SURGE": "maxSurge", "maxSruge": "maxSurge", "maxDis": "maxDisrupted",
 		"too": "to", "xy": "", "replicas": "", "": "",
+		"mdoe": "mode", "zone": "", "selector": "", "tools": "pools", "roles": "", "maxNodes": "maxZones", "maxPods": "",
+		"nodepool/wbe": "nodepool/web", "nodepool/db": "", "nodepool/": "",
+		"ip-10-0-4-7": "ip-10-0-4-7.ec2.internal", "ip-10-3-95-212.ec2.internal": "",
 	} {
 		assert.Equal(t, want, input.Nearest(word, candidates), word)
 	}

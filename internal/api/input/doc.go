@@ -2,16 +2,21 @@ package input
 
 import (
 	"fmt"
+	"reflect"
 	"strings"
 	"unicode/utf8"
 )
 
 // Doc remembers which fields a decoded document gave and where, so that validation can name the line.
 // Its methods take paths such as budget.maxSurge and sets[1].name.
-type Doc struct{ lines map[string]int }
+type Doc struct {
+	lines map[string]int
+	// root is the type of the whole document.
+	root reflect.Type
+}
 
 // Has reports whether the document gave the field a value other than null.
-func (d Doc) Has(path string) bool { return d.lines[path] > 0 }
+func (d Doc) Has(path string) bool { return d.lines[path] != 0 }
 
 // Errorf returns an Error at the field's line or, if it was not given, at that of what encloses it.
 func (d Doc) Errorf(path, format string, args ...any) error {

@@ -9,7 +9,8 @@ import (
 
 // Error is a fault at one place in the input.
 type Error struct {
-	// Line counts from 1. It is 0 when the fault has no line, such as a missing top-level field.
+	// Line counts from 1. It is 0 when the fault has no line, such as a missing top-level field,
+	// and OverrideLine when it is in an override.
 	Line int
 	// Path is the field, as in sets[1].name. It is empty for the document as a whole.
 	Path string

@@ -16,22 +16,51 @@ const (
 )
 
 // Nearest returns the candidate that word is most likely a misspelling of, the first if several are
-// as near, or "" if none is near.
+// as near, or "" if none is near. A word is near if it has one slip, or two in a long name, or is the
+// candidate's beginning.
 func Nearest[S ~string](word string, candidates []S) S {
 	word = fold(text.Clip(word, 256))
 	var best S
 	bestDistance := 0
 	for _, candidate := range candidates {
 		folded := fold(string(candidate))
-		distance := levenshtein.ComputeDistance(word, folded)
-		near := distance < len(folded) && distance <= max(2, len(folded)/3) ||
-			len(word) >= 4 && strings.HasPrefix(folded, word)
-		if near && (best == "" || distance < bestDistance) {
+		distance := slips(word, folded)
+		misspelt := distance <= min(allowedSlips(word), allowedSlips(folded))
+		cutShort := len(ownName(word)) >= 4 && strings.HasPrefix(folded, word)
+		if (misspelt || cutShort) && (best == "" || distance < bestDistance) {
 			best, bestDistance = candidate, distance
 		}
 	}
 	return best
 }
+
+// slips counts the letters that are wrong, missing or extra. Two neighbours that are swapped are one slip.
+func slips(typed, meant string) int {
+	distance := levenshtein.ComputeDistance(typed, meant)
+	if distance != 2 || len(typed) != len(meant) {
+		return distance
+	}
+	for i := range len(typed) - 1 {
+		if typed[:i]+typed[i+1:i+2]+typed[i:i+1]+typed[i+2:] == meant {
+			return 1
+		}
+	}
+	return distance
+}
+
+// allowedSlips is how many slips leave a word recognisable.
+func allowedSlips(word string) int {
+	switch length := len(ownName(word)); {
+	case length < 2:
+		return 0
+	case length < 8:
+		return 1
+	}
+	return 2
+}
+
+// ownName drops a prefix such as nodepool/, which makes no two names alike.
+func ownName(word string) string { return word[strings.LastIndex(word, "/")+1:] }
 
 // Hint is what follows a complaint about an unknown word: `did you mean "x"?`, or else the choices.
 func Hint[S ~string](word string, candidates []S) string {

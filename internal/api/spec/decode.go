@@ -13,9 +13,16 @@ import (
 
 // Decode reads a spec strictly, validates it and applies every default. Kind is the workflow that
 // received it, which the spec may leave out but not contradict; "" means a file, which must say.
-func Decode(data []byte, kind Kind) (Spec, error) {
+func Decode(data []byte, kind Kind) (Spec, error) { return DecodeWith(data, nil, kind) }
+
+// DecodeWith is Decode for a spec whose fields are overridden by those of a second document. That
+// happens first, so a default that follows another field follows its override.
+func DecodeWith(data, overrides []byte, kind Kind) (Spec, error) {
 	s := Spec{Kind: kind}
 	doc, err := input.Decode(data, &s)
+	if err == nil {
+		err = input.Override(doc, overrides, &s)
+	}
 	switch {
 	case err != nil:
 		return Spec{}, err
