@@ -132,14 +132,19 @@ func (ad *admitter) unfinished() int { return ad.Pending + len(ad.targetHolds())
 
 // countMachines keeps the tally of a rollout that works through a list of machines. Its total never falls.
 func (ad *admitter) countMachines() {
-	tally, unfinished := &ad.rollout.Tally, ad.unfinished()
-	// A hold that is being given up may have lost its machine, for which another has been chosen.
-	requeued := len(filter(ad.targetHolds(), func(h *ledger.Hold) bool { return h.Outcome() == ledger.Requeued }))
-	tally.Total = max(tally.Total, tally.Done+tally.Skipped+unfinished-requeued)
-	if unfinished == 0 {
+	ad.raiseTotal()
+	if tally := &ad.rollout.Tally; ad.unfinished() == 0 {
 		// The targets that something else has ended needed no work.
 		tally.Done = tally.Total - tally.Skipped
 	}
+}
+
+// raiseTotal makes the total cover all the work that is done or left. It never lowers it.
+func (ad *admitter) raiseTotal() {
+	tally := &ad.rollout.Tally
+	// A hold that is being given up may have lost its machine, for which another has been chosen.
+	requeued := len(filter(ad.targetHolds(), func(h *ledger.Hold) bool { return h.Outcome() == ledger.Requeued }))
+	tally.Total = max(tally.Total, tally.Done+tally.Skipped+ad.unfinished()-requeued)
 }
 
 // ledgerRoom returns how many more holds the ledger has room for, or 0 if no node is left to hold.

@@ -90,8 +90,13 @@ func (evacuateZone) admit(ad *admitter) {
 		ad.requeueBlocked()
 		ad.start(left, ad.ledgerRoom(left))
 	}
-	// Nodes join and leave the zone, so the total may fall as well as rise.
-	r.Tally.Total = r.Tally.Done + r.Tally.Skipped + ad.unfinished()
+	if r.Stage == ledger.Opening || r.Stage == ledger.Active {
+		// Nodes join and leave the zone, so the total may fall as well as rise.
+		r.Tally.Total = r.Tally.Done + r.Tally.Skipped + ad.unfinished()
+	} else {
+		// The nodes that a restore or an abort leaves undrained still count.
+		ad.raiseTotal()
+	}
 }
 
 func (evacuateZone) preview(b *builder, _ []*corev1.Node) {

@@ -204,3 +204,19 @@ func TestAnEvacuationThatAnEarlierReleaseOpenedGoesOnFromItsMarks(t *testing.T) 
 
 	assert.Equal(t, []string{"n5"}, heldNodes(r))
 }
+
+func TestAnEvacuationsTotalDoesNotShrinkWhenItEndsEarly(t *testing.T) {
+	for name, end := range map[string]func(*ledger.Rollout){"restore": (*ledger.Rollout).Restore, "abort": (*ledger.Rollout).Abort} {
+		s := newScene(t, 9)
+		r := s.evacuate("")
+		s.admit(r)
+		require.Equal(t, 3, r.Tally.Total, name)
+
+		end(r)
+		s.admit(r)
+		assert.Equal(t, 3, r.Tally.Total, name)
+		r.Holds = nil
+		s.admit(r)
+		assert.Equal(t, ledger.Tally{Total: 3}, r.Tally, "%s: the nodes that were left are not done", name)
+	}
+}
