@@ -89,6 +89,14 @@ func (c *cli) ledgerIDs(ctx context.Context, _ *cobra.Command, args []string) (i
 	return ids
 }
 
+func (c *cli) nodeNames(ctx context.Context, _ *cobra.Command, _ []string) []string {
+	k, err := c.reachCluster(ctx)
+	if err != nil {
+		return nil
+	}
+	return listNodes(ctx, k)
+}
+
 func (c *cli) contexts(context.Context, *cobra.Command, []string) []string {
 	config, _ := c.kube.ToRawKubeConfigLoader().RawConfig()
 	return slices.Collect(maps.Keys(config.Contexts))

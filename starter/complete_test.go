@@ -20,6 +20,8 @@ func TestCompletionOffersWordsAndFilesOnlyWhereTheyFit(t *testing.T) {
 		"wait a --for ":            "done paused fenced :4",
 		"plan replace --strategy ": "ReplaceThenTerminate TerminateOnly :4",
 		"plan replace --pool ":     ":4",
+		"plan replace --node ":     ":4",
+		"plan -f x --start-first ": "Auto Always Never :4",
 		"plan scale ":              ":4",
 		"budget ":                  ":4",
 		"list --context p":         "prod :4",

@@ -4,11 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 
 	"github.com/spf13/cobra"
+	"k8s.io/utils/ptr"
 
-	"github.com/tidegate/tidegate/internal/api/input"
 	"github.com/tidegate/tidegate/internal/api/spec"
 )
 
@@ -16,145 +15,121 @@ import (
 type specSource struct {
 	*cli
 	verb string
-	use  func(context.Context, spec.Spec) error
+	// use gets the spec, and the ID of its rollout.
+	use  func(ctx context.Context, id string, s spec.Spec) error
 	file string
+	id   *string
+	// draft is what the flags give, whichever form is run.
+	draft draft
 }
 
-// attach gives a command the flag -f and the short forms.
+// attach gives a command the flags -f and --id, and the short forms.
 func (s *specSource) attach(cmd *cobra.Command) {
 	s.verb = cmd.Name()
-	cmd.Flags().StringVarP(&s.file, "filename", "f", "", "the spec `FILE`, in YAML or JSON; - is standard input")
+	optional(cmd.PersistentFlags(), &s.id, "id", "the rollout's `ID`; by default its kind and subject, such as replace-web")
+	cmd.Flags().StringVarP(&s.file, "filename", "f", "", "the spec `FILE`, in YAML or JSON, whose fields the other flags override; - is standard input")
 	_ = cmd.MarkFlagFilename("filename", "yaml", "yml", "json") // This fails only for a flag that does not exist.
+	s.addSpecFlags(cmd, spec.Kinds()...)
 	cmd.Args = subcommand
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if s.file == "" {
 			return fmt.Errorf("%s needs -f FILE, or one of replace, scale-down, scale and evacuate", s.verb)
 		}
-		decoded, err := s.readFile(cmd.Context())
-		if err != nil {
-			return err
-		}
-		if given := *s.kube.Namespace; given != "" && decoded.Namespace != "" && given != decoded.Namespace {
-			return fmt.Errorf("the spec's namespace is %s, but --namespace is %s", decoded.Namespace, input.Quote(given))
-		}
-		return s.use(cmd.Context(), decoded)
+		return s.runFile(cmd)
 	}
 	cmd.AddCommand(s.replace(), s.scaleDown(), s.scale(), s.evacuate())
 }
 
-func (s *specSource) readFile(ctx context.Context) (spec.Spec, error) {
-	data, err := unlessInterrupted(ctx, func() ([]byte, error) {
-		if s.file == "-" {
-			return input.ReadAll(s.stdin)
+// run lays the flags over a file and uses the result. A short form has the zero specFile.
+func (s *specSource) run(ctx context.Context, file specFile) error {
+	d := s.draft
+	if d.Kind == spec.ReplaceNodes && d.Nodes != nil && d.Select == "" {
+		d.Select = spec.SelectAll
+	}
+	// The input is judged before the cluster is asked, so a stand-in takes the place of the pools that it has to name.
+	needsPools := d.Nodes != nil && d.Pools == nil && file.given.Pools == nil
+	if needsPools {
+		d = d.withPools("asg/unknown")
+	}
+	wanted, err := d.decodeOver(file.data)
+	if err != nil {
+		return file.blame(err)
+	}
+	id := ptr.Deref(s.id, d.defaultID(wanted))
+	if err := checkID(id); err != nil {
+		return err
+	}
+	if needsPools {
+		if wanted.Pools, err = s.findPools(ctx, id, wanted); err != nil {
+			return err
 		}
-		file, err := os.Open(s.file)
-		if err != nil {
-			return nil, err
-		}
-		defer file.Close()
-		return input.ReadAll(file)
-	})
-	var decoded spec.Spec
-	if err == nil {
-		decoded, err = spec.Decode(data, "")
 	}
-	if err == nil {
-		return decoded, nil
-	}
-	if path, ok := errors.AsType[*os.PathError](err); ok {
-		err = path.Err
-	}
-	if s.file == "-" {
-		return decoded, fmt.Errorf("the spec on standard input: %w", err)
-	}
-	return decoded, fmt.Errorf("the spec %s: %w", s.file, err)
+	return s.draft.reword(s.use(ctx, id, wanted))
 }
 
-// form returns a short form, whose flags fill d. Then finish adds to it what they cannot.
-func (s *specSource) form(use, short, example string, d *draft, finish func(args []string) error) *cobra.Command {
+// form returns a kind's short form. Its finish checks the flags, and adds to the draft what they cannot.
+func (s *specSource) form(kind spec.Kind, use, short, example string, finish func(args []string) error) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: use, Short: short, Example: "  tidegate " + s.verb + " " + example,
 		Args: operands,
 		RunE: func(cmd *cobra.Command, args []string) error {
+			s.draft.Kind = kind
 			if err := finish(args); err != nil {
 				return err
 			}
-			decoded, err := decodeMade(*d)
-			if err != nil {
-				return err
-			}
-			return s.use(cmd.Context(), decoded)
+			return s.run(cmd.Context(), specFile{})
 		},
 	}
-	d.Budget.addFlags(cmd.Flags(), d.Kind.OnNodes(), d.Kind.OnSets())
-	if d.Kind.OnNodes() {
-		addStartFirstFlag(cmd, &d.StartFirst)
-	}
+	s.addSpecFlags(cmd, kind)
 	return cmd
 }
 
-func addPoolFlag(cmd *cobra.Command, d *draft) {
-	cmd.Flags().StringSliceVar(&d.Pools, "pool", nil, "a `POOL` to work on, as asg/NAME or nodepool/NAME; may be repeated")
-}
-
-var errNoSize = errors.New("--to is required: the size to reach")
+var (
+	errNoSize       = errors.New("--to is required: the size to reach")
+	errSizeAndNodes = errors.New("--to cannot be combined with --node; give one of them")
+)
 
 func (s *specSource) replace() *cobra.Command {
-	d, all := &draft{Kind: spec.ReplaceNodes}, false
-	cmd := s.form("replace", "Replace the drifted nodes of pools", "replace --pool asg/web --max-disrupted 2", d, func([]string) error {
-		if all {
-			d.Select = spec.SelectAll
+	const short = "Replace the drifted nodes of pools, or the nodes that you name"
+	return s.form(spec.ReplaceNodes, "replace", short, "replace --pool asg/web --max-disrupted 2", func([]string) error {
+		if s.draft.Pools == nil && s.draft.Nodes == nil {
+			return errors.New("--pool is required, unless --node names the nodes to replace")
 		}
 		return nil
 	})
-	addPoolFlag(cmd, d)
-	cmd.Flags().BoolVar(&all, "all", false, "replace every node, drifted or not")
-	strategies := []string{string(spec.ReplaceThenTerminate), string(spec.TerminateOnly)}
-	choice(cmd, "strategy", "", "the `STRATEGY`: ReplaceThenTerminate (the default) or TerminateOnly", strategies, func(word string) { d.Strategy = &word })
-	return cmd
 }
 
 func (s *specSource) scaleDown() *cobra.Command {
-	d := &draft{Kind: spec.ScaleDownNodes}
-	cmd := s.form("scale-down", "Remove nodes from pools", "scale-down --pool asg/web --to 6", d, func([]string) error {
-		if d.To == nil {
-			return errNoSize
+	return s.form(spec.ScaleDownNodes, "scale-down", "Remove nodes from pools", "scale-down --pool asg/web --to 6", func([]string) error {
+		switch d := s.draft; {
+		case d.To == nil && d.Nodes == nil:
+			return errors.New("--to is required, unless --node names the nodes to remove")
+		case d.To != nil && d.Nodes != nil:
+			return errSizeAndNodes
 		}
 		return nil
 	})
-	addPoolFlag(cmd, d)
-	optional(cmd.Flags(), &d.To, "to", "keep `N` nodes, over all the pools")
-	return cmd
 }
 
 func (s *specSource) scale() *cobra.Command {
-	d := &draft{Kind: spec.ScaleStatefulSets}
-	var to *string
-	cmd := s.form("scale SET", "Resize a StatefulSet", "scale data --to 6 -n search", d, func(args []string) (err error) {
-		if to == nil {
+	return s.form(spec.ScaleStatefulSets, "scale SET", "Resize a StatefulSet", "scale data --to 6 -n search", func(args []string) (err error) {
+		d := &s.draft
+		if d.To == nil {
 			return errNoSize
 		}
-		d.Sets = []draftSet{{Name: args[0], Replicas: to}}
+		d.resize(spec.Set{Name: args[0]})
 		d.Namespace, _, err = s.kube.ToRawKubeConfigLoader().Namespace()
 		if err != nil {
 			return fmt.Errorf("read the kubeconfig: %w", err)
 		}
 		return nil
 	})
-	optional(cmd.Flags(), &to, "to", "resize it to `N` replicas")
-	return cmd
 }
 
 func (s *specSource) evacuate() *cobra.Command {
-	d, fenceOnly := &draft{Kind: spec.EvacuateZone}, false
-	cmd := s.form("evacuate ZONE", "Close an availability zone and move its pods out", "evacuate us-east-1c --respread", d, func(args []string) error {
-		d.Zone = args[0]
-		if fenceOnly {
-			d.Mode = spec.ModeFence
-		}
+	const short = "Close an availability zone and move its pods out"
+	return s.form(spec.EvacuateZone, "evacuate ZONE", short, "evacuate us-east-1c --respread", func(args []string) error {
+		s.draft.Zone = args[0]
 		return nil
 	})
-	cmd.Flags().BoolVar(&fenceOnly, "fence-only", false, "close the zone and move nothing")
-	cmd.Flags().BoolVar(&d.Respread, "respread", false, "let pods with hard zone spread use the remaining zones")
-	return cmd
 }

@@ -18,15 +18,23 @@ import (
 var awkward = regexp.MustCompile(`[^A-Za-z0-9._-]+`)
 
 // defaultID names a rollout for its kind and what it works on, so that a repeated command finds it.
-func defaultID(s spec.Spec) string {
+// --node and --selector are part of that. A file's nodes and nodeSelector are not, as scripts know its ID.
+func (d draft) defaultID(s spec.Spec) string {
 	var names []string
-	for _, ref := range s.Pools {
-		names = append(names, ref.Name())
+	if d.Nodes != nil {
+		names = slices.Clone(s.Nodes)
+	} else {
+		for _, ref := range s.Pools {
+			names = append(names, ref.Name())
+		}
 	}
 	for _, set := range s.Sets {
 		names = append(names, strings.ReplaceAll(set.Name, "/", "-"))
 	}
 	slices.Sort(names)
+	if d.NodeSelector != nil {
+		names = append(names, s.Selector().String())
+	}
 	prefix := s.Kind.Command()
 	if place := cmp.Or(s.Zone, s.Namespace); place != "" {
 		prefix += "-" + place

@@ -23,21 +23,23 @@ func (c *cli) planCommand() *cobra.Command {
 		Use:   "plan",
 		Short: "Show what a rollout would do, and what would stop it",
 		Long: `Show what a rollout would do, and what would stop it. This changes nothing and needs no Temporal.
+If start would attach to an open rollout, the plan is of what that has left to do.
 The text fits one screen, and -o json has everything. The exit code is 2 if there are blockers.`,
 		Example: `  tidegate plan replace --pool asg/web
+  tidegate plan replace --node ip-10-0-4-7.ec2.internal
   tidegate plan evacuate us-east-1c
-  tidegate plan -f spec.yaml -o json`,
+  tidegate plan -f spec.yaml --max-surge 3 -o json`,
 	}
 	(&specSource{cli: c, use: c.plan}).attach(cmd)
 	return c.withOutput(cmd)
 }
 
-func (c *cli) plan(ctx context.Context, s spec.Spec) error {
+func (c *cli) plan(ctx context.Context, id string, s spec.Spec) error {
 	k, err := c.clusterFor(ctx, s)
 	if err != nil {
 		return err
 	}
-	p, err := previewOf(ctx, k, defaultID(s), s)
+	p, err := previewOf(ctx, k, id, id, s)
 	if err != nil {
 		return err
 	}
@@ -65,7 +67,8 @@ type preview struct {
 }
 
 // previewOf reads the cluster and plans a rollout, whose remedies name this ID.
-func previewOf(ctx context.Context, k *observe.World, id string, s spec.Spec) (preview, error) {
+// attachTo is the ID too, or "" if that is known not to be running.
+func previewOf(ctx context.Context, k *observe.World, id, attachTo string, s spec.Spec) (preview, error) {
 	// The cache would otherwise follow the whole cluster for as long as the rollout is watched.
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
@@ -73,9 +76,9 @@ func previewOf(ctx context.Context, k *observe.World, id string, s spec.Spec) (p
 		return preview{}, err
 	}
 	if s.Kind.OnSets() {
-		return previewOfSets(ctx, k, id, s)
+		return previewOfSets(ctx, k, id, attachTo, s)
 	}
-	p, err := k.Plan(ctx, s)
+	p, err := k.Plan(ctx, s, attachTo)
 	if errors.Is(err, observe.ErrPolicy) || errors.Is(err, ledgerstore.ErrDamaged) {
 		p, err = misconfigured(s, err), nil
 	}
@@ -86,8 +89,8 @@ func previewOf(ctx context.Context, k *observe.World, id string, s spec.Spec) (p
 }
 
 // previewOfSets is previewOf for StatefulSets. The cache must have been started.
-func previewOfSets(ctx context.Context, k *observe.World, id string, s spec.Spec) (preview, error) {
-	p, err := k.PlanSets(ctx, s)
+func previewOfSets(ctx context.Context, k *observe.World, id, attachTo string, s spec.Spec) (preview, error) {
+	p, err := k.PlanSets(ctx, s, attachTo)
 	if errors.Is(err, observe.ErrPolicy) || errors.Is(err, ledgerstore.ErrDamaged) {
 		p = statefulsets.NewPlan(s)
 		p.Blockers, err = misconfigured(s, err).Blockers, nil
@@ -101,8 +104,7 @@ func previewOfSets(ctx context.Context, k *observe.World, id string, s spec.Spec
 // misconfigured is the plan of a rollout that would pause before it could choose a node.
 func misconfigured(s spec.Spec, cause error) *nodes.Plan {
 	blocker := status.Blocker{Reason: status.Misconfigured, Message: cause.Error(), Remedies: []status.Remedy{status.Fix("mend it")}}
-	return &nodes.Plan{
-		Spec: s, Blockers: []status.Pause{blocker.Pause("", time.Now().UTC())},
-		Nodes: []nodes.Node{}, Zones: []nodes.Zone{}, Downtime: []nodes.Remark{}, Warnings: []nodes.Remark{}, Unknown: []nodes.Remark{},
-	}
+	p := nodes.NewPlan(s)
+	p.Blockers = []status.Pause{blocker.Pause("", time.Now().UTC())}
+	return p
 }

@@ -35,7 +35,7 @@ and any downtime. This needs a live worker, and works for as long as Temporal ke
 		return c.show(report, render.Report(report, time.Now()))
 	})
 	cmd.Flags().StringVar(&run, "run", "", "the `RUN` of an earlier rollout with this ID, as list --all shows it")
-	choice(cmd, "output", "o", "the `FORMAT`: text (the default), json or html", []string{"text", "json", "html"}, func(format string) {
+	choice(cmd, cmd.Flags(), "output", "o", "the `FORMAT`: text (the default), json or html", []string{"text", "json", "html"}, func(format string) {
 		c.json, html = format == "json", format == "html"
 	})
 	return cmd

@@ -124,9 +124,9 @@ func flagError(cmd *cobra.Command, err error) error {
 	return err
 }
 
-// choice adds a flag that takes one of a few words, in any letter case.
-func choice(cmd *cobra.Command, name, short, usage string, choices []string, set func(string)) {
-	cmd.PersistentFlags().FuncP(name, short, usage, func(word string) error {
+// choice adds a flag that takes one of a few words, in any letter case, to one of a command's sets of flags.
+func choice(cmd *cobra.Command, flags *pflag.FlagSet, name, short, usage string, choices []string, set func(string)) {
+	flags.FuncP(name, short, usage, func(word string) error {
 		chosen, err := input.Enum(word, choices)
 		set(chosen)
 		return err
@@ -137,6 +137,6 @@ func choice(cmd *cobra.Command, name, short, usage string, choices []string, set
 
 // withOutput gives a command, and those under it, the flag -o.
 func (c *cli) withOutput(cmd *cobra.Command) *cobra.Command {
-	choice(cmd, "output", "o", "the `FORMAT`: text (the default) or json", []string{"text", "json"}, func(format string) { c.json = format == "json" })
+	choice(cmd, cmd.PersistentFlags(), "output", "o", "the `FORMAT`: text (the default) or json", []string{"text", "json"}, func(format string) { c.json = format == "json" })
 	return cmd
 }

@@ -5,10 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/spf13/cobra"
 	"go.temporal.io/api/serviceerror"
-	"k8s.io/utils/ptr"
 
 	"github.com/tidegate/tidegate/internal/api/spec"
 	"github.com/tidegate/tidegate/internal/api/status"
@@ -18,9 +18,9 @@ import (
 
 type start struct {
 	specSource
-	id         *string
 	reason     string
 	yes, watch bool
+	timeout    *time.Duration
 }
 
 func (c *cli) startCommand() *cobra.Command {
@@ -30,8 +30,11 @@ func (c *cli) startCommand() *cobra.Command {
 		Long: `Show a rollout's plan, ask, and start it. Without a terminal, or with the spec on standard input, it needs --yes.
 
 Repeating a command is safe. If the ID is running with the same spec, start attaches to it. With another spec
-that is an error. An ID that has ended starts afresh.`,
+that is an error. An ID that has ended starts afresh.
+
+After --timeout the rollout goes on, and the exit code is 2 if it is paused, and else 4.`,
 		Example: `  tidegate start replace --pool asg/web --max-disrupted 2 --watch
+  tidegate start replace --pool asg/web --canary 1 --soak 10m --yes --timeout 2h
   tidegate start scale data --to 6 -n search
   tidegate start -f spec.yaml --id web-ami --yes`,
 	}
@@ -39,20 +42,17 @@ that is an error. An ID that has ended starts afresh.`,
 	s.use = s.start
 	s.attach(cmd)
 	flags := cmd.PersistentFlags()
-	optional(flags, &s.id, "id", "the rollout's `ID`; by default its kind and subject, such as replace-web")
 	flags.StringVar(&s.reason, "reason", "", "say `WHY`, for the record")
 	flags.BoolVarP(&s.yes, "yes", "y", false, "start without asking, even if the plan has blockers")
 	flags.BoolVarP(&s.watch, "watch", "w", false, "follow the rollout until it ends, or has fenced its zone")
+	addTimeoutFlag(flags, &s.timeout, "follow it as --watch does, for at most this `DURATION`; the rollout goes on")
 	return c.withOutput(cmd)
 }
 
-func (s *start) start(ctx context.Context, wanted spec.Spec) error {
-	id := ptr.Deref(s.id, defaultID(wanted))
-	if err := checkID(id); err != nil {
-		return err
-	}
+func (s *start) start(ctx context.Context, id string, wanted spec.Spec) error {
+	s.watch = s.watch || s.timeout != nil
 	wanted.Reason, wanted.By = cmp.Or(s.reason, wanted.Reason), cmp.Or(wanted.By, username())
-	wanted, err := decodeMade(wanted)
+	wanted, err := decodeAgain(wanted)
 	if err != nil {
 		return err
 	}
@@ -80,7 +80,7 @@ func (s *start) start(ctx context.Context, wanted spec.Spec) error {
 
 // begin plans, asks and starts. It reports whether someone else started the same rollout meanwhile.
 func (s *start) begin(ctx context.Context, k *observe.World, r *rollout, wanted spec.Spec) (attached bool, err error) {
-	p, err := previewOf(ctx, k, r.id, wanted)
+	p, err := previewOf(ctx, k, r.id, "", wanted)
 	if err != nil {
 		return false, err
 	}
@@ -135,8 +135,7 @@ func (s *start) report(ctx context.Context, r *rollout, attached bool) error {
 	var err error
 	switch {
 	case s.watch:
-		st, err = r.follow(ctx, nil, untilPhase(status.Fenced), s.progress())
-		s.code = exitCode(st.Phase)
+		st, err = s.follow(ctx, r)
 	case s.json:
 		st, err = r.read(ctx)
 	}
@@ -144,4 +143,18 @@ func (s *start) report(ctx context.Context, r *rollout, attached bool) error {
 		return err
 	}
 	return s.show(st, nil)
+}
+
+// follow shows the rollout until it ends, has fenced its zone or outlasts --timeout, and sets the exit code.
+func (s *start) follow(ctx context.Context, r *rollout) (status.Status, error) {
+	st, err := r.follow(ctx, s.timeout, untilPhase(status.Fenced), s.progress())
+	if err != nil || st.Phase == status.Fenced {
+		return st, err
+	}
+	var complaint string
+	s.code, complaint = verdict(st.Phase, "")
+	if complaint != "" {
+		s.warn("%s %s, and goes on; follow it with: %s", r.id, complaint, render.Command("status", []string{r.id}, "--watch"))
+	}
+	return st, nil
 }

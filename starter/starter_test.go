@@ -40,6 +40,7 @@ func offline(t *testing.T, stdin string) (c *cli, stdout, stderr *strings.Builde
 }
 
 func TestBadInputGetsOneLineThatNamesTheCause(t *testing.T) {
+	const web = "kind: ReplaceNodes\npools: [asg/web]\n"
 	for _, test := range []struct{ args, stdin, want string }{
 		{"statt replace --pool asg/web", "", `tidegate has no command "statt"; did you mean "start"?`},
 		{"plan replce --pool asg/web", "", `tidegate plan has no command "replce"; did you mean "replace"?`},
@@ -50,11 +51,31 @@ func TestBadInputGetsOneLineThatNamesTheCause(t *testing.T) {
 		{"worker --dev", "", "--dev needs the temporal program, which is not on PATH; https://docs.temporal.io/cli says how to install it"},
 		{"plan", "", "plan needs -f FILE, or one of replace, scale-down, scale and evacuate"},
 		{"plan replace --pol asg/web", "", "unknown flag: --pol; did you mean --pool?"},
-		{"plan replace", "", "--pool: is required for ReplaceNodes"},
+		{"plan replace", "", "--pool is required, unless --node names the nodes to replace"},
 		{"plan replace --pool web", "", `--pool: expected asg/NAME or nodepool/NAME, not "web"`},
 		{"plan replace --pool asg/web --max-disrupted 0", "", "--max-disrupted: with 0 no node could ever be disrupted; it must be at least 1 or 1%"},
 		{"plan replace --pool asg/web --max-surge=", "", `--max-surge: expected a whole number or percentage, such as 2 or 10%, not ""`},
-		{"plan scale-down --pool asg/web", "", "--to is required: the size to reach"},
+		{"plan scale-down --pool asg/web", "", "--to is required, unless --node names the nodes to remove"},
+		{"plan scale-down --node a --to 1", "", "--to cannot be combined with --node; give one of them"},
+		{"plan scale data", "", "--to is required: the size to reach"},
+		{"plan scale data --to 1 --canary 1", "", "unknown flag: --canary; see tidegate plan scale --help"},
+		{"plan replace --pool asg/web --node=", "", "--node: is empty; give it a value or leave it out"},
+		{"plan replace --node a --node a", "", `--node: "a" is listed twice`},
+		{"plan replace --pool asg/web --selector=", "", "--selector: is empty; give it a value or leave it out"},
+		{"plan replace --pool asg/web -l a=b=c", "", `--selector: expected a label selector, such as "team=search" or "tier in (a,b),!spot", not "a=b=c"`},
+		{"plan replace --node a --canary 0", "", "--canary: must be at least 1, not 0"},
+		{"plan replace --node a --soak 5", "", `--soak: expected a duration with a unit, such as 90s, 5m, 1h30m or 7d, not "5"`},
+		{"plan evacuate c --pause-after 0s", "", "--pause-after: must be longer than 0s"},
+		{"plan replace --node a", "", errNoCluster.Error()},
+		{"plan -f - --max-zones 0", web, "--max-zones: must be at least 1, not 0"},
+		{"plan -f - --pool=", web, "--pool: must list at least one pool"},
+		{"plan -f - --canary 0", web + "canary: [{nodes: 2}]", "--canary: must be at least 1, not 0"},
+		{"plan -f - --max-surge 1", web + "budget:\n  maxZones: 0", "the spec on standard input: line 4: budget.maxZones: must be at least 1, not 0"},
+		{"plan -f - --max-surge 1", "pools: [asg/web]", "the spec on standard input: kind: is required; the choices are ReplaceNodes, ScaleDownNodes, EvacuateZone and ScaleStatefulSets"},
+		{"start -f - --respread", web, "--respread does not apply to the spec's kind, ReplaceNodes; see tidegate start replace --help"},
+		{"plan -f - --soak 1m", web + "canary: [{nodes: 1}, {nodes: 2}]", "--canary and --soak change one stage, and the spec's canary has 2; edit the spec"},
+		{"plan -f - --node a", "{kind: ScaleDownNodes, pools: [asg/web], to: 1}", "--node cannot be combined with the spec's field to; give one of them"},
+		{"plan -f - --to 1", "{kind: ScaleStatefulSets, sets: [{name: a, replicas: 1}, {name: b, replicas: 1}]}", "--to resizes one set, and the spec has 2; edit the spec"},
 		{"plan scale data --to -1", "", "--to: must be at least 0, not -1"},
 		{"plan evacuate", "", "ZONE is missing; the form is tidegate plan evacuate ZONE"},
 		{"plan -f missing.yaml", "", "the spec missing.yaml: no such file or directory"},
@@ -107,6 +128,15 @@ func TestShortFormsGiveTheSpecOfTheirFileAndAStableID(t *testing.T) {
 			"{kind: ReplaceNodes, pools: [asg/web, nodepool/db], select: All, strategy: TerminateOnly, budget: {maxDisrupted: 20%, maxSurge: 0, maxZones: 1}}",
 			"replace-db-web",
 		},
+		{"replace --pool asg/web --node b --node a", "{kind: ReplaceNodes, pools: [asg/web], select: All, nodes: [b, a]}", "replace-a-b"},
+		{"replace --pool asg/web --node a --all=false", "{kind: ReplaceNodes, pools: [asg/web], nodes: [a]}", "replace-a"},
+		{"replace --pool asg/web -l spot", "{kind: ReplaceNodes, pools: [asg/web], nodeSelector: spot}", "replace-web-spot"},
+		{
+			"replace --pool asg/web --canary 10% --soak 10m --pause-after 30m",
+			"{kind: ReplaceNodes, pools: [asg/web], canary: {nodes: 10%, soak: 10m}, pauseAfter: 30m}", "replace-web",
+		},
+		{"replace --pool asg/web --soak 10m", "{kind: ReplaceNodes, pools: [asg/web], canary: {nodes: 1, soak: 10m}}", "replace-web"},
+		{"scale-down --pool asg/web --node a", "{kind: ScaleDownNodes, pools: [asg/web], nodes: [a]}", "scale-down-a"},
 		{"scale-down --pool asg/web --to 0", "{kind: ScaleDownNodes, pools: [asg/web], to: 0}", "scale-down-web"},
 		{"scale data --to 3", "{kind: ScaleStatefulSets, namespace: default, sets: [{name: data, replicas: 3}]}", "scale-default-data"},
 		{
@@ -116,27 +146,19 @@ func TestShortFormsGiveTheSpecOfTheirFileAndAStableID(t *testing.T) {
 		},
 		{"evacuate us-east-1c --fence-only --respread", "{kind: EvacuateZone, zone: us-east-1c, mode: Fence, respread: true}", "evacuate-us-east-1c"},
 	} {
-		c, _, _ := offline(t, "")
-		root, probe := c.root(), &cobra.Command{Use: "probe"}
-		var got spec.Spec
-		(&specSource{cli: c, use: func(_ context.Context, s spec.Spec) error { got = s; return nil }}).attach(probe)
-		root.AddCommand(probe)
-		root.SetArgs(strings.Fields("probe " + test.args))
-		require.NoError(t, root.Execute())
-
-		want, err := spec.Decode([]byte(test.file), "")
-		require.NoError(t, err)
-		assert.Equal(t, want, got)
-		assert.Equal(t, test.id, defaultID(got))
+		id, got := specOf(t, test.args, "")
+		assert.Equal(t, decode(t, test.file), got)
+		assert.Equal(t, test.id, id)
 	}
 }
 
 func TestDefaultIDsOfAwkwardNamesAreShortPlainAndDistinct(t *testing.T) {
 	long, seen := strings.Repeat("x", 200), map[string]bool{}
 	for _, name := range []string{"a-b", "a b", "a'b", "网", long + "1", long + "2"} {
-		s, err := decodeMade(draft{Kind: spec.ReplaceNodes, Pools: []string{"asg/" + name}})
+		d := draft{Kind: spec.ReplaceNodes, Pools: []string{"asg/" + name}}
+		s, err := d.decodeOver(nil)
 		require.NoError(t, err)
-		id := defaultID(s)
+		id := d.defaultID(s)
 		assert.Regexp(t, `^replace-[a-z0-9-]{1,55}$`, id)
 		assert.False(t, seen[id], id)
 		seen[id] = true

@@ -7,7 +7,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/tidegate/tidegate/internal/api/spec"
 	"github.com/tidegate/tidegate/internal/api/status"
 	"github.com/tidegate/tidegate/internal/operate/render"
 )
@@ -128,15 +127,10 @@ or completed before that phase, and 3 if it ended partial or aborted. After --ti
 		}
 		return nil
 	})
-	choice(cmd, "for", "", "the `GOAL`: done (the default), paused or fenced", []string{"done", "paused", "fenced"}, func(word string) {
+	choice(cmd, cmd.Flags(), "for", "", "the `GOAL`: done (the default), paused or fenced", []string{"done", "paused", "fenced"}, func(word string) {
 		goal = map[string]status.Phase{"paused": status.Paused, "fenced": status.Fenced}[word]
 	})
-	cmd.Flags().Func("timeout", "give up after this `DURATION`, such as 30m; by default never", func(given string) error {
-		var d spec.Duration
-		err := d.UnmarshalText([]byte(given))
-		timeout = new(d.Std())
-		return err
-	})
+	addTimeoutFlag(cmd.Flags(), &timeout, "give up after this `DURATION`, such as 30m; by default never")
 	return c.withOutput(cmd)
 }
 

@@ -74,7 +74,7 @@ func (s *Sight) Copy() *Sight {
 }
 
 // planEvacuation previews an evacuation with whichever pools answer.
-func (w *World) planEvacuation(ctx context.Context, job nodes.Job, l *ledger.Ledger) (*nodes.Plan, error) {
+func (w *World) planEvacuation(ctx context.Context, job nodes.Job, l *ledger.Ledger, attachTo string) (*nodes.Plan, error) {
 	listing, cancel := context.WithTimeout(ctx, planPatience)
 	defer cancel()
 	refs, unlisted := w.AllPools(listing)
@@ -96,7 +96,7 @@ func (w *World) planEvacuation(ctx context.Context, job nodes.Job, l *ledger.Led
 		sight.RuleOut(budget.AnyPool, unlisted)
 	}
 	job.Pools = slices.DeleteFunc(refs, func(ref pool.Ref) bool { return sight.Pool(ref) == nil })
-	built, err := sight.build(l, job)
+	built, err := sight.build(l, job, attachTo)
 	if err != nil {
 		return nil, err
 	}

@@ -69,6 +69,11 @@ func (w *World) Resolve(ctx context.Context, s spec.Spec) (nodes.Job, error) {
 func (w *World) AllPools(ctx context.Context) ([]pool.Ref, error) {
 	var nodes []*corev1.Node
 	w.Cache.Read(func(c *snapshot.Cluster) { nodes = c.Nodes() })
+	return w.PoolsOf(ctx, nodes)
+}
+
+// PoolsOf is AllPools for some nodes. It needs no cache.
+func (w *World) PoolsOf(ctx context.Context, nodes []*corev1.Node) ([]pool.Ref, error) {
 	kinds := slices.Sorted(maps.Keys(w.Providers))
 	found, errs := make([][]pool.Ref, len(kinds)), make([]error, len(kinds))
 	var group sync.WaitGroup
@@ -119,8 +124,8 @@ func (w *World) LedgerOrEmpty(ctx context.Context) (*ledger.Ledger, error) {
 	return l, nil
 }
 
-// Plan previews a node rollout. It changes nothing.
-func (w *World) Plan(ctx context.Context, s spec.Spec) (*nodes.Plan, error) {
+// Plan previews a node rollout. It changes nothing. attachTo is the ID under which the spec may be running already, or "".
+func (w *World) Plan(ctx context.Context, s spec.Spec, attachTo string) (*nodes.Plan, error) {
 	job, err := w.Resolve(ctx, s)
 	if err != nil {
 		return nil, err
@@ -130,19 +135,19 @@ func (w *World) Plan(ctx context.Context, s spec.Spec) (*nodes.Plan, error) {
 		return nil, err
 	}
 	if s.Kind.LeavesZone() {
-		return w.planEvacuation(ctx, job, l)
+		return w.planEvacuation(ctx, job, l, attachTo)
 	}
 	sight, err := w.Look(ctx, l, Scope{Spec: s, Pools: job.Pools, Checks: true})
 	if err != nil {
 		return nil, err
 	}
-	return sight.build(l, job)
+	return sight.build(l, job, attachTo)
 }
 
-func (s *Sight) build(l *ledger.Ledger, job nodes.Job) (*nodes.Plan, error) {
+func (s *Sight) build(l *ledger.Ledger, job nodes.Job, attachTo string) (*nodes.Plan, error) {
 	var built *nodes.Plan
 	var fault error
-	if err := s.Decide(l, func(f *nodes.Facts) { built, fault = f.Build(job) }); err != nil {
+	if err := s.Decide(l, func(f *nodes.Facts) { built, fault = f.BuildAs(attachTo, job) }); err != nil {
 		return nil, err
 	}
 	return built, BadSpec(fault)

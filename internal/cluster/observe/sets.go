@@ -105,8 +105,8 @@ func (s *SetSight) Decide(l *ledger.Ledger, decide func(*statefulsets.Facts)) er
 	})
 }
 
-// PlanSets previews a ScaleStatefulSets rollout. It changes nothing.
-func (w *World) PlanSets(ctx context.Context, s spec.Spec) (*statefulsets.Plan, error) {
+// PlanSets is Plan for a ScaleStatefulSets rollout.
+func (w *World) PlanSets(ctx context.Context, s spec.Spec, attachTo string) (*statefulsets.Plan, error) {
 	if _, err := w.Resolve(ctx, s); err != nil {
 		return nil, err
 	}
@@ -123,6 +123,6 @@ func (w *World) PlanSets(ctx context.Context, s spec.Spec) (*statefulsets.Plan, 
 		return nil, err
 	}
 	var built *statefulsets.Plan
-	err = sight.Decide(l, func(f *statefulsets.Facts) { built = f.Build(rollout) })
+	err = sight.Decide(l, func(f *statefulsets.Facts) { built = f.BuildAs(attachTo, rollout) })
 	return built, err
 }

@@ -9,6 +9,8 @@ import (
 // Plan is what a node rollout would do if it started now. Its JSON is a public contract.
 type Plan struct {
 	Spec spec.Spec `json:"spec"`
+	// AttachesTo is the ID of the open rollout that has this spec. The plan is then of what that has left to do.
+	AttachesTo string `json:"attachesTo,omitempty"`
 	// Nodes are in the order in which they would start. Those that cannot move come last.
 	Nodes []Node `json:"nodes"`
 	// MaxDisrupted is the tightest limit that applies now, in nodes. maxZones and a canary are limits too.
@@ -27,6 +29,14 @@ type Plan struct {
 	Warnings []Remark         `json:"warnings"`
 	Unknown  []Remark         `json:"unknown"`
 	Staying  []status.Staying `json:"staying,omitempty"`
+}
+
+// NewPlan returns a plan with nothing in it. In JSON its lists are [], never null.
+func NewPlan(s spec.Spec) *Plan {
+	return &Plan{
+		Spec: s, Nodes: []Node{}, Zones: []Zone{}, Blockers: []status.Pause{},
+		Downtime: []Remark{}, Restarts: []Remark{}, Warnings: []Remark{}, Unknown: []Remark{},
+	}
 }
 
 // Node is one target.

@@ -12,11 +12,17 @@ func (b *builder) applyBudget() {
 	board := budget.NewBoard(b.Facts.Facts)
 	var free []string
 	for _, n := range b.Nodes {
+		if b.rollout.HoldOn(n.Name) != nil {
+			continue
+		}
 		if board.Taken(n.Name) {
 			b.remark(&b.Warnings, "node/"+n.Name, "another rollout holds it")
 			continue
 		}
 		free = append(free, n.Name)
+		if b.rollout.HoldsAtWork() > 0 {
+			continue // An open rollout's own nodes use the budget, and will give it back.
+		}
 		d := board.Reserve(b.rollout, budget.Request{Node: n.Name, Surge: len(n.LaunchIn) > 0 && !routeOf(b.rollout).AwaitsRefill()})
 		// Disrupted targets go first, and give back the slots that they use.
 		if d != nil && !n.Blocked && (d.Lack == budget.Surge || !b.freedByTargets(board)) {

@@ -41,13 +41,13 @@ func (f *Facts) Build(job Job) (*Plan, error) {
 	}
 	r.Stage, r.Tally.Total = ledger.Active, len(targets)
 	preview.Ledger.Rollouts = append(preview.Ledger.Rollouts, r)
+	return preview.playToEnd(r, job, targets), nil
+}
 
-	b := &builder{trial: preview.newTrial(r), zoneCounts: map[string]*Zone{}, seen: map[string]bool{}, readyOnceMoved: map[types.UID]bool{}}
-	// In JSON an empty list is [], never null.
-	b.Plan = Plan{
-		Spec: job.Spec, Nodes: []Node{}, Zones: []Zone{}, Blockers: []status.Pause{},
-		Downtime: []Remark{}, Restarts: []Remark{}, Warnings: []Remark{}, Unknown: []Remark{},
-	}
+// playToEnd plans a rollout's work on these targets. It changes the rollout, so the facts must have a copy of the ledger.
+func (f *Facts) playToEnd(r *ledger.Rollout, job Job, targets []*corev1.Node) *Plan {
+	b := &builder{trial: f.newTrial(r), zoneCounts: map[string]*Zone{}, seen: map[string]bool{}, readyOnceMoved: map[types.UID]bool{}}
+	b.Plan = *NewPlan(job.Spec)
 	b.start(targets)
 	kindOf(r).preview(b, b.order(r, targets))
 
@@ -76,7 +76,7 @@ func (f *Facts) Build(job Job) (*Plan, error) {
 	for _, name := range slices.Sorted(maps.Keys(b.zoneCounts)) {
 		b.Zones = append(b.Zones, *b.zoneCounts[name])
 	}
-	return &b.Plan, nil
+	return &b.Plan
 }
 
 // start does in the trial what a rollout does before its first node.
@@ -98,7 +98,7 @@ func (b *builder) start(targets []*corev1.Node) {
 // play assesses a node and, unless it is blocked, leaves it done in the trial.
 func (t *trial) play(node *corev1.Node) *assessment {
 	before, added := t.sim.Checkpoint(), maps.Clone(t.added)
-	a := t.assess(node, nil)
+	a := t.assess(node, t.rollout.HoldOn(node.Name))
 	if len(a.blockers) > 0 {
 		t.sim.Rollback(before)
 		t.added = added
@@ -139,6 +139,9 @@ func (b *builder) record(a *assessment) {
 		for _, s := range a.sites {
 			n.LaunchIn = append(n.LaunchIn, s.zone)
 			b.zone(s.zone).After++
+		}
+		if h := b.rollout.HoldOn(n.Name); replacementSettled(h) && h.Surges() {
+			b.zone(h.ReplacementZone).After++
 		}
 		if a.surges() {
 			b.Launches += len(a.sites)

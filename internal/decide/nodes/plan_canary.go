@@ -8,9 +8,10 @@ import (
 	"github.com/tidegate/tidegate/internal/decide/budget"
 )
 
-// stageSize returns how many nodes are done at the end of one of the canary's stages.
+// stageSize returns how many of the plan's nodes are done at the end of one of the canary's stages.
 func (b *builder) stageSize(stage int) int {
-	return b.rollout.Spec.Canary.Size(stage, b.rollout.Tally.Total)
+	r := b.rollout
+	return max(0, r.Spec.Canary.Size(stage, r.Tally.Total)-r.Tally.Done)
 }
 
 // canarySize returns how many nodes the canary's stages take between them.
@@ -39,9 +40,12 @@ func (b *builder) applyCanary() {
 	}
 	begin, peak, keptSurge := 0, 0, 0
 	for i, stage := range canary {
+		if i < b.rollout.Canary.Passed {
+			continue
+		}
 		end := min(b.stageSize(i), len(b.Nodes))
 		nodes, pending := b.Nodes[begin:end], len(b.Nodes)-end
-		name := stageName(canary, i, len(b.Nodes))
+		name := stageName(canary, i, b.rollout.Tally.Total)
 		for n := range nodes {
 			nodes[n].Canary = true
 		}
@@ -52,7 +56,7 @@ func (b *builder) applyCanary() {
 		peak = max(peak, b.mostInFlight(nodes))
 		begin = end
 		keptSurge = max(keptSurge, len(filter(nodes, func(n Node) bool { return n.Kept && len(n.LaunchIn) > 0 })))
-		if !stage.Approval || pending+kept == 0 {
+		if !stage.Approval || pending+kept == 0 || b.rollout.Approved(stageConsent(i)) {
 			continue
 		}
 		approval := stageApproval(i, pending, kept)

@@ -17,7 +17,9 @@ import (
 // Plan is what a ScaleStatefulSets rollout would do if it started now. Its JSON is a public contract.
 type Plan struct {
 	Spec spec.Spec `json:"spec"`
-	Sets []Set     `json:"sets"`
+	// AttachesTo is the ID of the open rollout that has this spec.
+	AttachesTo string `json:"attachesTo,omitempty"`
+	Sets       []Set  `json:"sets"`
 	// Steps are in order, for pods that get ready at once and with every blocker cleared.
 	Steps []Step `json:"steps"`
 	// PeakPods is the most pods that exist at once, and FewestPods the fewest in service.
