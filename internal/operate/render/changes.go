@@ -34,11 +34,14 @@ func Changes(before, after status.Status, now time.Time) Page {
 	if line := state(after); line != state(before) {
 		event("%s", line)
 	}
-	for _, pause := range after.Pauses {
-		if !slices.ContainsFunc(before.Pauses, func(o status.Pause) bool { return o.ID == pause.ID && o.Message == pause.Message }) {
+	news := slices.DeleteFunc(slices.Clone(after.Pauses), func(pause status.Pause) bool {
+		return slices.ContainsFunc(before.Pauses, func(o status.Pause) bool { return o.ID == pause.ID && o.Message == pause.Message })
+	})
+	for _, alike := range groupBy(news, remedyKey) {
+		for _, pause := range alike {
 			event("%s: %s", pauseTitle(pause, now), pause.Message)
-			p.remedies(after.ID, pause.Remedies)
 		}
+		p.remedies(after.ID, sharedRemedies(alike))
 	}
 	for _, warning := range after.Warnings {
 		if !slices.Contains(before.Warnings, warning) {

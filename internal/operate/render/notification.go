@@ -1,6 +1,8 @@
 package render
 
 import (
+	"time"
+
 	"github.com/tidegate/tidegate/internal/api/status"
 )
 
@@ -18,8 +20,8 @@ func Notification(n status.Notification) Page {
 	if n.Message != "" {
 		p.add(0, plain, "%s", n.Message)
 	}
-	brief := details[1]
-	p.pauses(n.Rollout, n.Pauses, brief, func(pause status.Pause) string { return pause.ID + " " + pause.Subject() })
+	brief := detail{groups: 5, causes: 5, remarks: 5, message: 600}
+	p.pauses(n.Rollout, n.Pauses, brief, time.Time{})
 	p.list(notice, "Warnings", n.Warnings, 0, brief)
 	if n.Phase != status.Completed {
 		p.add(0, plain, "For the whole status: %s", Command("status", []string{n.Rollout}))

@@ -166,45 +166,6 @@ func (s Screen) rows(wrapped Page) int {
 	return rows
 }
 
-// fit returns the fullest version of a view that takes up no more than so many rows, or else the barest.
-func (s Screen) fit(rows int, view func(detail) Page) Page {
-	var p Page
-	for _, d := range details {
-		p = view(d)
-		if s.rows(s.wrap(p)) <= rows {
-			break
-		}
-	}
-	for i := range p {
-		p[i].clip(s.Width)
-	}
-	return p
-}
-
-// detail is how much of each list a view shows.
-type detail struct {
-	nodes int
-	// reasons is how many groups of pauses are shown, and examples how many pauses of each.
-	reasons, examples int
-	// remarks is the length of every other list.
-	remarks int
-	// message is the most characters of one message.
-	message int
-}
-
-// details go from the fullest to the barest. What stops a rollout is given up last.
-var details = []detail{
-	{nodes: 30, reasons: 25, examples: 10, remarks: 10, message: 2000},
-	{nodes: 12, reasons: 25, examples: 3, remarks: 5, message: 600},
-	{nodes: 6, reasons: 25, examples: 2, remarks: 3, message: 600},
-	{nodes: 3, reasons: 25, examples: 1, remarks: 2, message: 400},
-	{nodes: 3, reasons: 4, examples: 1, remarks: 1, message: 400},
-	{nodes: 3, reasons: 3, examples: 1, remarks: 1, message: 300},
-	{nodes: 2, reasons: 2, examples: 1, remarks: 1, message: 300},
-	{nodes: 2, reasons: 1, examples: 1, remarks: 1, message: 300},
-	{nodes: 1, reasons: 1, examples: 1, remarks: 1, message: 100},
-}
-
 func first[T any](items []T, n int) []T { return items[:min(n, len(items))] }
 
 // columns returns how wide a terminal draws s.

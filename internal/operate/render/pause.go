@@ -34,7 +34,10 @@ func signalCommand(id string, r status.Remedy) string {
 			flags = append(flags, "--start-first", text.Shell(in.StartFirst))
 		}
 	case status.SignalApprove:
-		operands = append(operands, cmp.Or(in.Pause, "PAUSE"))
+		if len(in.Pauses) == 0 {
+			operands = append(operands, cmp.Or(in.Pause, "PAUSE"))
+		}
+		operands = append(operands, in.Pauses...)
 	case status.SignalSkip:
 		operands = append(operands, in.Node)
 	case status.SignalForce:
@@ -61,38 +64,6 @@ func budgetFlags(b status.BudgetChange) []string {
 		flags = append(flags, fmt.Sprintf("--raise-surge=%t", *b.RaiseSurge))
 	}
 	return flags
-}
-
-// pauses shows a few pauses of each reason, each under the heading that title gives it.
-func (p *Page) pauses(id string, pauses []status.Pause, d detail, title func(status.Pause) string) {
-	var reasons []status.Reason
-	groups := map[status.Reason][]status.Pause{}
-	for _, pause := range pauses {
-		if groups[pause.Reason] == nil {
-			reasons = append(reasons, pause.Reason)
-		}
-		groups[pause.Reason] = append(groups[pause.Reason], pause)
-	}
-
-	var others []string
-	for i, reason := range reasons {
-		group := groups[reason]
-		if i >= d.reasons {
-			others = append(others, fmt.Sprintf("%d %s", len(group), reason))
-			continue
-		}
-		for _, pause := range first(group, d.examples) {
-			p.add(2, notice, "%s", title(pause))
-			p.add(4, plain, "%s", text.Clip(pause.Message, d.message))
-			p.remedies(id, pause.Remedies)
-		}
-		if rest := len(group) - d.examples; rest > 0 {
-			p.add(2, notice, "and %d more %s", rest, reason)
-		}
-	}
-	if len(others) > 0 {
-		p.add(2, notice, "and more: %s", strings.Join(others, ", "))
-	}
 }
 
 // remedies are never clipped, as one may hold a patch to apply.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/tidegate/tidegate/internal/api/status"
 	"github.com/tidegate/tidegate/internal/api/text"
@@ -14,24 +15,35 @@ import (
 // A plan fits 40 lines of 120 columns, with a question under it.
 const planRows, planColumns = 38, 120
 
+const restOfPlan = "add -o json to tidegate plan"
+
 // Plan shows a node rollout's plan. Its remedies are for the rollout with this ID.
 func Plan(id string, pl *nodes.Plan) Page {
 	return Screen{Width: planColumns}.fit(planRows, func(d detail) Page {
 		var p Page
 		p.add(0, strong, "%s", pl.Spec.Summary())
+		p.attachment(pl.AttachesTo)
 		p.figures(pl)
 		p.order(pl.Nodes, d)
 		p.blockers(id, pl.Blockers, d)
 
 		var rest Page
-		rest.remarks("Downtime", pl.Downtime, d)
-		rest.remarks("Jobs that restart", pl.Restarts, d)
-		rest.remarks("Warnings", pl.Warnings, d)
-		rest.remarks("Could not be evaluated", pl.Unknown, d)
+		rest.remarks("Downtime", pl.Downtime, d.causes, d)
+		rest.remarks("Jobs that restart", pl.Restarts, d.remarks, d)
+		rest.remarks("Warnings", pl.Warnings, d.remarks, d)
+		rest.remarks("Could not be evaluated", pl.Unknown, d.remarks, d)
 		rest.staying(pl.Staying, 0, d)
 		p.section(rest)
 		return p
-	})
+	}, restOfPlan)
+}
+
+// attachment names the open rollout that a plan is of, if there is one.
+func (p *Page) attachment(id string) {
+	if id != "" {
+		p.add(2, notice, "%s is already running, and start would attach to it. This is what it has left to do. For its pauses:", id)
+		p.command(4, Command("status", []string{id}))
+	}
 }
 
 // section adds lines after a gap, if there are any.
@@ -61,7 +73,12 @@ func (p *Page) figures(pl *nodes.Plan) {
 	}
 }
 
+// order lists the first nodes. A drift reason is given once, at the first node that has it.
 func (p *Page) order(nodes []nodes.Node, d detail) {
+	drifted := map[string]int{}
+	for _, n := range nodes {
+		drifted[n.Drift]++
+	}
 	var rows [][]string
 	for _, n := range first(nodes, d.nodes) {
 		var notes []string
@@ -77,9 +94,14 @@ func (p *Page) order(nodes []nodes.Node, d detail) {
 		if slices.ContainsFunc(n.LaunchIn, func(zone string) bool { return zone != n.Zone }) {
 			notes = append(notes, "launches in "+text.List(n.LaunchIn, 3))
 		}
-		if n.Drift != "" {
+		switch count := drifted[n.Drift]; {
+		case n.Drift == "":
+		case count == 1:
 			notes = append(notes, n.Drift)
+		case count > 1:
+			notes = append(notes, fmt.Sprintf("this and %d more: %s", count-1, n.Drift))
 		}
+		delete(drifted, n.Drift)
 		rows = append(rows, []string{n.Name, n.Zone, text.Count(n.Pods, "pod"), strings.Join(notes, "; ")})
 	}
 	p.titledTable("Order", rows, len(nodes)-len(rows))
@@ -92,21 +114,36 @@ func (p *Page) blockers(id string, blockers []status.Pause, d detail) {
 		return
 	}
 	p.add(0, bad, "Blockers (%d): the rollout would pause at these. Commands are for after it has started.", len(blockers))
-	p.pauses(id, blockers, d, status.Pause.Subject)
+	p.pauses(id, blockers, d, time.Time{})
 }
 
-func (p *Page) remarks(title string, remarks []nodes.Remark, d detail) {
-	var messages []string
-	for _, r := range remarks {
-		messages = append(messages, r.Object+": "+r.Message)
-	}
-	p.list(strong, title, messages, 0, d)
+func (p *Page) remarks(title string, remarks []nodes.Remark, limit int, d detail) {
+	p.groupedRemarks(title, remarks, 0, limit, d)
 }
 
 func (p *Page) staying(pods []status.Staying, unlisted int, d detail) {
-	var messages []string
+	var remarks []nodes.Remark
 	for _, pod := range pods {
-		messages = append(messages, pod.Pod+": "+pod.Reason)
+		remarks = append(remarks, nodes.Remark{Object: pod.Pod, Message: pod.Reason})
 	}
-	p.list(strong, "Pods that stay in the zone", messages, unlisted, d)
+	p.groupedRemarks("Pods that stay in the zone", remarks, unlisted, d.remarks, d)
+}
+
+// groupedRemarks adds a counted title and a line for each message, with its objects. The limit is on the lines,
+// and on the objects of each. The count includes unlisted more.
+func (p *Page) groupedRemarks(title string, remarks []nodes.Remark, unlisted, limit int, d detail) {
+	if len(remarks) == 0 {
+		return
+	}
+	left := len(remarks) + unlisted
+	p.add(0, strong, "%s (%d)", title, left)
+	for _, alike := range first(groupBy(remarks, func(r nodes.Remark) string { return r.Message }), limit) {
+		var objects []string
+		for _, r := range alike {
+			objects = append(objects, r.Object)
+		}
+		p.add(2, plain, "%s: %s", text.List(objects, limit), text.Clip(alike[0].Message, d.message))
+		left -= len(alike)
+	}
+	p.more(2, left)
 }

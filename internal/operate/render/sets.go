@@ -13,6 +13,7 @@ func SetPlan(id string, pl *statefulsets.Plan) Page {
 	return Screen{Width: planColumns}.fit(planRows, func(d detail) Page {
 		var p Page
 		p.add(0, strong, "%s", pl.Spec.Summary())
+		p.attachment(pl.AttachesTo)
 		if len(pl.Steps) > 0 {
 			p.add(2, plain, "%s; at most %s, and at least %d in service", text.Count(len(pl.Steps), "step"), text.Count(pl.PeakPods, "pod"), pl.FewestPods)
 		} else if len(pl.Blockers) == 0 {
@@ -23,11 +24,11 @@ func SetPlan(id string, pl *statefulsets.Plan) Page {
 		p.blockers(id, pl.Blockers, d)
 
 		var rest Page
-		rest.remarks("Warnings", pl.Warnings, d)
-		rest.remarks("Could not be evaluated", pl.Unknown, d)
+		rest.remarks("Warnings", pl.Warnings, d.remarks, d)
+		rest.remarks("Could not be evaluated", pl.Unknown, d.remarks, d)
 		p.section(rest)
 		return p
-	})
+	}, restOfPlan)
 }
 
 func (p *Page) sets(sets []statefulsets.Set, d detail) {

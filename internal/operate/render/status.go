@@ -21,7 +21,7 @@ func (s Screen) Status(st status.Status, now time.Time) Page {
 		if len(st.Pauses) > 0 {
 			p.gap()
 			p.add(0, strong, "Pauses (%d)", len(st.Pauses)+st.MorePauses)
-			p.pauses(st.ID, st.Pauses, d, func(pause status.Pause) string { return pauseTitle(pause, now) })
+			p.pauses(st.ID, st.Pauses, d, now)
 			p.more(2, st.MorePauses)
 		}
 		if st.Phase == status.Fenced {
@@ -40,9 +40,9 @@ func (s Screen) Status(st status.Status, now time.Time) Page {
 		return p
 	}
 	if s.Width == 0 {
-		return view(details[0])
+		return shortened(view, details[0], Command("status", []string{st.ID}, "-o", "json"))
 	}
-	return s.fit(s.Height-1, view)
+	return s.fit(s.Height-1, view, Command("status", []string{st.ID}))
 }
 
 func (p *Page) headline(st status.Status, now time.Time) {
@@ -94,11 +94,11 @@ func progress(p status.Progress) string {
 }
 
 func pauseTitle(pause status.Pause, now time.Time) string {
-	// A pause from the memo has only its reason and its message.
+	// A plan's blocker has not begun, and a pause from the memo has only its reason and its message.
 	if pause.ID == "" {
 		return pause.Subject()
 	}
-	title := fmt.Sprintf("%s %s, for %s", pause.ID, pause.Subject(), age(pause.Since, now))
+	title := pause.ID + " " + pause.Subject() + forHowLong(pause.Since, now)
 	if !pause.AutoResume {
 		title += ", waits for a person"
 	}
