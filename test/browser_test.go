@@ -9,13 +9,13 @@ import (
 	"os"
 	"os/exec"
 	"testing"
+	"time"
 
 	"github.com/chromedp/chromedp"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/tidegate/tidegate/internal/api/status"
-	"github.com/tidegate/tidegate/lab/labtest"
 )
 
 // browser is a headless Chromium that shows the lab's Temporal UI, and can resolve no other host.
@@ -29,7 +29,7 @@ func (c *cluster) newBrowser(t *testing.T) *browser {
 	program, err := exec.LookPath("chromium")
 	require.NoError(t, err, "install Chromium")
 	options := append(chromedp.DefaultExecAllocatorOptions[:],
-		chromedp.ExecPath(program), chromedp.WindowSize(1500, 1000), chromedp.DisableGPU,
+		chromedp.ExecPath(program), chromedp.WindowSize(1500, 1200), chromedp.DisableGPU,
 		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"), chromedp.Flag("no-proxy-server", true),
 		chromedp.Flag("disable-component-update", true), chromedp.Flag("no-sandbox", os.Geteuid() == 0))
 	process, stop := chromedp.NewExecAllocator(context.Background(), options...)
@@ -42,7 +42,7 @@ func (c *cluster) newBrowser(t *testing.T) *browser {
 
 func run[T any](b *browser, action chromedp.Action[T]) T {
 	b.c.t.Helper()
-	ctx, cancel := context.WithTimeout(b.tab, labtest.Patience)
+	ctx, cancel := context.WithTimeout(b.tab, time.Minute)
 	defer cancel()
 	result, err := chromedp.Run(ctx, action)
 	require.NoError(b.c.t, err)
@@ -54,6 +54,17 @@ func (b *browser) open(workflow string) {
 	b.c.t.Helper()
 	run(b, chromedp.Navigate(b.c.UI()+"/"+url.PathEscape(workflow)))
 	run(b, chromedp.WaitVisible(`[data-testid="workflow-id-heading"]`))
+}
+
+// click waits for an enabled element whose text begins with these words, and clicks it. It does not go by the position,
+// which changes as the page loads.
+func (b *browser) click(selector, words string) {
+	b.c.t.Helper()
+	script := fmt.Sprintf(`(element => (element?.click(), element !== undefined))(
+		[...document.querySelectorAll(%q)].find(e => e.checkVisibility() && !e.disabled && e.textContent.trim().startsWith(%q)))`, selector, words)
+	b.c.Eventually(func(t *assert.CollectT) {
+		assert.True(t, run(b, chromedp.Evaluate[bool](script)), "nothing matches %s with %q", selector, words)
+	})
 }
 
 // shows waits until the page has these words.
@@ -78,7 +89,7 @@ func (b *browser) draws(words, state string) {
 // nodeDetails returns the text of the current details of a node's workflow.
 func (b *browser) nodeDetails() string {
 	b.c.t.Helper()
-	run(b, chromedp.Click(`#user-metadata-tab`))
+	b.click(`#user-metadata-tab`, "User Metadata")
 	const framed = `[...document.querySelectorAll("iframe")].map(f => f.contentDocument?.body?.innerText ?? "").join("").trim()`
 	var shown string
 	b.c.Eventually(func(t *assert.CollectT) {
@@ -91,16 +102,21 @@ func (b *browser) nodeDetails() string {
 // send chooses a signal from the menu and sends it with its data. It returns the names that the menu offered.
 func (b *browser) send(name status.Signal, data string) (offered []string) {
 	b.c.t.Helper()
-	run(b, chromedp.Click(`(//button[@aria-controls="workflow-actions"])[last()]`))
-	run(b, chromedp.Click(`(//*[@data-testid="signal-button"])[last()]`))
-	run(b, chromedp.Click(`dialog[open] [data-testid="signal-select-button"]`))
-	run(b, chromedp.WaitVisible(`dialog[open] [role=option]`))
-	offered = run(b, chromedp.Evaluate[[]string](`[...document.querySelectorAll("dialog[open] [role=option]")].map(o => o.innerText.split("\n")[0].trim())`))
-	run(b, chromedp.Click(fmt.Sprintf(`//dialog[@open]//*[@role="option"]//span[normalize-space()=%q]`, name)))
-	run(b, chromedp.Click(`dialog[open] .cm-content`))
+	b.click(`[aria-controls="workflow-actions"]`, "More Actions")
+	b.click(`[data-testid="signal-button"]`, "Send a Signal")
+	b.click(`dialog[open] [data-testid="signal-select-button"]`, "")
+	const options = `dialog[open] [role="option"]`
+	b.c.Eventually(func(t *assert.CollectT) {
+		offered = run(b, chromedp.Evaluate[[]string](fmt.Sprintf(`[...document.querySelectorAll(%q)].map(o => o.innerText.split(/\s/)[0])`, options)))
+		assert.Contains(t, offered, string(name))
+	})
+	b.click(options, string(name))
+	run(b, chromedp.Focus(`dialog[open] .cm-content`))
 	run(b, chromedp.Evaluate[bool](fmt.Sprintf(`document.execCommand("insertText", false, %q)`, data)))
-	run(b, chromedp.Click(`dialog[open] [data-testid="confirm-modal-button"]`))
-	run(b, chromedp.WaitNotPresent(`dialog[open]`))
+	b.click(`dialog[open] [data-testid="confirm-modal-button"]`, "Submit")
+	b.c.Eventually(func(t *assert.CollectT) {
+		assert.Empty(t, run(b, chromedp.Evaluate[string](`document.querySelector("dialog[open]")?.innerText ?? ""`)))
+	})
 	return offered
 }
 

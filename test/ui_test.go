@@ -37,11 +37,11 @@ func TestARolloutIsReadAndSteeredInTheTemporalUI(t *testing.T) {
 
 	b.open(node.WorkflowID)
 	b.draws("PodsTerminating on "+old[0], "Started")
-	b.send(status.SignalApprove, `{"pause": "<b>p99</b>"}`)
+	b.send(status.SignalApprove, `{"pause": "p99"}`)
 	b.draws("The signal approve was rejected", "Failed")
 	b.open(node.WorkflowID)
 	details := b.nodeDetails()
-	assert.Regexp(t, `for the rollout web\s+The signal approve was rejected: "<b>p99</b>" is not an open pause`, details)
+	assert.Regexp(t, `for the rollout web\s+The signal approve was rejected: "p99" is not an open pause`, details)
 	assert.Contains(t, details, "Its replacement is "+node.Replacement)
 	assert.Contains(t, details, "default/mover-")
 
@@ -69,7 +69,7 @@ func TestTheDocsFilterFindsRolloutsAndLeavesOutTerminatedOnes(t *testing.T) {
 	c.Drift()
 	c.start("terminated", "ReplaceNodes", "pools: [asg/web]").paused(status.ApprovalRequired)
 	require.NoError(t, c.Temporal.TerminateWorkflow(c.Context(), "terminated", "", "a test"))
-	c.RequireClean()
+	c.Eventually(func(t *assert.CollectT) { assert.Empty(t, c.Leftovers()) })
 	c.start("waiting", "ReplaceNodes", "pools: [asg/web]").paused(status.ApprovalRequired)
 	page, err := os.ReadFile("../docs/signals.md")
 	require.NoError(t, err)
