@@ -115,7 +115,10 @@ func (l *Lab) startServers(ctx context.Context) (err error) {
 }
 
 func (l *Lab) startCloud(context.Context) error {
-	l.Cloud = cloud.New(l.config.Cloud)
+	// The first nodes register at once. Like real ones, they were launched one boot before that.
+	settings := l.config.Cloud
+	settings.InitialAge = l.config.Boot
+	l.Cloud = cloud.New(settings)
 	l.onClose(l.Cloud.Close)
 	for _, group := range l.config.Groups {
 		if err := l.Cloud.AddGroup(group); err != nil {

@@ -38,6 +38,8 @@ func Env(url string) []string {
 
 // Config sets the Cloud's pace. The zero value is usable.
 type Config struct {
+	// InitialAge is how long ago the instances that a group begins with were launched.
+	InitialAge time.Duration
 	// Lag is how far describes of groups and instances trail the truth. The Go API never lags.
 	Lag time.Duration
 	// Pending is the time from launch to Running, and Shutdown from termination to gone. Default 100ms each.

@@ -114,7 +114,7 @@ func (c *Cloud) AddGroup(settings Group) error {
 		c.groups[s.Name] = g
 		for g.filled() < g.Size {
 			i := c.newInstance(g, g.zonesByCount()[0])
-			i.State = Running
+			i.State, i.Launched = Running, i.Launched.Add(-c.config.InitialAge)
 			i.past = history[Instance]{{value: i.Instance}}
 		}
 		c.dirty = true
