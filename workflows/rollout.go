@@ -12,6 +12,7 @@ import (
 	"github.com/tidegate/tidegate/internal/api/call"
 	"github.com/tidegate/tidegate/internal/api/input"
 	"github.com/tidegate/tidegate/internal/api/ledger"
+	"github.com/tidegate/tidegate/internal/api/pace"
 	"github.com/tidegate/tidegate/internal/api/spec"
 	"github.com/tidegate/tidegate/internal/api/status"
 )
@@ -41,6 +42,8 @@ type rolloutState struct {
 	Signals []status.SignalRecord `json:"signals,omitempty"`
 
 	Warnings []string `json:"warnings,omitempty"`
+
+	Pace pace.Tracker `json:"pace,omitzero"`
 }
 
 // rollout is what the workflows of all kinds share: opening and closing, signals and status.

@@ -16,6 +16,7 @@ const maxListed = 50
 func (r *rollout) status() status.Status {
 	s := r.overview()
 	s.Run, s.Ended = workflow.GetInfo(r.ctx).WorkflowExecution.RunID, r.ended
+	s.EstimatedEnd = r.Pace.End(s)
 	if r.Spec != nil {
 		s.Spec, _ = json.Marshal(r.Spec) //workflowcheck:ignore A struct's JSON is deterministic.
 	}
@@ -89,5 +90,7 @@ func (r *rollout) phase(hasPauses bool) status.Phase {
 func (r *rollout) publish() {
 	r.keepNames()
 	r.journal.observe(workflow.Now(r.ctx).UTC(), r.Key.ID, r.Nodes, r.allPauses())
-	r.display.show(r.ctx, r.overview(), "")
+	s := r.overview()
+	r.Pace.Observe(workflow.Now(r.ctx).UTC(), s, r.Queue.Forecast, r.Queue.Soaks)
+	r.display.show(r.ctx, s, "")
 }

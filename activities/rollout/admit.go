@@ -9,6 +9,7 @@ import (
 	"github.com/tidegate/tidegate/activities/wait"
 	"github.com/tidegate/tidegate/internal/api/call"
 	"github.com/tidegate/tidegate/internal/api/ledger"
+	"github.com/tidegate/tidegate/internal/api/pace"
 	"github.com/tidegate/tidegate/internal/api/spec"
 	"github.com/tidegate/tidegate/internal/api/status"
 	"github.com/tidegate/tidegate/internal/cluster/observe"
@@ -20,7 +21,7 @@ const maxStaying = 50
 
 // Admit reserves holds as the budget allows, and returns whenever the queue or its blockers change.
 func (r *Steps) Admit(ctx context.Context, req call.AdmitRequest) (call.Admitted, error) {
-	return r.follow(ctx, req, nil, paced((&admitter{Steps: r}).turn))
+	return r.follow(ctx, req, nil, paced((&admitter{Steps: r, forecasted: req.Forecasted}).turn))
 }
 
 // admitter is one call of Admit.
@@ -29,6 +30,9 @@ type admitter struct {
 	// lastMarked is when it last wrote marks, and markErr why that failed.
 	lastMarked time.Time
 	markErr    error
+	// forecasted is the basis of the workflow's forecast, and forecast a newer one that this call has made.
+	forecasted string
+	forecast   *pace.Forecast
 }
 
 // turn keeps a rollout's fence, if it has one, and then admits what it can.
@@ -70,6 +74,7 @@ func (a *admitter) turn(ctx context.Context, l *ledger.Ledger, rollout *ledger.R
 			return wait.Verdict{}, nil, err
 		}
 	}
+	d.queue.Forecast = a.newForecast(l, d)
 	return a.conclude(ctx, d)
 }
 
@@ -179,6 +184,7 @@ func queueOf(f *nodes.Facts, rollout *ledger.Rollout, admission nodes.Admission)
 		q.Holds = append(q.Holds, h.ID)
 		q.New = append(q.New, call.TaskOf(h))
 	}
+	q.Soaks = nodes.Soaks(rollout)
 	q.Resting = len(rollout.Holds) - rollout.HoldsAtWork()
 	q.Fenced = rollout.Fencing() && admission.Pending+len(q.Holds)+len(admission.FenceFaults) == 0
 	if rollout.Fencing() {

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/tidegate/tidegate/internal/api/ledger"
+	"github.com/tidegate/tidegate/internal/api/pace"
 	"github.com/tidegate/tidegate/internal/api/spec"
 	"github.com/tidegate/tidegate/internal/api/status"
 )
@@ -24,6 +25,8 @@ type AdmitRequest struct {
 	// Abort repeats an abort that could not be written to the ledger when it arrived.
 	Abort bool `json:"abort,omitempty"`
 	Memo  Memo `json:"memo"`
+	// Forecasted is the basis of the forecast that the caller has.
+	Forecasted string `json:"forecasted,omitempty"`
 }
 
 // Admitted is the result of Admit. It is Done when the rollout has nothing more to do or undo.
@@ -54,6 +57,10 @@ type Queue struct {
 	Fenced      bool             `json:"fenced,omitempty"`
 	Staying     []status.Staying `json:"staying,omitempty"`
 	MoreStaying int              `json:"moreStaying,omitempty"`
+
+	// Forecast is set if the request's Forecasted is out of date.
+	Forecast *pace.Forecast `json:"forecast,omitempty"`
+	Soaks    pace.Soaks     `json:"soaks,omitzero"`
 
 	// Warnings go into the result of a rollout that is done, and so are not sent here.
 	Warnings []string `json:"-"`

@@ -44,6 +44,8 @@ type Status struct {
 	// Run is Temporal's ID for the rollout's latest run.
 	Run   string    `json:"run,omitempty"`
 	Ended time.Time `json:"ended,omitzero"`
+	// EstimatedEnd is when the rollout should end if nothing pauses it. It is zero when that cannot be known.
+	EstimatedEnd time.Time `json:"estimatedEnd,omitzero"`
 	// Staying lists pods that an evacuation leaves in the zone, and MoreStaying counts the rest.
 	Staying     []Staying `json:"staying,omitempty"`
 	MoreStaying int       `json:"moreStaying,omitempty"`

@@ -97,6 +97,12 @@ func (r Rules) WhyNotTwo(pod *corev1.Pod) string {
 	return ""
 }
 
+// SuccessorWaits reports whether an evicted pod's successor can start only once it has gone, because it needs its name,
+// its volume or its devices.
+func (r Rules) SuccessorWaits(pod *corev1.Pod) bool {
+	return r.Cluster.StatefulSetOf(pod) != nil || r.exclusiveUse(pod) != ""
+}
+
 func forbidsSurge(deployment *appsv1.Deployment) bool {
 	update := deployment.Spec.Strategy.RollingUpdate
 	if update == nil || update.MaxSurge == nil {

@@ -20,6 +20,8 @@ type Plan struct {
 	// PodsMoved counts evictions, so a pod that has to move twice counts twice.
 	PodsMoved int    `json:"podsMoved"`
 	Zones     []Zone `json:"zones"`
+	// Estimate is nil if there is no node to do.
+	Estimate *Estimate `json:"estimate,omitempty"`
 	// Downtime names the workloads that will have no ready pod for a while.
 	Downtime []Remark `json:"downtime"`
 	// Restarts names the Jobs whose pods are evicted, and start their work again.

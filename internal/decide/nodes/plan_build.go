@@ -73,6 +73,7 @@ func (f *Facts) playToEnd(r *ledger.Rollout, job Job, targets []*corev1.Node) *P
 	}
 	b.applyBudget()
 	b.applyCanary()
+	b.estimateTime(len(withJobs) > 0)
 	for _, name := range slices.Sorted(maps.Keys(b.zoneCounts)) {
 		b.Zones = append(b.Zones, *b.zoneCounts[name])
 	}

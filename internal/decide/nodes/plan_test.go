@@ -102,20 +102,26 @@ func TestAScaleDownBelowTheMinimumIsSaidInThePlan(t *testing.T) {
 	assert.Equal(t, "asg/web would fall below its minimum (minimum size 4), which tidegate does not change", p.Blockers[0].Message)
 }
 
+// largeScene has 30 pods on each node, and a PDB for every 30.
+func largeScene(b *testing.B, nodes int) *scene {
+	s := newScene(b, nodes)
+	for app := range nodes {
+		on := make([]string, 30)
+		for i := range on {
+			on[i] = fmt.Sprint("n", (app+i*7)%nodes)
+		}
+		name := fmt.Sprint("app", app)
+		s.Deployment(name, on, snaptest.Requests("cpu=100m,memory=256Mi"))
+		s.PDB(name, "app="+name, snaptest.MaxUnavailable("10%"))
+	}
+	s.pool = s.pool.Indexed()
+	return s
+}
+
 func BenchmarkBuild(b *testing.B) {
 	for _, nodes := range []int{500, 5000} {
 		b.Run(fmt.Sprint(nodes), func(b *testing.B) {
-			s := newScene(b, nodes)
-			for app := range nodes {
-				on := make([]string, 30)
-				for i := range on {
-					on[i] = fmt.Sprint("n", (app+i*7)%nodes)
-				}
-				name := fmt.Sprint("app", app)
-				s.Deployment(name, on, snaptest.Requests("cpu=100m,memory=256Mi"))
-				s.PDB(name, "app="+name, snaptest.MaxUnavailable("10%"))
-			}
-			s.pool = s.pool.Indexed()
+			s := largeScene(b, nodes)
 			for b.Loop() {
 				require.Len(b, s.build(replaceSpec("")).Nodes, nodes)
 			}

@@ -81,7 +81,7 @@ func storesOnHost(spec *corev1.PodSpec, volume corev1.Volume) bool {
 func trimContainers(containers []corev1.Container, hostNetwork bool) []corev1.Container {
 	trimmed := slices.Clone(containers)
 	for i, c := range containers {
-		trimmed[i] = corev1.Container{Name: c.Name, RestartPolicy: c.RestartPolicy}
+		trimmed[i] = corev1.Container{Name: c.Name, RestartPolicy: c.RestartPolicy, Lifecycle: trimLifecycle(c)}
 		trimmed[i].Resources.Requests = requestsOrLimits(c.Resources)
 		for _, port := range c.Ports {
 			if hostNetwork {

@@ -71,6 +71,7 @@ func (p *Page) figures(pl *nodes.Plan) {
 	if len(zones) > 0 {
 		p.add(2, plain, "Nodes in service: %s", text.List(zones, 8))
 	}
+	p.estimate(pl.Estimate)
 }
 
 // order lists the first nodes. A drift reason is given once, at the first node that has it.

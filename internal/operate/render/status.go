@@ -54,6 +54,7 @@ func (p *Page) headline(st status.Status, now time.Time) {
 	if st.Progress.Total > 0 {
 		p.add(0, plain, "%s %s", bar(st.Progress), progress(st.Progress))
 	}
+	p.estimatedEnd(st.EstimatedEnd, now)
 	if st.Message != "" {
 		p.add(0, plain, "%s", st.Message)
 	}
