@@ -70,12 +70,15 @@ func serving(pod *corev1.Pod) bool { return pod.DeletionTimestamp == nil && kube
 // start has tidegate replace nodes under a budget, to which the referee holds it. more adds to the spec.
 func (c *cluster) start(pool string, disrupted, surge int, more string) {
 	c.Referee.Limit(referee.Limits{MaxDisrupted: disrupted, MaxSurge: surge})
+	c.Pipe(c.spec(pool, disrupted, surge, more), "tidegate", "start", "-f", "-", "--id", rolloutID, "--yes").OK()
+}
+
+func (c *cluster) spec(pool string, disrupted, surge int, more string) string {
 	limits := fmt.Sprintf("maxDisrupted: %d, maxSurge: %d", disrupted, surge)
 	if c.oneZone {
 		limits += ", maxZones: 1"
 	}
-	spec := fmt.Sprintf("kind: ReplaceNodes\npools: [%s]\nbudget: {%s}\n%s", pool, limits, more)
-	c.Pipe(spec, "tidegate", "start", "-f", "-", "--id", rolloutID, "--yes").OK()
+	return fmt.Sprintf("kind: ReplaceNodes\npools: [%s]\nbudget: {%s}\n%s", pool, limits, more)
 }
 
 // finish waits for the rollout to complete and to leave nothing behind.

@@ -93,9 +93,12 @@ func (c *cluster) deployPlaceholders() {
 }
 
 // unattended is the result of a rollout that nobody helps.
-type unattended struct{ seconds float64 }
+type unattended struct {
+	seconds   float64
+	estimates estimates
+}
 
-func (u unattended) String() string { return fmt.Sprintf("%.1f s", u.seconds) }
+func (u unattended) String() string { return fmt.Sprintf("%.1f s, %s", u.seconds, u.estimates) }
 
 // rollOrdinary times a rollout from the order to start until it has completed.
 func rollOrdinary(t *trial) unattended {
@@ -104,10 +107,12 @@ func rollOrdinary(t *trial) unattended {
 	c.deployPlaceholders()
 	c.Drift()
 	job, outages := c.Pods(nightlyJob)[0], c.WatchOutages()
+	const atOnce, startFirst = ordinaryNodes / 5, "startFirst: Always"
+	planned := c.plannedSeconds(c.spec("asg/web", atOnce, atOnce, startFirst))
 	t.begin()
 
-	began := time.Now()
-	c.start("asg/web", ordinaryNodes/5, ordinaryNodes/5, "startFirst: Always")
+	began, halfway := time.Now(), c.watchEstimatedEnd()
+	c.start("asg/web", atOnce, atOnce, startFirst)
 	time.Sleep(jobRuns - time.Since(began))
 	c.Annotate(job, kubelet.Finish, string(corev1.PodSucceeded))
 	c.finish()
@@ -118,11 +123,12 @@ func rollOrdinary(t *trial) unattended {
 	assert.EqualValues(t, 1, ended.Status.Succeeded, "the Job's pods that ran to their end")
 	down := slices.DeleteFunc(outages(), func(app string) bool { return app == loneStatefulSet || app == nightlyJob || app == placeholders })
 	assert.Empty(t, down, "workloads that were without a ready pod")
-	return unattended{seconds}
+	return unattended{seconds, estimates{planned, halfway(), seconds}}
 }
 
 func BenchmarkOrdinary(b *testing.B) {
 	s := &series[unattended]{name: "an ordinary cluster", run: rollOrdinary}
 	measure(b, 1, s)
 	report("Ordinary: 15 nodes, with no downtime and no person", s.median(func(u unattended) float64 { return u.seconds }), "s", atMost(120))
+	reportEstimates("Ordinary", s, func(u unattended) estimates { return u.estimates })
 }

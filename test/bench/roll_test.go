@@ -63,21 +63,34 @@ func (s scene) limit(boot time.Duration) float64 {
 }
 
 // rolled is the result of replacing every node of a pool.
-type rolled struct{ seconds, evictionsAPod, nodesLeft float64 }
-
-func (r rolled) String() string {
-	return fmt.Sprintf("%.1f s, %.2f evictions a pod, %.0f nodes left", r.seconds, r.evictionsAPod, r.nodesLeft)
+type rolled struct {
+	seconds, evictionsAPod, nodesLeft float64
+	// estimates are taken only on a group.
+	estimates estimates
 }
 
-func rollTime(r rolled) float64      { return r.seconds }
-func evictionsAPod(r rolled) float64 { return r.evictionsAPod }
-func nodesLeft(r rolled) float64     { return r.nodesLeft }
+func (r rolled) String() string {
+	words := fmt.Sprintf("%.1f s, %.2f evictions a pod, %.0f nodes left", r.seconds, r.evictionsAPod, r.nodesLeft)
+	if r.estimates.took > 0 {
+		words += ", " + r.estimates.String()
+	}
+	return words
+}
 
-// roll times a rollout from the order to start until no old Node is left and every pod is ready.
-func (c *cluster) roll(s scene, start func()) rolled {
+func rollTime(r rolled) float64        { return r.seconds }
+func evictionsAPod(r rolled) float64   { return r.evictionsAPod }
+func rollEstimates(r rolled) estimates { return r.estimates }
+func nodesLeft(r rolled) float64       { return r.nodesLeft }
+
+// stage deploys a scene, and makes the pool's nodes out of date.
+func (c *cluster) stage(s scene) {
 	c.Deploy(s.objects(deployments)...)
-	old, pods := c.NodeNames(), deployments*s.replicas
 	c.Drift()
+}
+
+// roll times the rollout of a staged scene from the order to start until no old Node is left and every pod is ready.
+func (c *cluster) roll(s scene, start func()) rolled {
+	old, pods := c.NodeNames(), deployments*s.replicas
 	c.watch()
 	c.t.begin()
 	began := time.Now()
@@ -88,14 +101,21 @@ func (c *cluster) roll(s scene, start func()) rolled {
 			return err == nil
 		}) && c.countPods(serving) == pods
 	})
-	return rolled{ended.Sub(began).Seconds(), float64(c.Report().Evictions) / float64(pods), float64(len(c.Nodes()))}
+	return rolled{seconds: ended.Sub(began).Seconds(), evictionsAPod: float64(c.Report().Evictions) / float64(pods), nodesLeft: float64(len(c.Nodes()))}
 }
 
 func onGroup(name string, s scene, boot time.Duration, surge int) *series[rolled] {
 	return &series[rolled]{name: name, run: func(t *trial) rolled {
 		c := newCluster(t, labtest.Options{Nodes: poolSize, Boot: boot, PodReady: podReady, Workers: 1})
-		result := c.roll(s, func() { c.start("asg/web", budget, surge, "") })
+		c.stage(s)
+		planned := c.plannedSeconds(c.spec("asg/web", budget, surge, ""))
+		var halfway func() float64
+		result := c.roll(s, func() {
+			halfway = c.watchEstimatedEnd()
+			c.start("asg/web", budget, surge, "")
+		})
 		c.finish()
+		result.estimates = estimates{planned, halfway(), result.seconds}
 		return result
 	}}
 }
@@ -108,6 +128,7 @@ func newNodePool(t *trial, workers int) *cluster {
 func onNodePool(s scene) *series[rolled] {
 	return &series[rolled]{name: "tidegate, " + s.name, run: func(t *trial) rolled {
 		c := newNodePool(t, 1)
+		c.stage(s)
 		result := c.roll(s, func() { c.start("nodepool/web", budget, budget, "") })
 		c.finish()
 		return result
@@ -117,6 +138,7 @@ func onNodePool(s scene) *series[rolled] {
 func byKarpenter(s scene) *series[rolled] {
 	return &series[rolled]{name: "Karpenter, " + s.name, run: func(t *trial) rolled {
 		c := newNodePool(t, 0)
+		c.stage(s)
 		return c.roll(s, func() {
 			patch := fmt.Appendf(nil, `{"spec": {"disruption": {"budgets": [{"nodes": "%d"}]}}}`, budget)
 			_, err := c.Karpenter.Pools.Patch(c.Context(), "web", types.MergePatchType, patch, metav1.PatchOptions{})
@@ -132,6 +154,8 @@ func BenchmarkGroup(b *testing.B) {
 	report("Group, full: ideal waves", full.limit(boot), "s", noTarget)
 	report("Group, full: tidegate over ideal waves", s.median(rollTime)/full.limit(boot), "x", atMost(1.35))
 	report("Group, headroom: evictions a pod", roomy.median(evictionsAPod), "", atMost(1.05))
+	reportEstimates("Group, full", s, rollEstimates)
+	reportEstimates("Group, headroom", roomy, rollEstimates)
 }
 
 func BenchmarkNodePool(b *testing.B) {
