@@ -46,7 +46,11 @@ func (b *builder) estimateTime(hasJobs bool) {
 	for _, n := range b.Nodes {
 		line.addNode(b.Cluster.Node(n.Name), n.Zone, len(n.LaunchIn) > 0 || n.Blocked && bringsNodes(b.rollout))
 	}
-	soaks := Soaks(b.rollout).Ahead
+	left := Soaks(b.rollout)
+	soaks := left.Ahead
+	if left.Ends.After(b.Now) { // The plan is of an open rollout, which soaks now.
+		soaks += left.Ends.Sub(b.Now)
+	}
 	b.Estimate = &Estimate{
 		Seconds:          wholeSeconds(slices.Max(line.Finishes()) + soaks),
 		FullGraceSeconds: wholeSeconds(slices.Max(line.FinishesWithFullGrace()) + soaks),

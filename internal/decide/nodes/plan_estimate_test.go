@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -104,6 +105,19 @@ func TestSoaksThatHaveBegunOrPassedAreNotAhead(t *testing.T) {
 	r.SoakBegan = s.now
 
 	assert.Equal(t, pace.Soaks{Ends: s.now.Add(10 * time.Minute), Ahead: time.Hour}, Soaks(r))
+}
+
+func TestThePlanOfAnOpenRolloutCountsTheRestOfItsSoak(t *testing.T) {
+	s, text := newScene(t, 3), replaceSpec("canary: {nodes: 1, soak: 10m}")
+	r := s.open("r", text)
+	s.admit(r)
+	s.finish(r)
+	r.SoakBegan = s.now.Add(-4 * time.Minute)
+
+	p, err := s.facts().BuildAs("r", s.job(text))
+
+	require.NoError(t, err)
+	assert.Equal(t, 6*60, p.Estimate.SoakSeconds)
 }
 
 func BenchmarkForecastOf5000Nodes(b *testing.B) {
