@@ -18,7 +18,7 @@ func due(st status.Status, receiver policy.Notification, now time.Time) []status
 	}
 	var all []status.Notification
 	for _, p := range st.Pauses {
-		occasion, worthTelling := occasionOf(p, receiver, now)
+		occasion, worthTelling := occasionOf(p, st, receiver, now)
 		if !worthTelling {
 			continue
 		}
@@ -33,15 +33,21 @@ func due(st status.Status, receiver policy.Notification, now time.Time) []status
 	return all
 }
 
-func occasionOf(p status.Pause, receiver policy.Notification, now time.Time) (occasion status.Occasion, worthTelling bool) {
+func occasionOf(p status.Pause, st status.Status, receiver policy.Notification, now time.Time) (occasion status.Occasion, worthTelling bool) {
 	switch {
 	case p.ID == "":
 		return "", false // It is only Temporal's record of a pause, which a worker has yet to confirm.
 	case p.AutoResume || p.Reason == status.Requested || p.Reason == status.Frozen:
-		// Whoever has asked for a halt knows of it, until they forget it.
-		return status.Stuck, now.Sub(p.Since) >= receiver.StuckAfter.Std()
+		// A person who paused the rollout or froze the cluster knows of it, and needs only a reminder.
+		return status.Stuck, now.Sub(p.Since) >= receiver.StuckAfter.Std() && !isAboutLaterNode(p, st)
 	}
 	return status.NeedsPerson, true
+}
+
+// isAboutLaterNode reports whether a pause holds nothing up yet: its node has not been started, and other nodes still move.
+func isAboutLaterNode(p status.Pause, st status.Status) bool {
+	inFlight := slices.ContainsFunc(st.Nodes, func(n status.Node) bool { return n.Name == p.Node })
+	return st.Phase == status.Running && p.Node != "" && !inFlight
 }
 
 func about(st status.Status, key string, occasion status.Occasion) status.Notification {

@@ -54,6 +54,26 @@ func TestWhatIsDue(t *testing.T) {
 	assert.NotEqual(t, ended[0].Key, after(0)[0].Key, "a later rollout with the ID has an end of its own")
 }
 
+func TestAPauseThatIsListedEarlyIsNotStuckUntilItHoldsTheRolloutUp(t *testing.T) {
+	p, err := slackPolicy()
+	require.NoError(t, err)
+	began := time.Date(2026, time.January, 5, 0, 0, 0, 0, time.UTC)
+	st := status.Status{ID: "web", Phase: status.Running, Nodes: []status.Node{{Name: "in-flight"}}, Pauses: []status.Pause{
+		{ID: "n1p1", Reason: status.PodsNotReady, Node: "in-flight", Since: began, AutoResume: true},
+		{ID: "p1", Reason: status.DoNotDisrupt, Node: "later", Since: began, AutoResume: true},
+		{ID: "p2", Reason: status.ApprovalRequired, Node: "later", Since: began},
+	}}
+	told := func() (ids []string) {
+		for _, n := range due(st, p.Notifications[0], began.Add(time.Hour)) {
+			ids = append(ids, n.Pauses[0].ID)
+		}
+		return ids
+	}
+	assert.Equal(t, []string{"n1p1", "p2"}, told())
+	st.Phase = status.Paused
+	assert.Equal(t, []string{"n1p1", "p1", "p2"}, told())
+}
+
 func deliverTo(t *testing.T, address, receiver string, n status.Notification) error {
 	secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: "tidegate", Name: "slack-url"}, Data: map[string][]byte{"url": []byte(address)}}
 	sender := Sender{Policy: slackPolicy, Secrets: fake.NewSimpleClientset(secret).CoreV1().Secrets("tidegate")}
