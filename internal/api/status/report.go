@@ -28,13 +28,29 @@ func NewReport(st Status, j Journal) Report {
 		if n.Ended.IsZero() {
 			n.Ended = st.Ended
 		}
-		if settling := slices.IndexFunc(n.Steps, func(s StepRecord) bool { return s.Step == Settling }); settling >= 0 && !n.Undone() {
-			for d := range n.Downtime {
-				n.Downtime[d].Ended = n.StepEnd(settling)
+		settled := n.settledAt(st)
+		for d := range n.Downtime {
+			if !settled.Before(n.Downtime[d].Began) {
+				n.Downtime[d].Ended = settled
 			}
 		}
 	}
 	return Report{Status: st, Journal: j}
+}
+
+// CutShort reports whether the node was still in flight when its rollout failed.
+func (n NodeRecord) CutShort(rollout Status) bool {
+	return rollout.Phase == Failed && n.Ended.Equal(rollout.Ended)
+}
+
+// settledAt returns when the node's workloads had their pods back, or the zero time if that was not seen.
+func (n NodeRecord) settledAt(rollout Status) time.Time {
+	settling := slices.IndexFunc(n.Steps, func(s StepRecord) bool { return s.Step == Settling })
+	wasLastStep := settling == len(n.Steps)-1
+	if settling < 0 || n.Undone() || wasLastStep && n.CutShort(rollout) {
+		return time.Time{}
+	}
+	return n.StepEnd(settling)
 }
 
 func outcome(p PauseRecord, signals []SignalRecord, rolloutEnded time.Time) string {

@@ -44,3 +44,15 @@ func TestAPauseIsPutDownOnlyToASignalThatAnswersIt(t *testing.T) {
 	}
 	assert.Equal(t, []string{"by the signal skip from ops", "by itself", "by itself", "by itself", "with the rollout"}, outcomes)
 }
+
+func TestDowntimeEndsOnlyIfItsWorkloadWasSeenToSettle(t *testing.T) {
+	ended := func(st Status, began, nodeEnded time.Time) time.Time {
+		node := NodeRecord{Steps: []StepRecord{{Draining, second(0)}, {Settling, second(5)}}, Ended: nodeEnded}
+		node.Downtime = []Downtime{{Began: began}}
+		return NewReport(st, Journal{Nodes: []NodeRecord{node}}).Nodes[0].Downtime[0].Ended
+	}
+	failed := Status{Phase: Failed, Ended: second(30)}
+	assert.Equal(t, second(9), ended(failed, second(1), second(9)))
+	assert.Zero(t, ended(failed, second(1), time.Time{}), "the rollout was terminated while the node settled")
+	assert.Zero(t, ended(Status{}, second(12), second(9)), "the pod was evicted after the node had settled")
+}

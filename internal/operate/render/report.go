@@ -100,7 +100,7 @@ func nodeOutcome(n status.NodeRecord, st status.Status) string {
 		return "in flight"
 	case n.Undone():
 		return "undone"
-	case st.Phase == status.Failed && n.Ended.Equal(st.Ended):
+	case n.CutShort(st):
 		return "cut short"
 	}
 	return "done"
