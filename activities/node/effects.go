@@ -1,8 +1,6 @@
 package node
 
 import (
-	corev1 "k8s.io/api/core/v1"
-
 	"github.com/tidegate/tidegate/internal/api/status"
 	"github.com/tidegate/tidegate/internal/decide/eviction"
 	"github.com/tidegate/tidegate/internal/decide/nodes"
@@ -11,11 +9,11 @@ import (
 // maxMoved bounds the pods that one result names.
 const maxMoved = 50
 
-// noteEvictions records, for the report, those of a batch's pods that have been evicted.
+// noteEvictions records, for the report, those of a batch's pods that have been evicted or forced.
 func (t *task) noteEvictions(batch nodes.Batch) {
-	evicted := func(pod *corev1.Pod) bool { return t.evictor.Evicted()[pod.UID] }
-	for _, pod := range batch.Evict {
-		if !evicted(pod) {
+	evicted := t.evictor.Evicted()
+	for _, pod := range batch.Removed() {
+		if !evicted[pod.UID] {
 			continue
 		}
 		t.effects.Evicted++

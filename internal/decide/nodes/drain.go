@@ -42,7 +42,7 @@ type Batch struct {
 	// TakeOut are the pods whose successors are to start, and PutBack the outgoing pods that may no longer have one.
 	TakeOut []TakeOut
 	PutBack []*corev1.Pod
-	// TakesDown has the workloads whose last available pod is among Evict, by that pod.
+	// TakesDown has the workloads whose last available pod is among Removed, by that pod.
 	TakesDown map[types.UID]workload.Owner
 	// Seal are the nodes to close first, so that no successor of a pod that tolerates taints lands on them.
 	Seal     []string
@@ -55,6 +55,12 @@ type Batch struct {
 	Denied []types.UID
 	// again are those of Evict and TakeOut that have come back to the node.
 	again []*corev1.Pod
+}
+
+// Removed returns the pods that the batch evicts, and the forced ones that are not terminating yet.
+func (b Batch) Removed() []*corev1.Pod {
+	forced := filter(b.Delete, func(pod *corev1.Pod) bool { return pod.DeletionTimestamp == nil })
+	return slices.Concat(b.Evict, forced)
 }
 
 // batcher works out one Batch.

@@ -186,3 +186,17 @@ func TestStartingOnANodeThatCannotFinishConsentsToNothingElse(t *testing.T) {
 
 	assert.Empty(t, s.next(r, r.Holds[0]).Evict, "two members of an ordered set still do not go together")
 }
+
+func TestForcingAWorkloadsLastPodIsDowntime(t *testing.T) {
+	s := newScene(t, 2)
+	s.setPolicy("allowForce: true")
+	pod := s.Deployment("web", []string{"n0"})[0]
+	s.PDB("web", "app=web", snaptest.MaxUnavailable("0"))
+	r := s.open("r", replaceSpec(""))
+	r.Forced = append(r.Forced, pod.UID)
+
+	batch := s.next(r, s.draining(r, "n0"))
+
+	assert.Equal(t, []string{"web-0"}, podNames(batch.Delete))
+	assert.Equal(t, "web", batch.TakesDown[pod.UID].Name)
+}

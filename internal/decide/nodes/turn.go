@@ -253,14 +253,17 @@ func ordinal(pod *corev1.Pod) int {
 	return n
 }
 
-// takenDown returns the workloads that the batch leaves without an available pod, each under the last pod that it evicts.
+// takenDown returns the workloads that the batch leaves without an available pod, each under the last pod that it removes.
 func (b *batcher) takenDown() map[types.UID]workload.Owner {
-	if len(b.Evict) == 0 {
+	removed := b.Removed()
+	if len(removed) == 0 {
 		return nil
 	}
 	down, judged := map[types.UID]workload.Owner{}, map[types.UID]bool{}
-	remains := func(pod *corev1.Pod) bool { return !b.going[pod.UID] && b.rules.Available(pod) }
-	for _, pod := range slices.Backward(b.Evict) {
+	remains := func(pod *corev1.Pod) bool {
+		return !b.going[pod.UID] && !slices.Contains(b.Delete, pod) && b.rules.Available(pod)
+	}
+	for _, pod := range slices.Backward(removed) {
 		w, ok := eviction.WorkloadOf(b.Cluster, pod)
 		if !ok || judged[w.UID] || !eviction.Serves(pod) {
 			continue
