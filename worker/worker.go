@@ -94,7 +94,8 @@ func (p *process) work(ctx context.Context, group *errgroup.Group) (err error) {
 	keepWatching()
 	group.Go(func() error { return p.serveWebhook(ctx) })
 
-	stop, failed, err := p.poll()
+	notifyPolicy := notify.LastValid(p.loop.Policy)
+	stop, failed, err := p.poll(notifyPolicy)
 	if err != nil {
 		return err
 	}
@@ -114,7 +115,7 @@ func (p *process) work(ctx context.Context, group *errgroup.Group) (err error) {
 		return nil
 	})
 	group.Go(func() error {
-		notify.Run(ctx, p.loop.World, pauses, p.log.Named("notify"))
+		notify.Run(ctx, p.loop.World, notifyPolicy, pauses, p.log.Named("notify"))
 		return nil
 	})
 	select {
@@ -126,7 +127,7 @@ func (p *process) work(ctx context.Context, group *errgroup.Group) (err error) {
 }
 
 // poll starts the workers of both task queues.
-func (p *process) poll() (stop func(), failed <-chan error, err error) {
+func (p *process) poll(notifyPolicy notify.PolicyReader) (stop func(), failed <-chan error, err error) {
 	fatal := make(chan error, 2)
 	options := sdkworker.Options{
 		Interceptors:      []interceptor.WorkerInterceptor{workflows.Interceptor(), p.metrics.Interceptor()},
@@ -143,7 +144,7 @@ func (p *process) poll() (stop func(), failed <-chan error, err error) {
 	options.DisableWorkflowWorker, options.MaxConcurrentActivityExecutionSize = true, 4000
 	waits := sdkworker.New(p.queue.Client, call.WaitQueue(p.settings.TaskQueue), options)
 	workflows.Register(main)
-	sender := notify.Sender{Policy: p.loop.Policy, Secrets: p.loop.Kube.CoreV1().Secrets(p.loop.Namespace)}
+	sender := notify.Sender{Policy: notifyPolicy, Secrets: p.loop.Kube.CoreV1().Secrets(p.loop.Namespace)}
 	activities.Register(main, waits, p.loop, sender.Deliver)
 
 	if err := main.Start(); err != nil {

@@ -29,7 +29,7 @@ const (
 
 // Sender delivers notifications. Its errors go into histories and logs, so none holds any part of a URL or an answer.
 type Sender struct {
-	Policy  func() (*policy.Policy, error)
+	Policy  PolicyReader
 	Secrets typedcorev1.SecretInterface
 }
 

@@ -40,19 +40,15 @@ type notifier struct {
 }
 
 // Run starts the notifications that are due, until ctx ends.
-func Run(ctx context.Context, world *observe.World, temporal *roster.Inquirer, log *zap.Logger) {
+func Run(ctx context.Context, world *observe.World, readPolicy PolicyReader, temporal *roster.Inquirer, log *zap.Logger) {
 	n := &notifier{temporal: temporal, cluster: world.ID}
-	var receivers []policy.Notification
 	failing := false
 	wait.JitterUntilWithContext(ctx, func(ctx context.Context) {
-		// A broken policy pauses the rollouts, which is worth telling the last good one's receivers.
-		if p, err := world.Policy(); err == nil {
-			receivers = p.Notifications
-		}
-		if len(receivers) == 0 {
+		p, err := readPolicy()
+		if err != nil || len(p.Notifications) == 0 {
 			return
 		}
-		err := n.round(ctx, receivers, time.Now())
+		err = n.round(ctx, p.Notifications, time.Now())
 		if err != nil && !failing && ctx.Err() == nil {
 			log.Warn("cannot start the notifications that are due", zap.Error(err))
 		}

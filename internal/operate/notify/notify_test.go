@@ -119,3 +119,17 @@ func TestAFailureNamesItsCauseAndNeverTheURL(t *testing.T) {
 	require.ErrorContains(t, err, "expected the name of a Secret")
 	assert.NotContains(t, err.Error(), "token")
 }
+
+func TestABrokenPolicyKeepsTheLastValidReceivers(t *testing.T) {
+	const broken = "budgets: 7"
+	source := broken
+	read := LastValid(func() (*policy.Policy, error) { return policy.Parse([]byte(source)) })
+	_, err := read()
+	require.Error(t, err)
+
+	for _, source = range []string{"notifications: [{name: oncall, format: slack, secret: slack-url}]", broken} {
+		p, err := read()
+		require.NoError(t, err)
+		assert.Len(t, p.Notifications, 1)
+	}
+}
