@@ -28,11 +28,13 @@ func (c *cli) approveCommand() *cobra.Command {
 is approved only by its ID.` + signalFate,
 		Example: `  tidegate approve replace-web p3 p4
   tidegate approve replace-web --all`,
-	}, func(ctx context.Context, r *rollout) (err error) {
+	}, func(ctx context.Context, r *rollout) error {
 		if all {
-			if ids, err = c.chooseAll(ctx, r, yes); err != nil || len(ids) == 0 {
+			chosen, err := c.chooseAll(ctx, r, yes)
+			if err != nil || len(chosen) == 0 {
 				return err
 			}
+			ids = chosen
 		}
 		payload, err := d.decode(status.SignalApprove, ids)
 		if err != nil {
@@ -41,7 +43,8 @@ is approved only by its ID.` + signalFate,
 		return c.signal(ctx, r, status.SignalApprove, request{rand.Text(), payload})
 	})
 	cmd.PreRunE = func(_ *cobra.Command, args []string) (err error) {
-		switch ids = args[1:]; {
+		ids = args[1:]
+		switch {
 		case all && len(ids) > 0:
 			return errors.New("give either pauses or --all")
 		case !all && len(ids) == 0:
@@ -58,7 +61,7 @@ is approved only by its ID.` + signalFate,
 }
 
 // chooseAll shows the pauses that wait for approval, and returns their IDs once the person has agreed.
-func (c *cli) chooseAll(ctx context.Context, r *rollout, agreed bool) ([]string, error) {
+func (c *cli) chooseAll(ctx context.Context, r *rollout, yes bool) ([]string, error) {
 	st, err := r.read(ctx)
 	switch {
 	case err != nil:
@@ -75,20 +78,26 @@ func (c *cli) chooseAll(ctx context.Context, r *rollout, agreed bool) ([]string,
 	if err := c.print(render.Consents(asking, st.MorePauses)); err != nil {
 		return nil, err
 	}
-	if !agreed && !c.canAsk() {
-		return nil, errors.New("nothing was approved: there is no terminal to ask on, so give --yes")
-	}
-	if !agreed {
-		if agreed, err = c.confirm(ctx, "Approve "+text.Count(len(asking), "pause")+"?"); err != nil {
+	if !yes {
+		if err := c.confirmApproval(ctx, len(asking)); err != nil {
 			return nil, err
 		}
-	}
-	if !agreed {
-		return nil, errors.New("nothing was approved")
 	}
 	var ids []string
 	for _, p := range asking {
 		ids = append(ids, p.ID)
 	}
 	return ids, nil
+}
+
+// confirmApproval asks the person, and returns an error unless they agree.
+func (c *cli) confirmApproval(ctx context.Context, pauses int) error {
+	if !c.canAsk() {
+		return errors.New("nothing was approved: there is no terminal to ask on, so give --yes")
+	}
+	agreed, err := c.confirm(ctx, "Approve "+text.Count(pauses, "pause")+"?")
+	if err == nil && !agreed {
+		return errors.New("nothing was approved")
+	}
+	return err
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/tidegate/tidegate/internal/api/spec"
 )
 
-// draft is the fields of a spec that flags give. Its values stay text, for the decoder to judge as it does a file's.
+// draft is the fields of a spec that flags give. Its values stay text, so that the decoder validates them as it does a file's.
 // An empty list is kept, so that --node "$UNSET" is an error and not every node.
 type draft struct {
 	Kind         spec.Kind   `json:"kind,omitempty"`

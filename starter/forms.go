@@ -46,7 +46,7 @@ func (s *specSource) run(ctx context.Context, file specFile) error {
 	if d.Kind == spec.ReplaceNodes && d.Nodes != nil && d.Select == "" {
 		d.Select = spec.SelectAll
 	}
-	// The input is judged before the cluster is asked, so a stand-in takes the place of the pools that it has to name.
+	// A spec must name its pools, and only the cluster knows those of --node. A placeholder lets the spec be validated first.
 	needsPools := d.Nodes != nil && d.Pools == nil && file.given.Pools == nil
 	if needsPools {
 		d = d.withPools("asg/unknown")

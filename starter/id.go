@@ -18,7 +18,7 @@ import (
 var awkward = regexp.MustCompile(`[^A-Za-z0-9._-]+`)
 
 // defaultID names a rollout for its kind and what it works on, so that a repeated command finds it.
-// --node and --selector are part of that. A file's nodes and nodeSelector are not, as scripts know its ID.
+// --node and --selector are part of that. A file's nodes and nodeSelector are not, because scripts rely on the ID that a file has had.
 func (d draft) defaultID(s spec.Spec) string {
 	var names []string
 	if d.Nodes != nil {

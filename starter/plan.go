@@ -66,8 +66,8 @@ type preview struct {
 	blocked bool
 }
 
-// previewOf reads the cluster and plans a rollout, whose remedies name this ID.
-// attachTo is the ID too, or "" if that is known not to be running.
+// previewOf reads the cluster and plans a rollout. Its remedies name id. If attachTo names an open rollout with this spec,
+// the plan is of what that has left to do. start passes "", as it knows that none is running.
 func previewOf(ctx context.Context, k *observe.World, id, attachTo string, s spec.Spec) (preview, error) {
 	// The cache would otherwise follow the whole cluster for as long as the rollout is watched.
 	ctx, stop := context.WithCancel(ctx)

@@ -79,14 +79,14 @@ func checkFlagsSuit(cmd *cobra.Command, kind spec.Kind) (err error) {
 		return nil // The decoder says so.
 	}
 	cmd.Flags().Visit(func(flag *pflag.Flag) {
-		own, other := false, false
+		suitsKind, suitsAnyKind := false, false
 		for _, form := range cmd.Commands() {
 			if form.Flag(flag.Name) != nil {
-				own = own || form.Name() == kind.Command()
-				other = true
+				suitsKind = suitsKind || form.Name() == kind.Command()
+				suitsAnyKind = true
 			}
 		}
-		if other && !own {
+		if suitsAnyKind && !suitsKind {
 			err = fmt.Errorf("--%s does not apply to the spec's kind, %s; see %s %s --help", flag.Name, kind, cmd.CommandPath(), kind.Command())
 		}
 	})

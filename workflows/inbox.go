@@ -20,10 +20,21 @@ const (
 	maxSignal = 32 << 10
 )
 
-// letter is a person's signal. via is the ID of the node's workflow that it was sent to, if any.
-type letter struct {
+// receivedSignal is a signal that a person has sent.
+type receivedSignal struct {
 	call.RawSignal
+	// via is the ID of the node's workflow that passed it on, if any.
 	via string
+}
+
+// unpackSignal reads the payload that the interceptor has made of a signal.
+func unpackSignal(raw converter.RawValue) receivedSignal {
+	metadata, data := raw.Payload().GetMetadata(), raw.Payload().GetData()
+	name := status.Signal(text.Clip(string(metadata[nameKey]), 64))
+	return receivedSignal{
+		RawSignal: call.RawSignal{Name: name, Text: string(data[:min(len(data), maxSignal)])},
+		via:       string(metadata[viaKey]),
+	}
 }
 
 // inbox hands people's signals to a handler, one at a time and in order.
@@ -33,7 +44,7 @@ type inbox struct {
 }
 
 // serve starts to call handle for each signal, from the moment that ready reports true.
-func (b *inbox) serve(ctx workflow.Context, ready func() bool, handle func(workflow.Context, letter)) {
+func (b *inbox) serve(ctx workflow.Context, ready func() bool, handle func(workflow.Context, receivedSignal)) {
 	b.channel = workflow.GetSignalChannel(ctx, inboxChannel)
 	workflow.Go(ctx, func(ctx workflow.Context) {
 		for {
@@ -42,9 +53,7 @@ func (b *inbox) serve(ctx workflow.Context, ready func() bool, handle func(workf
 			}
 			var raw converter.RawValue
 			b.busy = b.channel.ReceiveAsync(&raw)
-			metadata, data := raw.Payload().GetMetadata(), raw.Payload().GetData()
-			name := status.Signal(text.Clip(string(metadata[nameKey]), 64))
-			handle(ctx, letter{call.RawSignal{Name: name, Text: string(data[:min(len(data), maxSignal)])}, string(metadata[viaKey])})
+			handle(ctx, unpackSignal(raw))
 			b.busy = false
 		}
 	})

@@ -1,7 +1,6 @@
 package workflows
 
 import (
-	"slices"
 	"time"
 
 	"github.com/tidegate/tidegate/internal/api/call"
@@ -18,16 +17,24 @@ type journal struct {
 
 // observe brings the records into line with the nodes in flight and the open pauses.
 func (j *journal) observe(now time.Time, rollout string, nodes []*nodeEntry, pauses []pause) {
+	j.observeNodes(now, rollout, nodes)
+	j.observePauses(now, pauses)
+}
+
+// observeNodes ends every open record, and then opens those of the nodes in flight again.
+func (j *journal) observeNodes(now time.Time, rollout string, nodes []*nodeEntry) {
 	position := map[string]int{}
 	for _, i := range j.openNodes {
-		position[j.Nodes[i].WorkflowID], j.Nodes[i].Ended = i, now
+		position[j.Nodes[i].WorkflowID] = i
+		j.Nodes[i].Ended = now
 	}
 	j.openNodes = j.openNodes[:0]
 	for _, n := range nodes {
 		id := call.NodeID(rollout, n.Task)
 		i, known := position[id]
 		if !known {
-			i, j.Nodes = len(j.Nodes), append(j.Nodes, status.NodeRecord{Name: n.Task.Node, Zone: n.Task.Zone, WorkflowID: id})
+			i = len(j.Nodes)
+			j.Nodes = append(j.Nodes, status.NodeRecord{Name: n.Task.Node, Zone: n.Task.Zone, WorkflowID: id})
 		}
 		record := &j.Nodes[i]
 		record.Effects, record.Ended = n.Report.Effects, time.Time{}
@@ -36,17 +43,20 @@ func (j *journal) observe(now time.Time, rollout string, nodes []*nodeEntry, pau
 		}
 		j.openNodes = append(j.openNodes, i)
 	}
+}
 
-	wereOpen := j.openPauses
-	for _, i := range wereOpen {
+// observePauses ends every open record, and then opens those of the open pauses again, in their latest wording.
+func (j *journal) observePauses(now time.Time, pauses []pause) {
+	position := map[string]int{}
+	for _, i := range j.openPauses {
+		position[j.Pauses[i].ID] = i
 		j.Pauses[i].Ended = now
 	}
-	j.openPauses = nil
+	j.openPauses = j.openPauses[:0]
 	for _, p := range pauses {
-		i := len(j.Pauses)
-		if at := slices.IndexFunc(wereOpen, func(i int) bool { return j.Pauses[i].ID == p.ID }); at >= 0 {
-			i = wereOpen[at]
-		} else {
+		i, known := position[p.ID]
+		if !known {
+			i = len(j.Pauses)
 			j.Pauses = append(j.Pauses, status.PauseRecord{})
 		}
 		j.Pauses[i] = status.PauseRecord{Pause: p.Pause}

@@ -31,7 +31,7 @@ type nodeState struct {
 	Report    report           `json:"report"`
 	// Moved names the first of the pods that were evicted.
 	Moved []string `json:"moved,omitempty"`
-	// Signals says what became of those that people sent to this workflow.
+	// Signals are the latest signals that people sent to this workflow, each as accepted or rejected.
 	Signals []status.SignalRecord `json:"signals,omitempty"`
 }
 
@@ -45,8 +45,9 @@ type nodeRun struct {
 	display display
 	// sending counts the signals to the rollout that are on their way.
 	sending int
-	// waitIsOver is set while the rollout has yet to hear of that. It does with the next step, which saves a signal.
-	waitIsOver bool
+	// waitEndUnreported is set if the rollout still shows a wait that has ended. The next step's report clears it, which
+	// saves a signal.
+	waitEndUnreported bool
 	// cancelled reports whether a Cancel has arrived that has not been passed on yet.
 	cancelled func() bool
 	end       status.Phase
@@ -64,7 +65,7 @@ func newNodeRun(outer workflow.Context, in call.NodeInput, carried *nodeState, f
 		n.display.attributes = attributes{phase: status.Running, cluster: in.Cluster}
 	}
 	offerSignals(n.ctx, in.Task.Route.UnderFence())
-	n.inbox.serve(n.ctx, func() bool { return true }, func(_ workflow.Context, in letter) { n.forward(in.RawSignal) })
+	n.inbox.serve(n.ctx, func() bool { return true }, func(_ workflow.Context, in receivedSignal) { n.forward(in.RawSignal) })
 	workflow.Go(n.ctx, n.receiveVerdicts)
 	n.cancelled = func() bool { return outer.Err() != nil }
 	workflow.Go(n.ctx, func(ctx workflow.Context) {
@@ -86,7 +87,7 @@ func (n *nodeRun) enter(s stage) {
 	if s.step != n.Report.Step {
 		n.Report.Step, n.Report.Since = s.step, workflow.Now(n.ctx).UTC()
 		n.publish()
-	} else if n.waitIsOver {
+	} else if n.waitEndUnreported {
 		n.publish()
 	}
 }
@@ -99,9 +100,13 @@ func (n *nodeRun) note(result call.NodeResult) {
 		n.Workloads = result.Workloads
 	}
 	shown := min(len(result.Blockers), maxNodePauses)
-	newWait := result.WaitingFor != n.Report.WaitingFor
-	n.Report.WaitingFor, n.waitIsOver = result.WaitingFor, n.waitIsOver || newWait && result.Done
-	if shown > 0 || len(n.Pauses.Open) > 0 || newWait && !result.Done {
+	waitChanged := result.WaitingFor != n.Report.WaitingFor
+	n.Report.WaitingFor = result.WaitingFor
+	if waitChanged && result.Done {
+		n.waitEndUnreported = true
+	}
+	hasOrHadPauses := shown > 0 || len(n.Pauses.Open) > 0
+	if hasOrHadPauses || waitChanged && !result.Done {
 		hidden := result.More + len(result.Blockers) - shown
 		n.Pauses.show(result.Blockers[:shown], hidden, fmt.Sprintf("n%dp", n.in.Task.Hold), workflow.Now(n.ctx))
 		n.publish()
@@ -111,7 +116,8 @@ func (n *nodeRun) note(result call.NodeResult) {
 func (n *nodeRun) publish() {
 	// The serial follows the clock, so that a workflow restarted by a recovery outranks the one before.
 	n.Report.Serial = max(n.Report.Serial+1, workflow.Now(n.ctx).UnixMilli())
-	n.Report.Pauses, n.Report.More, n.waitIsOver = n.Pauses.Open, n.Pauses.More, false
+	n.Report.Pauses, n.Report.More = n.Pauses.Open, n.Pauses.More
+	n.waitEndUnreported = false
 	tell(n, reportSignal, n.Report)
 	n.show()
 }

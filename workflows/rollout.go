@@ -36,10 +36,10 @@ type rolloutState struct {
 	LastHold int         `json:"lastHold,omitempty"`
 	Nodes    nodeEntries `json:"nodes,omitempty"`
 
-	Memo    call.Memo             `json:"memo"`
-	Pauses  pauses                `json:"pauses"`
-	Names   []name                `json:"names,omitempty"`
-	Signals []status.SignalRecord `json:"signals,omitempty"`
+	Memo     call.Memo             `json:"memo"`
+	Pauses   pauses                `json:"pauses"`
+	PauseIDs []pauseID             `json:"names,omitempty"`
+	Signals  []status.SignalRecord `json:"signals,omitempty"`
 
 	Warnings []string `json:"warnings,omitempty"`
 
@@ -60,7 +60,7 @@ type rollout struct {
 	singleRun bool
 	// interrupt cancels the activity that the main loop is waiting for.
 	interrupt workflow.CancelFunc
-	// resting is set if that activity has rare heartbeats.
+	// resting is set if that activity was started with rare heartbeats.
 	resting bool
 
 	// These are set once the outcome is known.

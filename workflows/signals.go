@@ -46,11 +46,12 @@ func (r *rollout) cancelPending() bool {
 	return r.outer.Err() != nil && !r.Abort && !r.Drained && r.end == ""
 }
 
-func (r *rollout) handle(ctx workflow.Context, in letter) {
+func (r *rollout) handle(ctx workflow.Context, in receivedSignal) {
 	raw := in.RawSignal
 	signal, err := execute(ctx, "", call.ReadSignal, "Read the signal "+text.Markdown(string(raw.Name)), raw)
 	cause := signal.Fault
-	approved, _ := r.toApprove(signal.Payload) // They may be gone by the time that the approval is recorded.
+	// An approval ends its pauses, so they are looked up for the record before it is applied.
+	approved, _ := r.toApprove(signal.Payload)
 	switch {
 	case err != nil:
 		cause = err.Error()
@@ -131,7 +132,8 @@ func (r *rollout) record(name status.Signal, payload status.Payload, cause strin
 	if record.Accepted {
 		record.Approved = approvals(approved)
 	}
-	r.Signals, r.journal.Signals = append(r.Signals, record), append(r.journal.Signals, record)
+	r.journal.Signals = append(r.journal.Signals, record)
+	r.Signals = append(r.Signals, record)
 	r.Signals = r.Signals[max(0, len(r.Signals)-maxSignals):]
 	r.publish()
 	return record

@@ -88,7 +88,7 @@ func (r *rollout) phase(hasPauses bool) status.Phase {
 }
 
 func (r *rollout) publish() {
-	r.keepNames()
+	r.rememberPauseIDs()
 	r.journal.observe(workflow.Now(r.ctx).UTC(), r.Key.ID, r.Nodes, r.allPauses())
 	s := r.overview()
 	r.Pace.Observe(workflow.Now(r.ctx).UTC(), s, r.Queue.Forecast, r.Queue.Soaks)

@@ -22,16 +22,17 @@ const (
 // and timers. So each pause has a timer, which is cancelled when the pause ends: two events, however long it lasts.
 type timeline struct {
 	bars []bar
-	// left are the status's left nodes that have been drawn.
+	// left are the skipped nodes that have been drawn.
 	left []status.Left
 }
 
+// bar is the timer of an open pause.
 type bar struct {
 	pause string
 	end   workflow.CancelFunc
 }
 
-// drawsTimeline is false in the replay of a run that an earlier release had taken past this point.
+// drawsTimeline is false only for a run whose history was written by a release that drew no timeline.
 func drawsTimeline(ctx workflow.Context) bool {
 	return workflow.GetVersion(ctx, "timeline", workflow.DefaultVersion, 1) == 1
 }
@@ -54,6 +55,7 @@ func (t *timeline) draw(ctx workflow.Context, s status.Status) {
 	}
 	for _, n := range s.Left {
 		if !slices.Contains(t.left, n) {
+			// A timer that is cancelled at once shows as a point in time.
 			end := beginBar(ctx, "Left "+n.Node+": "+n.Cause)
 			end()
 		}

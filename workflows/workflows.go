@@ -60,7 +60,7 @@ func execute[In, Out any](ctx workflow.Context, cluster string, a call.Activity[
 	return out, err
 }
 
-// restIf gives the context's activities rare heartbeats, if they rest.
+// restIf gives the context's activities a long heartbeat timeout if resting is set, so that they heartbeat rarely.
 func restIf(ctx workflow.Context, resting bool) workflow.Context {
 	if resting {
 		return workflow.WithHeartbeatTimeout(ctx, call.RestingHeartbeatTimeout)

@@ -20,7 +20,7 @@ type waitNamer struct {
 }
 
 // see notes a try's verdict, and asks for a report if that is due. Each report doubles the time to the next, so a wait
-// that keeps changing cannot flood a history. A pause speaks for itself.
+// that keeps changing cannot flood a history. None is due while a pause is shown, as that names the wait already.
 func (w *waitNamer) see(v wait.Verdict, now time.Time) wait.Verdict {
 	if !v.IsBlocked() {
 		return v
@@ -30,7 +30,11 @@ func (w *waitNamer) see(v wait.Verdict, now time.Time) wait.Verdict {
 		w.words = text.Clip(v.Blockers[0].Message, 500)
 	}
 	changed := w.digest() != w.memo.Details.Digest
-	v.Report = v.Report || changed && w.memo.Shown == "" && now.Sub(w.began) >= max(nameAfter, w.memo.Details.Gap)
+	paused := w.memo.Shown != ""
+	due := now.Sub(w.began) >= max(nameAfter, w.memo.Details.Gap)
+	if changed && due && !paused {
+		v.Report = true
+	}
 	return v
 }
 

@@ -6,7 +6,7 @@ import (
 	"github.com/tidegate/tidegate/internal/api/call"
 )
 
-// restAfter is how long a paused step stays unchanged before it rests.
+// restAfter is how long a paused step stays unchanged before it rests, which means that it heartbeats rarely.
 const restAfter = 5 * time.Minute
 
 // noteRest returns a result's memo, with whether the step now rests. A step returns when that changes, because only a new

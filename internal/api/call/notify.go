@@ -4,7 +4,7 @@ import (
 	"github.com/tidegate/tidegate/internal/api/status"
 )
 
-// NotifyWorkflow delivers one notification. Its ID stands for the change, so that only one worker can start it.
+// NotifyWorkflow delivers one notification. Its ID holds the notification's key, so that only one worker can start it.
 const NotifyWorkflow = "Notify"
 
 // Deliver sends a notification to its receiver.

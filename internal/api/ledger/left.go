@@ -21,7 +21,7 @@ func (r *Rollout) NoteLeft(node, cause string) {
 	}
 }
 
-// forgetLeft is for a node whose skip came too late, so that it was done after all.
+// forgetLeft takes a node off the list. That is needed if its skip came too late, and it was done after all.
 func (r *Rollout) forgetLeft(node string) {
 	r.Left = slices.DeleteFunc(r.Left, func(l status.Left) bool { return l.Node == node })
 }

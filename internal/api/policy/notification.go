@@ -34,9 +34,10 @@ func (Format) Choices() []Format { return []Format{Slack, JSON} }
 
 func (n Notification) name() string { return n.Name }
 
-// Notification returns the receiver with this name.
-func (p *Policy) Notification(name string) (Notification, error) {
-	return find("notification", name, p.Notifications)
+// Notification returns the receiver with this name, or false if there is none.
+func (p *Policy) Notification(name string) (Notification, bool) {
+	receiver, err := find("notification", name, p.Notifications)
+	return receiver, err == nil
 }
 
 // complete validates the receiver and fills in its default.

@@ -40,7 +40,8 @@ const maxDowntime = 110
 
 // Add takes in what one more step has done.
 func (e *Effects) Add(more Effects) {
-	e.Replacement, e.Evicted = cmp.Or(more.Replacement, e.Replacement), e.Evicted+more.Evicted
+	e.Replacement = cmp.Or(more.Replacement, e.Replacement)
+	e.Evicted += more.Evicted
 	e.Downtime = append(e.Downtime, more.Downtime[:min(len(more.Downtime), maxDowntime-len(e.Downtime))]...)
 }
 
@@ -66,7 +67,7 @@ type PauseRecord struct {
 	Outcome string `json:"outcome,omitempty"`
 }
 
-// Undone reports whether the node was returned to service, or is being so.
+// Undone reports whether the node has entered the step Undoing.
 func (n NodeRecord) Undone() bool {
 	return slices.ContainsFunc(n.Steps, func(s StepRecord) bool { return s.Step == Undoing })
 }

@@ -19,7 +19,7 @@ func (ad *admitter) askEarly(targets []*corev1.Node) {
 		shown[b.Consent] = true
 	}
 	for _, node := range targets {
-		for _, b := range look.needs(node) {
+		for _, b := range look.blockersOf(node) {
 			if !shown[b.Consent] && !ad.rollout.Approved(b.Consent) {
 				shown[b.Consent] = true
 				ad.block(b)
@@ -31,12 +31,13 @@ func (ad *admitter) askEarly(targets []*corev1.Node) {
 // lookahead finds what needs a person without a node's assessment, which is too costly for every target of a large cluster.
 type lookahead struct {
 	*Facts
-	rules        eviction.Rules
+	rules eviction.Rules
+	// neverHasRoom caches Rules.NeverHasRoom.
 	neverHasRoom map[*policyv1.PodDisruptionBudget]bool
 }
 
-// needs returns a node's blockers that will not clear by themselves. Each has a consent.
-func (l lookahead) needs(node *corev1.Node) []*status.Blocker {
+// blockersOf returns a node's blockers that will not clear by themselves. Each has a consent.
+func (l lookahead) blockersOf(node *corev1.Node) []*status.Blocker {
 	found := []*status.Blocker{l.rules.NodeObstacle(node), l.rules.IdleData(node)}
 	evicts := l.machineOf(node).Phase != pool.Off
 	for _, pod := range l.rules.Moving(node, filter(l.Cluster.PodsOn(node.Name), l.mayNeedPerson)) {
@@ -52,7 +53,7 @@ func (l lookahead) needs(node *corev1.Node) []*status.Blocker {
 	return slices.DeleteFunc(found, func(b *status.Blocker) bool { return b == nil })
 }
 
-// mayNeedPerson is a cheap question that most pods fail.
+// mayNeedPerson is a cheap filter. It rules most pods out before the costly checks.
 func (l lookahead) mayNeedPerson(pod *corev1.Pod) bool {
 	if !eviction.MustMove(pod) {
 		return false

@@ -51,7 +51,7 @@ func IDTaken(id string) Remark {
 	return Remark{"rollout/" + id, "it is open with another spec, so start needs another --id"}
 }
 
-// hasNamedTargets reports whether a rollout's targets could have come from a spec's list of nodes. Any could from no list.
+// hasNamedTargets reports whether a rollout's targets could have come from a spec's list of nodes. It is true for an empty list.
 func (f *Facts) hasNamedTargets(r *ledger.Rollout, names []string) bool {
 	if len(names) == 0 {
 		return true

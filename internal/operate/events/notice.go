@@ -50,7 +50,7 @@ func (s state) notices(c *snapshot.Cluster) map[subject]notice {
 	}
 	for _, st := range s.rollouts {
 		for _, p := range slices.Backward(st.Pauses) {
-			tellOwners(all, st.ID, p)
+			addOwnerNotices(all, st.ID, p)
 			if p.Node != "" {
 				all[subject{nodeObject(p.Node), st.ID}] = warning(st.ID, p)
 			}

@@ -24,8 +24,8 @@ func namespaceOf(object string) string {
 	return ""
 }
 
-// tellOwners adds a notice for each object in a namespace that a pause names, for those who can see only that namespace.
-func tellOwners(all map[subject]notice, rollout string, p status.Pause) {
+// addOwnerNotices adds a notice for each namespaced object that a pause names. Its owners may see no other namespace.
+func addOwnerNotices(all map[subject]notice, rollout string, p status.Pause) {
 	for _, object := range p.Objects {
 		namespace := namespaceOf(object)
 		if namespace == "" {

@@ -93,7 +93,9 @@ func (w *writer) write(ctx context.Context, due []entry) (first error) {
 		err := w.put(ctx, e)
 		if apierrors.IsForbidden(err) && e.about.Namespace != "" {
 			// A namespace that is being deleted, or has used up a quota, must not keep the others' Events back.
-			first, err = cmp.Or(first, fmt.Errorf("write an Event of %s: %w", e.object, err)), nil
+			// Its Event counts as written, so that it is not tried again in every round.
+			first = cmp.Or(first, fmt.Errorf("write an Event of %s: %w", e.object, err))
+			err = nil
 		}
 		switch {
 		case apierrors.IsForbidden(err), errors.Is(err, context.DeadlineExceeded):

@@ -39,13 +39,14 @@ func (s Sender) Deliver(ctx context.Context, d call.Delivery) (struct{}, error) 
 	if err != nil {
 		return struct{}{}, err
 	}
-	if receiver, gone := p.Notification(d.Receiver); gone == nil {
-		err = s.send(ctx, receiver, d.Notification)
+	receiver, listed := p.Notification(d.Receiver)
+	if !listed {
+		return struct{}{}, nil
 	}
-	if err != nil {
-		err = fmt.Errorf("notify %s: %w", d.Receiver, err)
+	if err := s.send(ctx, receiver, d.Notification); err != nil {
+		return struct{}{}, fmt.Errorf("notify %s: %w", d.Receiver, err)
 	}
-	return struct{}{}, err
+	return struct{}{}, nil
 }
 
 func (s Sender) send(ctx context.Context, receiver policy.Notification, n status.Notification) error {
@@ -53,10 +54,11 @@ func (s Sender) send(ctx context.Context, receiver policy.Notification, n status
 	if err != nil {
 		return err
 	}
-	body, _ := json.Marshal(n) // These types always encode.
+	var message any = n
 	if receiver.Format == policy.Slack {
-		body, _ = json.Marshal(slackMessage{Text: slackEscapes.Replace(render.Screen{}.Text(render.Notification(n)))})
+		message = slackMessage{Text: slackEscapes.Replace(render.Screen{}.Text(render.Notification(n)))}
 	}
+	body, _ := json.Marshal(message) // These types always encode.
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, address.String(), bytes.NewReader(body))
 	if err != nil {
 		return errors.New("its URL is not valid")
@@ -82,7 +84,7 @@ func Address(ctx context.Context, secrets typedcorev1.SecretInterface, receiver 
 	if err != nil {
 		return nil, fmt.Errorf("read its Secret: %w", err)
 	}
-	// A file that was saved by an editor may have a byte order mark, and ends its line.
+	// A file that was saved by an editor may have a byte order mark, and a final line break.
 	address, err := url.Parse(strings.Trim(string(secret.Data[secretKey]), "\ufeff \t\r\n"))
 	if err != nil || address.Scheme != "http" && address.Scheme != "https" || address.Hostname() == "" {
 		return nil, fmt.Errorf("the Secret %s needs the key %s, with a URL that starts with https:// or http://", receiver.Secret, secretKey)
@@ -90,7 +92,7 @@ func Address(ctx context.Context, secrets typedcorev1.SecretInterface, receiver 
 	return address, nil
 }
 
-// describe says why a request failed without the library's words, which quote the URL.
+// describe says why a request failed without the error's own text, which quotes the URL.
 func describe(err error) string {
 	if _, unknown := errors.AsType[*net.DNSError](err); unknown {
 		return "its host name cannot be resolved"

@@ -14,7 +14,7 @@ import (
 // due returns every notification that a receiver should have had about a rollout as it is now.
 func due(st status.Status, receiver policy.Notification, now time.Time) []status.Notification {
 	if !st.Ended.IsZero() {
-		return []status.Notification{about(st, key(receiver.Name, st.ID, st.Run), status.Ended)}
+		return []status.Notification{newNotification(st, key(receiver.Name, st.ID, st.Run), status.Ended)}
 	}
 	var all []status.Notification
 	for _, p := range st.Pauses {
@@ -26,7 +26,8 @@ func due(st status.Status, receiver policy.Notification, now time.Time) []status
 		k := key(receiver.Name, st.ID, string(occasion), string(p.Reason), p.Since.UTC().Format(time.RFC3339Nano))
 		i := slices.IndexFunc(all, func(n status.Notification) bool { return n.Key == k })
 		if i < 0 {
-			i, all = len(all), append(all, about(st, k, occasion))
+			i = len(all)
+			all = append(all, newNotification(st, k, occasion))
 		}
 		all[i].Pauses = append(all[i].Pauses, p)
 	}
@@ -36,7 +37,7 @@ func due(st status.Status, receiver policy.Notification, now time.Time) []status
 func occasionOf(p status.Pause, st status.Status, receiver policy.Notification, now time.Time) (occasion status.Occasion, worthTelling bool) {
 	switch {
 	case p.ID == "":
-		return "", false // It is only Temporal's record of a pause, which a worker has yet to confirm.
+		return "", false // No worker has answered the status query, so the pause's age and remedies are unknown.
 	case p.AutoResume || p.Reason == status.Requested || p.Reason == status.Frozen:
 		// A person who paused the rollout or froze the cluster knows of it, and needs only a reminder.
 		return status.Stuck, now.Sub(p.Since) >= receiver.StuckAfter.Std() && !isAboutLaterNode(p, st)
@@ -50,7 +51,7 @@ func isAboutLaterNode(p status.Pause, st status.Status) bool {
 	return st.Phase == status.Running && p.Node != "" && !inFlight
 }
 
-func about(st status.Status, key string, occasion status.Occasion) status.Notification {
+func newNotification(st status.Status, key string, occasion status.Occasion) status.Notification {
 	n := status.Notification{
 		Key: key, Occasion: occasion, Rollout: st.ID, Kind: st.Kind, Cluster: st.Cluster, Phase: st.Phase, Progress: st.Progress, Pauses: []status.Pause{},
 	}

@@ -1,6 +1,6 @@
 // Package notify tells the policy's receivers when a rollout needs a person, has been stuck for long, or has ended.
 //
-// Every worker looks for such changes, and starts a workflow for each under an ID that stands for it. Temporal lets only
+// Every worker looks for such changes, and starts a workflow for each under an ID that is derived from it. Temporal lets only
 // the first start succeed, so a change is sent once however many workers run.
 package notify
 
@@ -56,6 +56,7 @@ func Run(ctx context.Context, world *observe.World, readPolicy PolicyReader, tem
 	}, 2*world.Interval, 0.2, true)
 }
 
+// round starts the notifications that are due for the open rollouts and for those that have just ended.
 func (n *notifier) round(ctx context.Context, receivers []policy.Notification, now time.Time) error {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
@@ -73,11 +74,14 @@ func (n *notifier) round(ctx context.Context, receivers []policy.Notification, n
 	for _, st := range rollouts {
 		for _, receiver := range receivers {
 			for _, notification := range due(st, receiver, now) {
-				var err error
 				if !n.started[notification.Key] {
-					err = n.start(ctx, st, call.Delivery{Receiver: receiver.Name, Notification: notification})
+					err := n.start(ctx, st, call.Delivery{Receiver: receiver.Name, Notification: notification})
+					if err != nil {
+						errs = append(errs, err)
+						continue
+					}
 				}
-				started[notification.Key], errs = err == nil, append(errs, err)
+				started[notification.Key] = true
 			}
 		}
 	}
@@ -96,7 +100,7 @@ func (n *notifier) start(ctx context.Context, listed status.Status, d call.Deliv
 		if err != nil {
 			return err
 		}
-		d.Notification = about(result, d.Notification.Key, status.Ended)
+		d.Notification = newNotification(result, d.Notification.Key, status.Ended)
 	}
 	_, err := n.temporal.ExecuteWorkflow(ctx, client.StartWorkflowOptions{
 		ID: listed.ID + ":notify:" + d.Notification.Key, TaskQueue: n.temporal.Name,

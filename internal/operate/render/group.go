@@ -1,6 +1,7 @@
 package render
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -75,7 +76,7 @@ func causeLabel(cause []status.Pause, limit int, now time.Time) string {
 	var names []string
 	since := cause[0].Since
 	for _, pause := range cause {
-		name := pause.ID + pause.Node
+		name := cmp.Or(pause.ID, pause.Node)
 		if pause.ID != "" && pause.Node != "" {
 			name = pause.ID + " on " + pause.Node
 		}

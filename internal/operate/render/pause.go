@@ -78,7 +78,7 @@ func (p *Page) remedies(id string, remedies []status.Remedy) {
 	}
 }
 
-// Consents shows in full what approving some pauses allows. unlisted more pauses are not known.
+// Consents shows in full what approving some pauses allows. unlisted counts the pauses that the status had no room for.
 func Consents(pauses []status.Pause, unlisted int) Page {
 	var p Page
 	for _, pause := range pauses {

@@ -59,7 +59,7 @@ func summary(r status.Report, now time.Time) []string {
 	return lines
 }
 
-// reportSection is a list that the text and the page word alike.
+// reportSection is a list that reads the same in the text and in the HTML.
 type reportSection struct {
 	Title string
 	Lines []string

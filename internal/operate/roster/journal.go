@@ -24,7 +24,8 @@ func (q Queue) Journal(ctx context.Context, id, run string) (j status.Journal, w
 		if err != nil {
 			return j, false, fmt.Errorf("read what happened to %s, which needs a live worker: %w", id, err)
 		}
-		runs, run = append(runs, part), previous
+		runs = append(runs, part)
+		run = previous
 	}
 	j = status.Journal{Nodes: []status.NodeRecord{}, Pauses: []status.PauseRecord{}, Signals: []status.SignalRecord{}}
 	for _, part := range slices.Backward(runs) {

@@ -19,20 +19,29 @@ func (q Queue) Result(ctx context.Context, info *workflowpb.WorkflowExecutionInf
 	recorded := Recorded(info)
 	var st status.Status
 	err := q.GetWorkflow(ctx, recorded.ID, recorded.Run).Get(ctx, &st)
-	ended, closed := errors.AsType[*temporal.WorkflowExecutionError](err)
-	failure, failed := errors.AsType[*temporal.ApplicationError](err)
-	cancellation, cancelled := errors.AsType[*temporal.CanceledError](err)
-	switch {
-	case err == nil:
-	case !closed:
+	if ended, ok := errors.AsType[*temporal.WorkflowExecutionError](err); ok {
+		st = statusAfterError(ended, recorded)
+	} else if err != nil {
 		return st, fmt.Errorf("read the result of %s: %w", recorded.ID, err)
-	case failed && failure.Details(&st) == nil && st.Phase.Final():
-		st.Message = cmp.Or(st.Message, failure.Message())
-	case cancelled && cancellation.Details(&st) == nil && st.Phase.Final():
-	default:
-		st = recorded
-		st.Message = cmp.Or(st.Message, ended.Unwrap().Error())
 	}
 	st.Run, st.Ended = recorded.Run, recorded.Ended
 	return st, nil
+}
+
+// statusAfterError returns the final status in the details of a workflow's error, or else the one that Temporal has recorded.
+func statusAfterError(ended *temporal.WorkflowExecutionError, recorded status.Status) status.Status {
+	var st status.Status
+	if failure, ok := errors.AsType[*temporal.ApplicationError](ended); ok {
+		if err := failure.Details(&st); err == nil && st.Phase.Final() {
+			st.Message = cmp.Or(st.Message, failure.Message())
+			return st
+		}
+	}
+	if cancellation, ok := errors.AsType[*temporal.CanceledError](ended); ok {
+		if err := cancellation.Details(&st); err == nil && st.Phase.Final() {
+			return st
+		}
+	}
+	recorded.Message = cmp.Or(recorded.Message, ended.Unwrap().Error())
+	return recorded
 }
