@@ -72,6 +72,9 @@ func (c *cli) chooseAll(ctx context.Context, r *rollout, yes bool) ([]string, er
 		return nil, errors.New("nothing was approved: no worker answers, so the pauses cannot be shown")
 	}
 	asking := slices.DeleteFunc(st.Pauses, func(p status.Pause) bool { return p.Reason != status.ApprovalRequired || p.Allows() == "" })
+	if len(asking) == 0 && st.MorePauses > 0 {
+		return nil, fmt.Errorf("nothing was approved: no listed pause is ApprovalRequired, and the status has no room for %s", text.Count(st.MorePauses, "further pause"))
+	}
 	if len(asking) == 0 {
 		return nil, c.say("%s has no ApprovalRequired pause.", r.id)
 	}

@@ -102,3 +102,13 @@ func TestEveryKindHasItsWorkflow(t *testing.T) {
 func TestARouteCannotBeDefinedTwice(t *testing.T) {
 	assert.Panics(t, func() { addRoute(ledger.Remove, route{}) })
 }
+
+func TestANodeWhoseUndoComesTooLateEndsAsDone(t *testing.T) {
+	in := call.NodeInput{Task: call.Task{Route: ledger.Remove}}
+	taken, err := runNode(in, nil, func(_ *testsuite.TestWorkflowEnvironment, name string, _ call.NodeRequest) call.NodeResult {
+		late := name == "Terminate"
+		return call.NodeResult{Result: finished.Result, Revoked: late, Effects: status.Effects{DoneAnyway: late}}
+	})
+	require.NoError(t, err)
+	assert.Contains(t, taken, "Undo")
+}

@@ -192,7 +192,7 @@ func (n *nodeRun) finish(err error) (status.Status, error) {
 		return status.Status{}, workflow.NewContinueAsNewError(n.ctx, call.NodeWorkflow, n.in, &n.nodeState)
 	case err != nil:
 		n.end = status.Failed
-	case n.Revoked:
+	case n.Revoked && !n.Report.Effects.DoneAnyway:
 		n.end = status.Aborted
 	default:
 		n.end = status.Completed

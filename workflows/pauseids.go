@@ -2,8 +2,11 @@ package workflows
 
 import (
 	"slices"
+	"time"
 
 	"go.temporal.io/sdk/workflow"
+
+	"github.com/tidegate/tidegate/internal/api/status"
 )
 
 // A pause gets a new ID when its cause comes back, or passes from the rollout to one of its nodes. An approve that a person
@@ -18,6 +21,8 @@ type pauseID struct {
 	Key string `json:"key"`
 	// First is the ID that the same cause had before, and under which it is still shown.
 	First string `json:"first,omitempty"`
+	// Since is when the pause with this ID began.
+	Since time.Time `json:"since,omitzero"`
 }
 
 // rememberPauseIDs records the IDs of the new pauses that can be approved.
@@ -27,7 +32,7 @@ func (r *rollout) rememberPauseIDs() {
 		if p.Consent == "" || known {
 			continue
 		}
-		added := pauseID{ID: p.ID, Key: p.Key}
+		added := pauseID{ID: p.ID, Key: p.Key, Since: p.Since}
 		first := slices.IndexFunc(r.PauseIDs, func(old pauseID) bool { return old.Key == p.Key && old.First == "" })
 		if first >= 0 && workflow.GetVersion(r.ctx, "a-cause-keeps-its-id", workflow.DefaultVersion, 1) == 1 {
 			added.First = r.PauseIDs[first].ID
@@ -41,8 +46,15 @@ func (r *rollout) rememberPauseIDs() {
 func (r *rollout) allPauses() []pause {
 	all := r.reportedPauses()
 	for i, p := range all {
-		if id := r.shownAs(p.ID); id != p.ID {
-			all[i].Pause = p.Renamed(id)
+		id := r.shownAs(p.ID)
+		if id == p.ID {
+			continue
+		}
+		all[i].Pause = p.Renamed(id)
+		// The question has stood since it was first asked, and nobody is notified of it again.
+		first := slices.IndexFunc(r.PauseIDs, func(known pauseID) bool { return known.ID == id })
+		if p.Reason == status.ApprovalRequired && first >= 0 {
+			all[i].Since = r.PauseIDs[first].Since
 		}
 	}
 	return all

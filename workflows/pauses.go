@@ -13,6 +13,7 @@ type pause struct {
 	status.Pause
 	Key     string `json:"key"`
 	Consent string `json:"consent,omitempty"`
+	Behind  bool   `json:"behind,omitempty"`
 }
 
 // pauses are those that one workflow shows now.
@@ -35,7 +36,7 @@ func (p *pauses) show(blockers []status.Blocker, more int, prefix string, now ti
 			p.Last++
 			id = prefix + strconv.Itoa(p.Last)
 		}
-		open = append(open, pause{Pause: b.Pause(id, since.UTC()), Key: b.Key(), Consent: b.Consent})
+		open = append(open, pause{Pause: b.Pause(id, since.UTC()), Key: b.Key(), Consent: b.Consent, Behind: b.Behind})
 	}
 	p.Open, p.More = open, more
 }

@@ -56,8 +56,9 @@ func (r *rollout) reportedPauses() []pause {
 	for _, p := range r.Pauses.Open {
 		seen[p.Key] = true
 	}
+	stuck := r.hasStuckNode()
 	for _, n := range r.Nodes {
-		for _, p := range n.Report.Pauses {
+		for _, p := range n.Report.holdUps(stuck) {
 			if !seen[p.Key] {
 				seen[p.Key] = true
 				all = append(all, p)
@@ -70,8 +71,22 @@ func (r *rollout) reportedPauses() []pause {
 	return append(all, r.Pauses.Open...)
 }
 
+// hasStuckNode reports whether a node in flight has a pause other than its wait for the other nodes.
+func (r *rollout) hasStuckNode() bool {
+	return slices.ContainsFunc(r.Nodes, func(n *nodeEntry) bool { return len(n.Report.holdUps(false)) > 0 })
+}
+
+// holdUps returns a node's pauses. Its wait for other nodes, however slow those are, counts only if one is stuck.
+func (r report) holdUps(someNodeIsStuck bool) []pause {
+	if someNodeIsStuck {
+		return r.Pauses
+	}
+	return slices.DeleteFunc(slices.Clone(r.Pauses), func(p pause) bool { return p.Behind })
+}
+
 func (r *rollout) phase(hasPauses bool) status.Phase {
-	moving := slices.ContainsFunc(r.Nodes, func(n *nodeEntry) bool { return len(n.Report.Pauses) == 0 && n.Report.Step != status.Kept })
+	stuck := r.hasStuckNode()
+	moving := slices.ContainsFunc(r.Nodes, func(n *nodeEntry) bool { return len(n.Report.holdUps(stuck)) == 0 && n.Report.Step != status.Kept })
 	switch {
 	case r.end != "":
 		return r.end

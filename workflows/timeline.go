@@ -54,7 +54,7 @@ func (t *timeline) draw(ctx workflow.Context, s status.Status) {
 		}
 	}
 	for _, n := range s.Left {
-		if !slices.Contains(t.left, n) {
+		if !slices.Contains(t.left, n) && drawsTimeline(ctx) {
 			// A timer that is cancelled at once shows as a point in time.
 			end := beginBar(ctx, "Left "+n.Node+": "+n.Cause)
 			end()

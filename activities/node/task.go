@@ -82,6 +82,7 @@ func (r *Steps) run(ctx context.Context, req call.NodeRequest, undoing bool, try
 		out.Released = !t.find(l)
 		if out.Released || t.h.Revoked != "" && !undoing {
 			out.Revoked = !undoing
+			t.effects.DoneAnyway = !out.Released && t.h.Outcome() == ledger.Done
 			return wait.Done, nil
 		}
 		if v, err := t.prepare(ctx); !v.IsDone() || err != nil {

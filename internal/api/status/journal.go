@@ -33,6 +33,8 @@ type Effects struct {
 	Evicted int `json:"evicted,omitempty"`
 	// Downtime lists the workloads whose last available pod was among them.
 	Downtime []Downtime `json:"downtime,omitempty"`
+	// DoneAnyway means that its undo came too late: its machine was being terminated, or had gone.
+	DoneAnyway bool `json:"doneAnyway,omitempty"`
 }
 
 // maxDowntime bounds what one node's record says of downtime.
@@ -42,6 +44,7 @@ const maxDowntime = 110
 func (e *Effects) Add(more Effects) {
 	e.Replacement = cmp.Or(more.Replacement, e.Replacement)
 	e.Evicted += more.Evicted
+	e.DoneAnyway = e.DoneAnyway || more.DoneAnyway
 	e.Downtime = append(e.Downtime, more.Downtime[:min(len(more.Downtime), maxDowntime-len(e.Downtime))]...)
 }
 
@@ -69,7 +72,7 @@ type PauseRecord struct {
 
 // Undone reports whether the node has entered the step Undoing.
 func (n NodeRecord) Undone() bool {
-	return slices.ContainsFunc(n.Steps, func(s StepRecord) bool { return s.Step == Undoing })
+	return !n.DoneAnyway && slices.ContainsFunc(n.Steps, func(s StepRecord) bool { return s.Step == Undoing })
 }
 
 // StepEnd returns when a node's step ended, or the zero time if it has not.

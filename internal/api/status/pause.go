@@ -16,6 +16,8 @@ type Blocker struct {
 
 	// Wait marks what usually clears in time. It is shown only once it has lasted for pauseAfter.
 	Wait bool `json:"wait,omitempty"`
+	// Behind marks a wait for the rollout's other nodes in flight. It is a pause of the rollout only while one of those is stuck.
+	Behind bool `json:"behind,omitempty"`
 	// Manual marks a blocker that only a signal can clear.
 	Manual bool `json:"manual,omitempty"`
 	// Consent names exactly what an approve of this blocker allows. Empty means nothing to approve.

@@ -29,13 +29,27 @@ func NewReport(st Status, j Journal) Report {
 			n.Ended = st.Ended
 		}
 		settled := n.settledAt(st)
-		for d := range n.Downtime {
-			if !settled.Before(n.Downtime[d].Began) {
+		for d, down := range n.Downtime {
+			if !settled.Before(down.Began) && !j.excusedBy(down.Workload, settled) {
 				n.Downtime[d].Ended = settled
 			}
 		}
 	}
 	return Report{Status: st, Journal: j}
+}
+
+// excusedBy reports whether a person had by then told the rollout not to wait for a workload.
+func (j Journal) excusedBy(workload string, at time.Time) bool {
+	for _, p := range j.Pauses {
+		awaitedPods := p.Reason == PodsNotReady || p.Reason == PodsUnschedulable || p.Reason == NewNodesUnhealthy
+		approves := func(s SignalRecord) bool {
+			return s.Name == SignalApprove && s.At.Before(at.Add(answerWithin)) && answers(s, p.Pause)
+		}
+		if awaitedPods && slices.Contains(p.Objects, workload) && slices.ContainsFunc(j.Signals, approves) {
+			return true
+		}
+	}
+	return false
 }
 
 // CutShort reports whether the node was still in flight when its rollout failed.
@@ -47,7 +61,8 @@ func (n NodeRecord) CutShort(rollout Status) bool {
 func (n NodeRecord) settledAt(rollout Status) time.Time {
 	settling := slices.IndexFunc(n.Steps, func(s StepRecord) bool { return s.Step == Settling })
 	wasLastStep := settling == len(n.Steps)-1
-	if settling < 0 || n.Undone() || wasLastStep && n.CutShort(rollout) {
+	revoked := n.Undone() || !wasLastStep && n.Steps[settling+1].Step == Undoing
+	if settling < 0 || revoked || wasLastStep && n.CutShort(rollout) {
 		return time.Time{}
 	}
 	return n.StepEnd(settling)

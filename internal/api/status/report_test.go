@@ -56,3 +56,25 @@ func TestDowntimeEndsOnlyIfItsWorkloadWasSeenToSettle(t *testing.T) {
 	assert.Zero(t, ended(failed, second(1), time.Time{}), "the rollout was terminated while the node settled")
 	assert.Zero(t, ended(Status{}, second(12), second(9)), "the pod was evicted after the node had settled")
 }
+
+func TestDowntimeHasNoEndOnceItsWorkloadIsExcused(t *testing.T) {
+	const web = "deployment/default/web"
+	node := NodeRecord{Steps: []StepRecord{{Draining, second(0)}, {Settling, second(5)}, {Terminating, second(50)}}}
+	node.Downtime = []Downtime{{Workload: web, Began: second(1)}, {Workload: "deployment/default/api", Began: second(1)}}
+
+	report := NewReport(Status{}, Journal{
+		Nodes:   []NodeRecord{node},
+		Pauses:  []PauseRecord{{Pause: Pause{ID: "n1p1", Reason: PodsNotReady, Objects: []string{web}}}},
+		Signals: []SignalRecord{{Name: SignalApprove, At: second(49), Accepted: true, Approved: []Approval{{Pause: "n1p1"}}}},
+	})
+
+	assert.Zero(t, report.Nodes[0].Downtime[0].Ended)
+	assert.Equal(t, second(50), report.Nodes[0].Downtime[1].Ended)
+}
+
+func TestANodeWhoseUndoCameTooLateIsNotUndone(t *testing.T) {
+	node := NodeRecord{Steps: []StepRecord{{Terminating, second(0)}, {Undoing, second(1)}}}
+	assert.True(t, node.Undone())
+	node.Add(Effects{DoneAnyway: true})
+	assert.False(t, node.Undone())
+}

@@ -18,14 +18,22 @@ func (ad *admitter) askEarly(targets []*corev1.Node) {
 	for _, b := range ad.Blockers {
 		shown[b.Consent] = true
 	}
+	var early []status.Blocker
 	for _, node := range targets {
 		for _, b := range look.blockersOf(node) {
 			if !shown[b.Consent] && !ad.rollout.Approved(b.Consent) {
 				shown[b.Consent] = true
-				ad.block(b)
+				early = append(early, *b)
 			}
 		}
 	}
+	ad.Blockers = append(ad.Blockers, approvalsFirst(early)...)
+}
+
+// approvalsFirst orders blockers for a status. It lists only so many, and approve --all takes only those.
+func approvalsFirst(blockers []status.Blocker) []status.Blocker {
+	isApproval := func(b status.Blocker) bool { return b.Reason == status.ApprovalRequired }
+	return slices.Concat(filter(blockers, isApproval), slices.DeleteFunc(slices.Clone(blockers), isApproval))
 }
 
 // lookahead finds what needs a person without a node's assessment, which is too costly for every target of a large cluster.

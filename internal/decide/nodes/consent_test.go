@@ -51,3 +51,15 @@ func TestWhatNeedsAPersonIsShownBeforeItsNodesTurn(t *testing.T) {
 		})
 	}
 }
+
+func TestEarlyApprovalsComeBeforeWhatCannotBeApprovedInBulk(t *testing.T) {
+	s := newScene(t, 3)
+	s.App("held", []string{"n1"}, protectedPod)
+	s.Pod("debug", "n2")
+
+	early := s.facts().Admit(s.open("r", replaceSpec("budget: {maxDisrupted: 1}"))).Blockers
+
+	if assert.Len(t, early, 2) {
+		assert.Equal(t, status.ApprovalRequired, early[0].Reason)
+	}
+}

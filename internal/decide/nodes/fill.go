@@ -68,7 +68,7 @@ func (ad *admitter) report() {
 	}
 	// A budget that stops the nodes that can move explains the standstill by itself.
 	idle := ad.rollout.HoldsAtWork() == 0 && len(ad.Blockers) == 0
-	for _, b := range ad.stuck {
+	for _, b := range approvalsFirst(ad.stuck) {
 		if idle || !ad.waiting && !b.Wait {
 			ad.Blockers = append(ad.Blockers, b)
 		}

@@ -38,22 +38,33 @@ func (f *Facts) Gate(r *ledger.Rollout, h *ledger.Hold) Verdict {
 	node := f.Held(h)
 	a := f.newTrial(r).assess(node, h)
 	if a.provisional {
-		return Verdict{Blockers: a.blockers, Ahead: f.workAhead(r, h)}
+		return f.behindOthers(r, h, a.blockers...)
 	}
 	if len(a.blockers) > 0 {
 		return Verdict{Blockers: a.blockers}
 	}
 	if d := budget.NewBoard(f.Facts).Cordon(r, h); d != nil && !h.ClosedForJobs() {
-		queued := Verdict{Blockers: []status.Blocker{d.Blocker()}, Queued: true}
+		v := Verdict{Blockers: []status.Blocker{d.Blocker()}}
 		if d.Own {
-			queued.Ahead = f.workAhead(r, h)
+			v = f.behindOthers(r, h, v.Blockers...)
 		}
-		return queued
+		v.Queued = true
+		return v
 	}
 	if b := f.contention(r, h, node); b != nil {
-		return Verdict{Blockers: []status.Blocker{*b}, Ahead: f.workAhead(r, h)}
+		return f.behindOthers(r, h, *b)
 	}
 	return Verdict{}
+}
+
+// behindOthers is the verdict of a hold that waits for nodes in flight.
+func (f *Facts) behindOthers(r *ledger.Rollout, h *ledger.Hold, blockers ...status.Blocker) Verdict {
+	ahead := f.workAhead(r, h)
+	for i := range blockers {
+		// Two holds that have slots could each be waiting for the other.
+		blockers[i].Behind = blockers[i].Wait && ahead > 0 && !h.HasSlot()
+	}
+	return Verdict{Blockers: blockers, Ahead: ahead}
 }
 
 // workAhead counts the nodes of a rollout's other holds that are under way, and the pods on them. It leaves out other
@@ -68,14 +79,19 @@ func (f *Facts) workAhead(r *ledger.Rollout, self *ledger.Hold) int {
 	return work
 }
 
-// othersUnderWay reports whether another hold, of any rollout, is under way.
+// othersUnderWay reports whether another hold, of any rollout, is under way or has a replacement that is still starting.
 func (f *Facts) othersUnderWay(self *ledger.Hold) bool {
 	for _, h := range f.Ledger.Holds {
-		if h != self && underWay(h) {
+		if h != self && (underWay(h) || f.replacementStarts(h)) {
 			return true
 		}
 	}
 	return false
+}
+
+func (f *Facts) replacementStarts(h *ledger.Hold) bool {
+	node := f.Node(h.Replacement)
+	return node != nil && h.AwaitsDrain() && f.Unusable(node) != ""
 }
 
 // underWay reports whether a hold has a slot, and can finish by itself. A kept node stays until its stage has passed.

@@ -116,7 +116,7 @@ func TestAHoldThatWaitsForOthersSeesThemGetOn(t *testing.T) {
 	s.Cluster.Delete(pods[0])
 	after := s.facts().Gate(r, next)
 
-	requireOne(t, after.Blockers, status.BudgetExhausted)
+	assert.True(t, requireOne(t, after.Blockers, status.BudgetExhausted).Behind)
 	assert.Less(t, after.Ahead, before.Ahead)
 }
 
@@ -181,4 +181,27 @@ func TestASpreadIsNotExpectedToClearWhileOnlyAKeptNodeSkewsIt(t *testing.T) {
 	assert.True(t, h.Resting())
 	assert.NotEmpty(t, assess().blockers)
 	assert.False(t, assess().provisional)
+}
+
+func TestASpreadIsExpectedToClearWhileAnotherNodesReplacementStarts(t *testing.T) {
+	s := newScene(t, 3)
+	s.Deployment("dns", slices.Repeat([]string{"n1", "n2"}, 4), overHosts)
+	s.PDB("dns", "app=dns", st.MaxUnavailable("1"))
+	r := s.open("r", replaceSpec("nodes: [n0, n1]"))
+	replacement := s.facts().Node(s.replacing(r, "n0").Replacement)
+	s.edit(replacement.Name, st.Tainted(corev1.TaintNodeNotReady, corev1.TaintEffectNoSchedule))
+
+	a := s.facts().newTrial(r).assess(s.Cluster.Node("n1"), nil)
+
+	assert.True(t, a.provisional)
+}
+
+func TestAPlanListsThePDBThatAMemberOnAnUnreachableNodeUsesUp(t *testing.T) {
+	s := newScene(t, 3)
+	st.Edit(s.Builder, s.StatefulSet("db", []string{"n0", "n1", "n2"})[0], st.Unready)
+	s.PDB("db", "app=db", st.MaxUnavailable("1"))
+	s.edit("n0", st.Unreachable)
+
+	assert.Equal(t, []status.Reason{status.NodeUnreachable, status.PDBBlocked}, plannedReasons(s.build(replaceSpec("budget: {maxDisrupted: 2}"))))
+	assert.Equal(t, []status.Reason{status.NodeUnreachable}, plannedReasons(s.build(replaceSpec("budget: {maxDisrupted: 1}"))))
 }

@@ -18,9 +18,12 @@ import (
 // noteWaits lists the pauses that a node would meet once its drain has begun.
 func (b *builder) noteWaits(a *assessment) {
 	if !snapshot.NodeReady(a.node) {
-		b.block(b.unreachable(a))
+		unconfirmed := b.unreachable(a)
+		b.block(unconfirmed)
 		for _, pod := range filter(a.pods, b.needsPlace) {
-			b.readyOnceMoved[pod.UID] = !eviction.Serves(pod)
+			// A member's successor cannot start until a person ends that wait, and other nodes may be drained meanwhile.
+			late := unconfirmed != nil && b.overlaps && b.Cluster.StatefulSetOf(pod) != nil
+			b.readyOnceMoved[pod.UID] = !eviction.Serves(pod) && !late
 		}
 	}
 	if a.machine.Phase == pool.Off && a.route.Terminates() {
