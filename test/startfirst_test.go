@@ -56,6 +56,35 @@ func (c *cluster) requirePutBack(before corev1.Pod) {
 	})
 }
 
+// stickWithOutgoingPod starts a rollout that waits for ever for a successor of solo, and returns that pod as it was.
+func (c *cluster) stickWithOutgoingPod() (*rollout, corev1.Pod) {
+	// Only the first pod is ever made ready.
+	solo := workload.Deployment("solo", 1, workload.Annotate("lab.tidegate.dev/ready", "false"))
+	c.Create(solo)
+	c.WaitPods("solo", 1, func(pod *corev1.Pod) bool { return pod.Spec.NodeName != "" })
+	c.Annotate(c.Pods("solo")[0], "lab.tidegate.dev/ready", "true")
+	c.WaitReady(solo)
+	pod := c.Pods("solo")[0]
+	c.Drift()
+
+	r := c.replace("pauseAfter: 1s\nnodes: [%s]", pod.Spec.NodeName)
+	assert.Contains(c.t, r.paused(status.PodsNotReady).Message, pod.Name+" serves until Deployment default/solo has a successor")
+	c.WaitPods("solo", 2, func(*corev1.Pod) bool { return true })
+	return r, pod
+}
+
+func TestAnOwnerCanStopAnOutgoingPodDuringAFreeze(t *testing.T) {
+	c := newCluster(t, labtest.Options{Nodes: 2})
+	r, _ := c.stickWithOutgoingPod()
+	c.Tidegate("freeze").OK()
+	r.paused(status.Frozen)
+
+	c.Kubectl("scale", "deployment", "solo", "--replicas=0").OK()
+
+	c.WaitPods("solo", 0, func(*corev1.Pod) bool { return true })
+	assert.Zero(t, c.Report().Evictions)
+}
+
 func TestEveryWayOutPutsAnOutgoingPodBack(t *testing.T) {
 	for name, end := range map[string]func(*cluster, *rollout, corev1.Pod){
 		"abort": func(_ *cluster, r *rollout, _ corev1.Pod) {
@@ -78,18 +107,7 @@ func TestEveryWayOutPutsAnOutgoingPodBack(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			c := newCluster(t, labtest.Options{Nodes: 2})
 			old := c.NodeNames()
-			// Only the first pod is ever made ready.
-			solo := workload.Deployment("solo", 1, workload.Annotate("lab.tidegate.dev/ready", "false"))
-			c.Create(solo)
-			c.WaitPods("solo", 1, func(pod *corev1.Pod) bool { return pod.Spec.NodeName != "" })
-			c.Annotate(c.Pods("solo")[0], "lab.tidegate.dev/ready", "true")
-			c.WaitReady(solo)
-			pod := c.Pods("solo")[0]
-			c.Drift()
-
-			r := c.replace("pauseAfter: 1s\nnodes: [%s]", pod.Spec.NodeName)
-			assert.Contains(t, r.paused(status.PodsNotReady).Message, pod.Name+" serves until Deployment default/solo has a successor")
-			c.WaitPods("solo", 2, func(*corev1.Pod) bool { return true })
+			r, pod := c.stickWithOutgoingPod()
 			end(c, r, pod)
 			c.requirePutBack(pod)
 			c.awaitUndone(old)

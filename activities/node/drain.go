@@ -42,7 +42,7 @@ func onTarget(try func(*task, context.Context, subject) (wait.Verdict, error)) t
 
 func (t *task) drain(ctx context.Context, s subject) (wait.Verdict, error) {
 	if v, err := t.checkHalt(s.Pool, s.machine.Zone); !v.IsDone() || err != nil {
-		return v, err
+		return v, cmp.Or(err, t.putDisownedBack(ctx, s.node.Name))
 	}
 	if v, err := t.closeNode(ctx, s); !v.IsDone() || err != nil {
 		return v, err

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/tidegate/tidegate/internal/api/ledger"
 	"github.com/tidegate/tidegate/internal/cluster/drain"
 	"github.com/tidegate/tidegate/internal/decide/nodes"
@@ -27,6 +29,15 @@ func (t *task) startSuccessors(ctx context.Context, node string, batch nodes.Bat
 	}
 	taken, err := t.evictor.TakeOut(ctx, t.Rollout.ID, batch.TakeOut)
 	return cmp.Or(err, t.countReturns(ctx, batch.Returns(taken)))
+}
+
+// putDisownedBack lets owners scale down or roll back while the drain stands still, as they will during an incident.
+func (t *task) putDisownedBack(ctx context.Context, node string) error {
+	pods, err := ask(t, func(f *nodes.Facts) []*corev1.Pod { return f.Disowned(t.rollout, node) })
+	if err != nil {
+		return err
+	}
+	return drain.PutBack(ctx, t.Kube, pods)
 }
 
 // putPodsBack returns the outgoing pods on a revoked hold's node to their ReplicaSets. It looks at the pods and not at

@@ -56,6 +56,9 @@ func (r *Rollout) badImages() []BadImage {
 	var found []BadImage
 	old := r.Health.OldSources
 	for _, s := range r.Health.Suspects {
+		if slices.Equal(old, []pool.Source{s}) {
+			continue // The old nodes ran the very same.
+		}
 		hadTemplate := func(o pool.Source) bool { return o.Template == s.Template }
 		// An old node whose image is not known may well have this one.
 		mayHaveImage := func(o pool.Source) bool { return o.Image == s.Image || o.Image == "" }

@@ -14,7 +14,7 @@ type Health struct {
 	Revisions Entries `json:"revisions,omitempty"`
 	// Nodes are the new Nodes that have been usable. Until then a node is only starting.
 	Nodes Entries `json:"nodes,omitempty"`
-	// BadNodes are the targets that run a known bad image.
+	// BadNodes are the targets that run a known bad image, or one from which their pool has been reverted.
 	BadNodes Entries `json:"badNodes,omitempty"`
 	// Lapses are the recent failures of the new nodes and of their pods, which the cluster itself does not count.
 	Lapses map[types.UID]Lapse `json:"lapses,omitempty"`

@@ -44,6 +44,9 @@ type Ledger struct {
 	Repairs map[pool.Ref]Repair `json:"repairs,omitempty"`
 	// BadImages outlive the rollouts that found them, oldest first. The list is only ever replaced whole.
 	BadImages []BadImage `json:"badImages,omitempty"`
+	// Retired are the templates and images that rollouts have set out to replace, oldest first. A pool that launches from
+	// one again has been reverted. The list is only ever replaced whole.
+	Retired []pool.Source `json:"retired,omitempty"`
 }
 
 // Note says who asked for something, when and why.

@@ -88,7 +88,7 @@ func (r Rules) waitRule(pod *corev1.Pod) *status.Blocker {
 	return &status.Blocker{
 		Reason: status.WorkInProgress, Objects: []string{PodObject(pod)},
 		Message:  "a rule in the policy's drain.rules lets " + Name(pod) + " finish",
-		Remedies: []status.Remedy{status.Fix("let it finish, or change the rule")},
+		Remedies: []status.Remedy{status.Fix("let it finish, delete it, or change the rule")},
 	}
 }
 

@@ -137,6 +137,7 @@ func (r Rules) TooManyReturned(node string, pod *corev1.Pod, pdb *policyv1.PodDi
 // NoRoom describes a pod's wait for its PDB, and names the pods that use the room up.
 func (r Rules) NoRoom(node string, pod *corev1.Pod, pdb *policyv1.PodDisruptionBudget) status.Blocker {
 	b := r.lacksRoom(pod, pdb, r.Cluster.PodsUnder(pdb))
+	b.Wait = !r.trappedOnSuspect(pod, pdb)
 	r.addSkipAndForce(&b, node, pod)
 	return b
 }

@@ -1,12 +1,19 @@
 package eviction
 
 import (
+	"slices"
+	"time"
+
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 
 	"github.com/tidegate/tidegate/internal/api/ledger"
 	"github.com/tidegate/tidegate/internal/api/mark"
 	"github.com/tidegate/tidegate/internal/decide/snapshot"
 )
+
+// restartTime is how long a pod may be down and still be expected back at once.
+const restartTime = 5 * time.Second
 
 // Revivable reports whether a pod is down on a node that is probably to blame, and may have its successor started beside it.
 // A PDB that is short of healthy pods refuses to evict even an unready one, so only a ready successor lets it leave.
@@ -25,6 +32,20 @@ func (r Rules) Revivable(pod *corev1.Pod) bool {
 // beingRevived reports whether a pod is Revivable, or has a successor on its way already.
 func (r Rules) beingRevived(pod *corev1.Pod) bool {
 	return r.Revivable(pod) || mark.IsOutgoing(pod) && r.downOnSuspect(pod)
+}
+
+// trappedOnSuspect reports whether waiting cannot meet a pod's PDB: every pod that it lacks stays down on a node that is
+// probably to blame, and can have no successor beside it.
+func (r Rules) trappedOnSuspect(pod *corev1.Pod, pdb *policyv1.PodDisruptionBudget) bool {
+	trapped := func(p *corev1.Pod) bool {
+		return r.downOnSuspect(p) && !r.beingRevived(p) && r.Now.Sub(UnreadySince(p)) >= restartTime
+	}
+	if !trapped(pod) {
+		return false
+	}
+	pods := r.Cluster.PodsUnder(pdb)
+	mayChange := func(p *corev1.Pod) bool { return !Serves(p) && !trapped(p) }
+	return len(pods) >= int(pdb.Status.ExpectedPods) && !slices.ContainsFunc(pods, mayChange)
 }
 
 func (r Rules) downOnSuspect(pod *corev1.Pod) bool {

@@ -68,7 +68,7 @@ func (r Rules) usedUpByFailures(pod *corev1.Pod, pdb *policyv1.PodDisruptionBudg
 	}
 
 	b := r.lacksRoom(pod, pdb, failing)
-	b.Wait = !slices.ContainsFunc(failing, r.failsForGood)
+	b.Wait = !slices.ContainsFunc(failing, r.failsForGood) && !r.trappedOnSuspect(pod, pdb)
 	return &b
 }
 

@@ -43,9 +43,12 @@ func NoteBaseline(rules eviction.Rules, old []*corev1.Node) {
 			judged[revision] = true
 			switch {
 			case brokenAlready(rules, w):
-				record.Revisions = record.Revisions.Without(revision)
+				record.Revisions = record.Revisions.Without(revision).Without(workloadEntry(w))
 			case revisionWorks(rules, w, revision) && record.Revisions.Len() < maxRevisions:
 				record.Revisions = record.Revisions.With(revision)
+				if _, inStage := rules.Rollout.CanaryStage(); inStage {
+					record.Revisions = record.Revisions.With(workloadEntry(w))
+				}
 			}
 		}
 	}

@@ -76,6 +76,7 @@ func Watch(rules eviction.Rules, nodes []NewNode) []Trouble {
 	for _, node := range nodes {
 		w.isNew[node.Name] = true
 	}
+	w.followDeploys(nodes)
 
 	var troubles []Trouble
 	ailing := map[types.UID]*ailingWorkload{}

@@ -95,6 +95,13 @@ type peers struct {
 
 func (w *watcher) peersOf(owner workload.Owner) peers {
 	var p peers
+	// An outgoing pod has lost the mark of its revision, so it counts only if it serves.
+	for pod := range w.Cluster.OutgoingOf(owner.UID) {
+		if eviction.Serves(pod) && !w.isNew[pod.Spec.NodeName] {
+			p.old++
+			p.oldReady++
+		}
+	}
 	for pod := range w.Cluster.Owned(owner.UID) {
 		node := w.Cluster.Node(pod.Spec.NodeName)
 		switch {
@@ -143,6 +150,7 @@ func (w *watcher) judgeWorkload(c *ailingWorkload) Trouble {
 	if atLeastQuarter(p.oldTroubled, p.old) {
 		// The drains are about to remove the pods that show this, so the revisions are no longer watched. Only
 		// NoteBaseline can bring them back.
+		w.record.Revisions = w.record.Revisions.Without(workloadEntry(c.owner))
 		for _, s := range symptoms {
 			w.record.Revisions = w.record.Revisions.Without(revisionOf(s.pod))
 		}

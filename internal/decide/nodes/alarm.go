@@ -164,7 +164,7 @@ func alarmBlocker(r *ledger.Rollout) *status.Blocker {
 	}
 	b.Message = "what was healthy before fails on the new nodes, so nothing more starts; " + strings.Join(evidence, "; ")
 	b.Remedies = []status.Remedy{
-		status.Abort("end the rollout, and return the pods to the old nodes that are still there"),
+		status.Abort("end the rollout, and return the pods to the old nodes that are still there; then revert the template"),
 		status.Approve("go on, and stop watching and waiting for these, even if that takes their last ready pods"),
 		status.Resume("judge the new nodes afresh, once the cause is mended"),
 	}

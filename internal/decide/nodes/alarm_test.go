@@ -455,3 +455,47 @@ func TestWhatHasFlappedOnceStaysInDoubtForTenSeconds(t *testing.T) {
 		})
 	}
 }
+
+func TestASoakWatchesNewRevisionsOnceDeploysHaveReplacedAllThatItWatched(t *testing.T) {
+	for name, tt := range map[string]struct {
+		otherPods []string
+		nextPod   func(*corev1.Pod)
+		alarm     bool
+	}{
+		"nothing else is watched":          {nil, func(*corev1.Pod) {}, true},
+		"another workload shows they work": {[]string{"n0"}, func(*corev1.Pod) {}, false},
+		"the new revision was never ready": {nil, snaptest.Unready, false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			scene := newScene(t, 1)
+			scene.StatefulSet("db", []string{"n0"}, snaptest.Labels("controller-revision-hash=1"))
+			scene.Deployment("web", tt.otherPods)
+			s := scene.roll("canary: {soak: 1h}")
+			s.now = s.now.Add(time.Minute)
+			s.launch("new", "a")
+			if len(tt.otherPods) > 0 {
+				s.restart("web-0", "new")
+			}
+			s.restart("db-0", "new", snaptest.Labels("controller-revision-hash=2"), tt.nextPod)
+			s.pass(15 * time.Second)
+
+			s.change("db-0", s.restarted(2))
+			s.pass(10 * time.Second)
+
+			assert.Equal(t, tt.alarm, s.r.Alarmed())
+		})
+	}
+}
+
+func TestTheEvidenceCountsAnOutgoingPodAmongThoseOnOldNodes(t *testing.T) {
+	scene := newScene(t, 1)
+	scene.App("solo", []string{"n0"})
+	s := scene.roll("")
+	s.launch("new", "a")
+	s.letGo(s.takeOut(s.r, s.draining(s.r, "n0")))
+	s.successorOf("solo", "new", snaptest.Since(s.now), s.down, s.restarted(2))
+
+	b := requireOne(t, s.pass(time.Second).Blockers, status.NewNodesUnhealthy)
+
+	assert.Contains(t, b.Message, "on old nodes it has 1 of 1 pod ready")
+}

@@ -50,17 +50,31 @@ func wouldLaunch(state *pool.State, bad ledger.BadImage) bool {
 	})
 }
 
-// badNodes returns the targets that were launched from what an earlier rollout has found to be bad, and have drifted since.
+// badNodes returns the drifted targets whose source is probably bad: an earlier rollout has found it so, or a person has
+// reverted their pool.
 func (f *Facts) badNodes(r *ledger.Rollout, targets []*corev1.Node) ledger.Entries {
 	known := f.Ledger.KnownBad(r)
 	var entries []ledger.Entry
 	for _, node := range targets {
 		m := f.machineOf(node)
-		if m.Drift != "" && slices.ContainsFunc(known, func(bad ledger.BadImage) bool { return bad.Matches(m.Source) }) {
+		if m.Drift == "" {
+			continue
+		}
+		knownBad := slices.ContainsFunc(known, func(bad ledger.BadImage) bool { return bad.Matches(m.Source) })
+		if knownBad || f.Ledger.RevertedFrom(m.Source, m.state.Sources) {
 			entries = append(entries, ledger.NodeEntry(node.UID))
 		}
 	}
 	return ledger.NewEntries(entries)
+}
+
+// retireSources records what the drifted targets were launched from, so that a later revert can be told.
+func (f *Facts) retireSources(targets []*corev1.Node) {
+	for _, node := range targets {
+		if m := f.machineOf(node); m.Drift != "" {
+			f.Ledger.Retire(m.Source, m.state.Sources)
+		}
+	}
 }
 
 // forgetApprovedImages erases the record of each bad image that a person has approved and the rollout has then launched.

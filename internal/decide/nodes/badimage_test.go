@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/tidegate/tidegate/internal/api/ledger"
 	"github.com/tidegate/tidegate/internal/api/pool"
 	"github.com/tidegate/tidegate/internal/api/status"
 	"github.com/tidegate/tidegate/internal/decide/snapshot/snaptest"
@@ -151,4 +152,14 @@ func TestAnApproveEndsTheAlarmWhileTheZonesCannotBeRead(t *testing.T) {
 
 	s.abort()
 	assert.Empty(t, s.ledger.BadImages)
+}
+
+func TestAnImageThatAllOldNodesRanIsNotRemembered(t *testing.T) {
+	same := []pool.Source{source("v1", "ami-1")}
+	l := ledger.New()
+	l.Rollouts = []*ledger.Rollout{{Stage: ledger.Aborting, Health: ledger.Health{Doubt: "deployment/default/web", OldSources: same, Suspects: same}}}
+	assert.Empty(t, l.KnownBad(nil))
+
+	l.Rollouts[0].Health.Suspects = []pool.Source{source("v2", "ami-2")}
+	assert.Len(t, l.KnownBad(nil), 1)
 }

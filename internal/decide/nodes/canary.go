@@ -100,7 +100,7 @@ func (ad *admitter) fillStage(targets []*corev1.Node) (next allowance, filling b
 		return allowance{}, false
 	}
 	busy := filter(targets, ad.runsWorkload)
-	if len(busy) > 0 {
+	if len(busy) > 0 && r.Health.Doubt == "" {
 		ad.Note = "the canary takes one more node, since its new nodes run no workload yet"
 	}
 	return allowance{busy, 1}, len(busy) > 0

@@ -205,3 +205,11 @@ func TestAPlanListsThePDBThatAMemberOnAnUnreachableNodeUsesUp(t *testing.T) {
 	assert.Equal(t, []status.Reason{status.NodeUnreachable, status.PDBBlocked}, plannedReasons(s.build(replaceSpec("budget: {maxDisrupted: 2}"))))
 	assert.Equal(t, []status.Reason{status.NodeUnreachable}, plannedReasons(s.build(replaceSpec("budget: {maxDisrupted: 1}"))))
 }
+
+func TestAPlanListsTheDowntimeOfAPodThatARuleLetsEndWithItsNode(t *testing.T) {
+	s := newScene(t, 2)
+	s.App("helper", []string{"n0"})
+	s.setPolicy("drain: {rules: [{selector: app=helper, action: Stay}]}")
+
+	assert.Equal(t, []Remark{{"deployment/default/helper", "a drain rule lets its only ready pod, helper-0, end with its node"}}, s.build(replaceSpec("")).Downtime)
+}

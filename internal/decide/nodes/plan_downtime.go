@@ -3,8 +3,10 @@ package nodes
 import (
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/tidegate/tidegate/internal/api/policy"
 	"github.com/tidegate/tidegate/internal/decide/eviction"
 )
 
@@ -23,6 +25,9 @@ func (b *builder) noteDowntime(a *assessment) {
 			b.remark(&b.Downtime, w.Object(), "its only ready pod, "+pod.Name+", has to stop first, because "+why)
 		}
 	}
+	if a.route.Terminates() {
+		b.noteStayingPods(a.node)
+	}
 	if a.route.AwaitsRefill() {
 		waiting := map[types.UID]int{}
 		for _, pod := range filter(a.needRoom, eviction.Serves) {
@@ -36,6 +41,18 @@ func (b *builder) noteDowntime(a *assessment) {
 			if !listed && waiting[w.UID] == b.rules.Expected(w) {
 				b.remark(&b.Downtime, w.Object(), "all of its pods wait for the refill of "+a.node.Name)
 			}
+		}
+	}
+}
+
+// noteStayingPods lists the workloads whose last ready pod the policy lets end with a node.
+func (b *builder) noteStayingPods(node *corev1.Node) {
+	for _, pod := range b.Cluster.PodsOn(node.Name) {
+		if b.Policy.DrainRuleFor(pod.Namespace, pod.Labels).Action != policy.Stay || !b.rules.Stays(pod) {
+			continue
+		}
+		if w, ok := eviction.WorkloadOf(b.Cluster, pod); ok && b.rules.LastAvailable(w, pod) {
+			b.remark(&b.Downtime, w.Object(), "a drain rule lets its only ready pod, "+pod.Name+", end with its node")
 		}
 	}
 }

@@ -105,9 +105,9 @@ func (b *builder) noteWaitForPDB(node string, pod *corev1.Pod) {
 	b.block(new(b.rules.NoRoom(node, pod, pdb)))
 }
 
-// willHaveRoom reports whether a PDB allows a pod's eviction, now or once the pods of dead nodes run elsewhere.
+// willHaveRoom reports whether a PDB allows a pod's eviction, now or once the pods of dead and bad nodes run elsewhere.
 func (b *builder) willHaveRoom(pdb *policyv1.PodDisruptionBudget, pod *corev1.Pod) bool {
-	if eviction.Room(pdb) > 0 {
+	if eviction.Room(pdb) > 0 || b.rules.Revivable(pod) {
 		return true
 	}
 	recovering := b.countReadyOnceMoved(slices.Values(b.Cluster.PodsUnder(pdb)), pod)
@@ -129,7 +129,7 @@ func (b *builder) noteWaitForSibling(node string, pod *corev1.Pod) {
 func (b *builder) countReadyOnceMoved(pods iter.Seq[*corev1.Pod], except *corev1.Pod) int {
 	count := 0
 	for pod := range pods {
-		if pod.UID != except.UID && b.readyOnceMoved[pod.UID] {
+		if pod.UID != except.UID && (b.readyOnceMoved[pod.UID] || b.rules.Revivable(pod)) {
 			count++
 		}
 	}

@@ -46,6 +46,7 @@ func (replaceNodes) targets(f *Facts, _ *ledger.Rollout, job Job) ([]*corev1.Nod
 func (k replaceNodes) record(f *Facts, r *ledger.Rollout, targets []*corev1.Node) {
 	k.machineTargets.record(f, r, targets)
 	r.Health.OldSources, r.Health.BadNodes = f.sourcesOf(targets), f.badNodes(r, targets)
+	f.retireSources(targets)
 	health.NoteBaseline(f.Rules(r), targets)
 }
 

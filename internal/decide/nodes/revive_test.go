@@ -10,6 +10,7 @@ import (
 
 	"github.com/tidegate/tidegate/internal/api/ledger"
 	"github.com/tidegate/tidegate/internal/api/mark"
+	"github.com/tidegate/tidegate/internal/api/pool"
 	"github.com/tidegate/tidegate/internal/api/status"
 	"github.com/tidegate/tidegate/internal/decide/snapshot/snaptest"
 )
@@ -92,4 +93,48 @@ func TestNewNodesAreShunnedForAsLongAsTheAlarmLasts(t *testing.T) {
 
 	s.r.Rejudge(s.now)
 	assert.Equal(t, []Marking{{Node: "new"}}, s.pass(0).Marks)
+}
+
+func TestARevertMakesTheNodesOfACompletedRolloutSuspect(t *testing.T) {
+	for name, tt := range map[string]struct {
+		next    pool.Source
+		suspect bool
+	}{
+		"the old template":             {source("v1", "ami-1"), true},
+		"the old image in a new one":   {source("v3", "ami-1"), true},
+		"a newer image":                {source("v3", "ami-3"), false},
+		"a newer template, same image": {source("v3", "ami-2"), false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newScene(t, 1)
+			s.pool.Machines[0].Source, s.pool.Sources = source("v1", "ami-1"), []pool.Source{source("v2", "ami-2")}
+			assert.Empty(t, s.roll("").r.Health.BadNodes)
+			s.ledger.Rollouts = nil
+
+			s.pool.Machines[0].Source, s.pool.Sources = source("v2", "ami-2"), []pool.Source{tt.next}
+
+			assert.Equal(t, tt.suspect, s.roll("").r.Health.BadNodes != "")
+		})
+	}
+}
+
+func TestAPlanListsNoPauseForBrokenPodsThatGetSuccessors(t *testing.T) {
+	s := brokenOnBadNodes(t, "n0", "n1", "n2", "n3")
+	s.change("dns-0", s.up)
+	s.PDB("dns", "app=dns", snaptest.MaxUnavailable("1"))
+
+	assert.Empty(t, s.build(replaceSpec("")).Blockers)
+}
+
+func TestMembersThatAreTrappedOnBadNodesPauseAtOnce(t *testing.T) {
+	s := brokenOnBadNodes(t)
+	s.StatefulSet("db", []string{"n1", "n2"}, s.down)
+	s.PDB("db", "app=db", snaptest.MaxUnavailable("1"))
+	r := s.roll("").r
+	h := s.draining(r, "n1")
+	assert.True(t, requireOne(t, s.next(r, h).Blockers, status.PDBBlocked).Wait, "they may only be restarting")
+
+	s.now = s.now.Add(5 * time.Second)
+
+	assert.False(t, requireOne(t, s.next(r, h).Blockers, status.PDBBlocked).Wait)
 }

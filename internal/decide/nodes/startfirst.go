@@ -5,7 +5,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
+	"github.com/tidegate/tidegate/internal/api/ledger"
 	"github.com/tidegate/tidegate/internal/api/mark"
 	"github.com/tidegate/tidegate/internal/api/status"
 	"github.com/tidegate/tidegate/internal/api/workload"
@@ -124,6 +126,26 @@ func (b *batcher) considerOutgoing(pod *corev1.Pod) {
 		return
 	}
 	b.take(pod)
+}
+
+// Disowned returns the outgoing pods on a node that would have ended by now had they stayed in their ReplicaSets: their
+// Deployment has been scaled to zero, has finished deploying another version, or no longer lets two run.
+func (f *Facts) Disowned(r *ledger.Rollout, node string) []*corev1.Pod {
+	rules := f.Rules(r)
+	return filter(f.Cluster.PodsOn(node), func(pod *corev1.Pod) bool {
+		if !mark.IsOutgoing(pod) || pod.DeletionTimestamp != nil {
+			return false
+		}
+		w, _ := eviction.WorkloadOf(f.Cluster, pod)
+		available := len(filter(f.Cluster.PodsOwnedBy(w.UID), rules.Available))
+		for set := range f.Cluster.ReplicaSetsOf(w.UID) {
+			if set.Name == snapshot.MadeBy(pod) {
+				superseded := ptr.Deref(set.Spec.Replicas, 1) == 0 && available >= eviction.Replicas(f.Cluster, w)
+				return superseded || rules.WhyNotTwo(pod) != ""
+			}
+		}
+		return false
+	})
 }
 
 // placeBeside finds out where a pod's successor can run while the pod still does. It returns false if the pod's presence

@@ -331,3 +331,36 @@ func TestARefillCannotMeetAPDBThatNeedsASuccessorFirst(t *testing.T) {
 	require.Len(t, pauses, 1)
 	assert.Contains(t, pauses[0].Message, "this drain can never finish")
 }
+
+func TestAnOutgoingPodIsDisownedOnlyIfItsDeploymentWouldHaveEndedIt(t *testing.T) {
+	emptyItsSet := func(s *scene) {
+		snaptest.Edit(s.Builder, s.Cluster.ReplicaSet("default", "solo-abc"), func(set *appsv1.ReplicaSet) { set.Spec.Replicas = new(int32(0)) })
+	}
+	for name, tt := range map[string]struct {
+		happen   func(*scene)
+		disowned bool
+	}{
+		"nothing":  {func(*scene) {}, false},
+		"Recreate": {func(s *scene) { s.editApp("solo", recreate) }, true},
+		"a scale to zero": {func(s *scene) {
+			s.editApp("solo", func(d *appsv1.DeploymentSpec) { d.Replicas = new(int32(0)) })
+			emptyItsSet(s)
+		}, true},
+		"a deploy that has no ready pod yet": {emptyItsSet, false},
+		"a deploy that has finished": {func(s *scene) {
+			s.successorOf("solo", "n1")
+			emptyItsSet(s)
+		}, true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newScene(t, 2)
+			s.App("solo", []string{"n0"})
+			r := s.open("r", replaceSpec(""))
+			s.letGo(s.takeOut(r, s.draining(r, "n0")))
+
+			tt.happen(s)
+
+			assert.Equal(t, tt.disowned, len(s.facts().Disowned(r, "n0")) == 1)
+		})
+	}
+}
