@@ -8,6 +8,7 @@ import (
 
 	"github.com/tidegate/tidegate/internal/api/policy"
 	"github.com/tidegate/tidegate/internal/decide/eviction"
+	"github.com/tidegate/tidegate/internal/decide/placement"
 )
 
 // noteDowntime lists the workloads that a node's drain leaves without a ready pod.
@@ -51,7 +52,9 @@ func (b *builder) noteStayingPods(node *corev1.Node) {
 		if b.Policy.DrainRuleFor(pod.Namespace, pod.Labels).Action != policy.Stay || !b.rules.Stays(pod) {
 			continue
 		}
-		if w, ok := eviction.WorkloadOf(b.Cluster, pod); ok && b.rules.LastAvailable(w, pod) {
+		// A helper that can run nowhere else serves only its node, and is not missed.
+		onlyHere := eviction.Pinned(b.Cluster, pod) || b.sim.Fits(b.successor(pod)).Outcome == placement.Nowhere
+		if w, ok := eviction.WorkloadOf(b.Cluster, pod); ok && b.rules.LastAvailable(w, pod) && !onlyHere {
 			b.remark(&b.Downtime, w.Object(), "a drain rule lets its only ready pod, "+pod.Name+", end with its node")
 		}
 	}
