@@ -2,6 +2,7 @@ package starter
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -44,6 +45,9 @@ and any downtime. This needs a live worker, and works for as long as Temporal ke
 // report covers the rollout whose last run is the one given, or by default the newest rollout.
 func (r *rollout) report(ctx context.Context, run string) (status.Report, error) {
 	info, err := r.describe(ctx, run)
+	if errors.Is(err, errNoRollout) && run != "" {
+		return status.Report{}, fmt.Errorf("%s has no run %s; tidegate list --all shows the runs", r.id, input.Quote(run))
+	}
 	if err != nil && run != "" {
 		return status.Report{}, fmt.Errorf("the run %s: %w", input.Quote(run), err)
 	}

@@ -109,7 +109,9 @@ func TestAFreezeStopsWorkInFlightWithTemporalDownOrUp(t *testing.T) {
 	c.Drift()
 	r := c.replace("budget: {maxDisrupted: 1}")
 	c.Eventually(func(t *assert.CollectT) { assert.Equal(t, 2, c.Report().Evictions) })
-	r.until("a named wait", func(s status.Status) bool { return len(s.Nodes) == 1 && strings.Contains(s.Nodes[0].WaitingFor, "slow") })
+	r.until("a named wait", func(s status.Status) bool {
+		return len(s.Nodes) == 1 && strings.Contains(s.Nodes[0].WaitingFor, "slow")
+	})
 
 	// The drain's activity runs on without Temporal until a heartbeat fails, and meets a new pod to evict.
 	c.KillTemporal()

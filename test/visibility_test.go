@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"net/http"
 	"net/http/httptest"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -37,9 +38,9 @@ func TestAWaitIsNamedAndApprovalsAreAskedForWhileNodesStillMove(t *testing.T) {
 	assert.Contains(t, unasked.Stderr, "nothing was approved")
 	assert.Contains(t, c.Tidegate("approve", r.id, s.Pauses[0].ID, "p99").Exits(1).Stderr, `"p99" is not an open pause`)
 
-	// A pause hides the approvals, and they come back under their IDs.
 	r.send(status.SignalPause, "")
 	r.paused(status.Requested)
+	assert.Equal(t, s.Pauses[0], r.pause(status.ApprovalRequired), "a paused rollout can still be approved")
 	r.send(status.SignalResume, "")
 	assert.Equal(t, s.Pauses[0].ID, r.pause(status.ApprovalRequired).ID)
 
@@ -142,4 +143,31 @@ func TestAReportHasEachNodePauseApprovalAndDowntimeOfAnEarlierRolloutToo(t *test
 	assert.Contains(t, page, "by &lt;ops&gt; was accepted: evict it for good")
 	assert.NotContains(t, page, "<ops>")
 	assert.Contains(t, c.Tidegate("report", r.id, "--run", "nonsense").Exits(1).Stderr, `the run "nonsense"`)
+}
+
+func TestAnAdmissionRefusalIsNamedAsTheCauseOfEachWait(t *testing.T) {
+	const refusal = ".*: no pod can be created: .*violates PodSecurity"
+	for name, c := range map[string]struct {
+		deploy   func(c *cluster, node string)
+		messages []string
+	}{
+		"a member that is down, and a PDB": {func(c *cluster, node string) {
+			c.DeployOn(node, workload.StatefulSet("db", 1), workload.Deployment("api", 2), workload.MaxUnavailable("api", "1"))
+		}, []string{"StatefulSet default/db has 0 of 1 pod ready, so it is down" + refusal, "PDB default/api needs" + refusal}},
+		"a DaemonSet": {func(c *cluster, _ string) { c.Deploy(workload.DaemonSet("agent")) }, []string{"DaemonSet default/agent" + refusal}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			lab := newCluster(t, labtest.Options{Nodes: 1})
+			c.deploy(lab, lab.NodeNames()[0])
+			lab.Kubectl("label", "namespace", "default", "pod-security.kubernetes.io/enforce=restricted").OK()
+			lab.Drift()
+
+			r := lab.replace("pauseAfter: 1s")
+
+			for _, message := range c.messages {
+				says := func(p status.Pause) bool { return regexp.MustCompile(message).MatchString(p.Message) }
+				r.until(message, func(s status.Status) bool { return slices.ContainsFunc(s.Pauses, says) })
+			}
+		})
+	}
 }

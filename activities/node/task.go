@@ -57,6 +57,8 @@ type cache struct {
 	orderedAt, withdrawnAt time.Time
 	// renewedAt is when the task last evicted pods that the scheduler had overlooked.
 	renewedAt time.Time
+	// refusals are by the name that a blocker has for an owner.
+	refusals map[string]refusal
 	// refillDueAt is when the pool last showed that a refill is on its way.
 	refillDueAt time.Time
 }
@@ -89,6 +91,9 @@ func (r *Steps) run(ctx context.Context, req call.NodeRequest, undoing bool, try
 			return v, err
 		}
 		v, err := try(t, ctx)
+		if namer.isLasting(r.Now()) {
+			t.quoteRefusals(ctx, v.Blockers)
+		}
 		return namer.see(v, r.Now()), err
 	})
 	if !out.Done {

@@ -155,6 +155,7 @@ func (t *task) notReady(s subject, trouble string) wait.Verdict {
 	v := t.waiting(status.ReplacementNotReady,
 		fmt.Sprintf("its replacement %s in %s %s; it has %s from its launch to become usable, not counting pauses", s.name(), t.h.ReplacementZone, trouble, t.rollout.Spec.ReadyTimeout),
 		"check the image, the user data and the DaemonSets")
-	v.Blockers[0].Objects = []string{"instance/" + s.ID}
+	missing, _ := ask(t, func(f *nodes.Facts) []string { return f.MissingDaemonSets(s.node) }) // The wait is the same without them.
+	v.Blockers[0].Objects = append([]string{"instance/" + s.ID}, missing...)
 	return v
 }

@@ -38,6 +38,11 @@ func (w *waitNamer) see(v wait.Verdict, now time.Time) wait.Verdict {
 	return v
 }
 
+// isLasting reports whether the wait has been named or shown, or is about to be.
+func (w *waitNamer) isLasting(now time.Time) bool {
+	return w.memo.Details.Digest != "" || w.memo.Shown != "" || now.Sub(w.began) >= nameAfter
+}
+
 func (w *waitNamer) digest() string {
 	if w.words == "" {
 		return ""

@@ -25,6 +25,7 @@ type Notification struct {
 	// Message says why a rollout failed.
 	Message  string   `json:"message,omitempty"`
 	Warnings []string `json:"warnings,omitempty"`
+	Left     []Left   `json:"left,omitempty"`
 	// Pauses are those that the notification is about. They have one reason, and began together.
 	Pauses []Pause `json:"pauses"`
 }

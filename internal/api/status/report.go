@@ -72,19 +72,26 @@ func outcome(p PauseRecord, signals []SignalRecord, rolloutEnded time.Time) stri
 	if p.Ended.IsZero() {
 		return ""
 	}
-	for _, s := range slices.Backward(signals) {
-		if !s.Accepted || s.At.Before(p.Since) || s.At.Sub(p.Ended).Abs() > answerWithin || !answers(s, p.Pause) {
-			continue
-		}
-		if s.Input.By == "" {
-			return "by the signal " + string(s.Name)
-		}
+	if s, found := answerTo(p, signals); found && s.Input.By == "" {
+		return "by the signal " + string(s.Name)
+	} else if found {
 		return "by the signal " + string(s.Name) + " from " + s.Input.By
 	}
 	if p.Ended.Equal(rolloutEnded) {
 		return "with the rollout"
 	}
 	return "by itself"
+}
+
+// answerTo returns the signal that is nearest in time to a pause's end, of those that can have ended it.
+func answerTo(p PauseRecord, signals []SignalRecord) (answer SignalRecord, found bool) {
+	nearest := answerWithin
+	for _, s := range signals {
+		if gap := s.At.Sub(p.Ended).Abs(); s.Accepted && !s.At.Before(p.Since) && gap <= nearest && answers(s, p.Pause) {
+			answer, found, nearest = s, true, gap
+		}
+	}
+	return answer, found
 }
 
 // answers reports whether a signal is one that ends a pause.

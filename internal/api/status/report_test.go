@@ -78,3 +78,15 @@ func TestANodeWhoseUndoCameTooLateIsNotUndone(t *testing.T) {
 	node.Add(Effects{DoneAnyway: true})
 	assert.False(t, node.Undone())
 }
+
+func TestAPauseIsPutDownToTheNearestSignal(t *testing.T) {
+	report := NewReport(Status{}, Journal{
+		Pauses: []PauseRecord{{Pause: Pause{ID: "p1"}, Ended: second(10)}, {Pause: Pause{ID: "p2"}, Ended: second(12)}},
+		Signals: []SignalRecord{
+			{Name: SignalApprove, At: second(10), Accepted: true, Approved: []Approval{{Pause: "p1"}}},
+			{Name: SignalPause, At: second(12), Accepted: true},
+			{Name: SignalApprove, At: second(16), Accepted: true, Approved: []Approval{{Pause: "p2"}}},
+		},
+	})
+	assert.Equal(t, []string{"by the signal approve", "by the signal pause"}, []string{report.Pauses[0].Outcome, report.Pauses[1].Outcome})
+}

@@ -42,6 +42,23 @@ func (r Rules) Unhealthy(node string, w workload.Owner, heldUp string) status.Bl
 	return b
 }
 
+// lacksPods reports whether some of the pods that a workload wants do not even exist.
+func (r Rules) lacksPods(w workload.Owner) bool {
+	exists := func(pod *corev1.Pod) bool { return !snapshot.Finished(pod) }
+	return count(r.Cluster.Owned(w.UID), exists) < Replicas(r.Cluster, w)
+}
+
+// KeptDown returns the wait for a workload that has no ready pod and lacks a successor, or has one that crashes. It
+// returns nil for any other.
+func (r Rules) KeptDown(node string, w workload.Owner) *status.Blocker {
+	pods := r.Cluster.PodsOwnedBy(w.UID)
+	serving := slices.ContainsFunc(pods, Serves) || count(r.Cluster.OutgoingOf(w.UID), Serves) > 0
+	if serving || r.Excused(w) || !r.lacksPods(w) && !slices.ContainsFunc(pods, crashing) {
+		return nil
+	}
+	return new(r.Unhealthy(node, w, "it is down"))
+}
+
 // onDeletedNode reports whether a pod only looks ready, because no kubelet is left to say otherwise.
 func (r Rules) onDeletedNode(pod *corev1.Pod) bool {
 	return Serves(pod) && r.Cluster.Node(pod.Spec.NodeName) == nil

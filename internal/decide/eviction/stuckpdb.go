@@ -85,6 +85,13 @@ func (r Rules) lacksRoom(pod *corev1.Pod, pdb *policyv1.PodDisruptionBudget, oth
 		b.Remedies = []status.Remedy{allowUnhealthy(pdb), status.Fix("make its pods ready")}
 	}
 	r.nameAiling(&b, others)
+	if w, ok := WorkloadOf(r.Cluster, pod); ok && r.lacksPods(w) {
+		b.Objects = append(b.Objects, w.Object())
+		if refusal := r.creationRefusal(w); refusal != "" {
+			b.Message += ": no pod can be created: " + text.Clip(refusal, 500)
+			b.Remedies = []status.Remedy{status.Fix("let the missing pods be created")}
+		}
+	}
 	return b
 }
 

@@ -88,6 +88,7 @@ func (ad *admitter) takeStock() remaining {
 	ad.Pending = len(left.nodes) + len(left.nodeless)
 	if halt := ad.Halt(ad.rollout); halt != nil {
 		ad.Halted, ad.Blockers = true, []status.Blocker{*halt}
+		ad.askEarly(left.nodes) // A person may have paused the rollout in order to look at these.
 	}
 	return left
 }

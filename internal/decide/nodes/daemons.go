@@ -19,6 +19,20 @@ import (
 // daemonGrace is the longest wait for a DaemonSet that fails on a replacement's old node, and works elsewhere in the pool.
 const daemonGrace = 2 * time.Minute
 
+// MissingDaemonSets names, as a blocker does, the DaemonSets that have no pod for a node that has joined.
+func (f *Facts) MissingDaemonSets(node *corev1.Node) []string {
+	if node == nil || !snapshot.NodeReady(node) {
+		return nil
+	}
+	var objects []string
+	for _, set := range placement.DaemonSetsFor(f.Cluster, node) {
+		if f.daemonPod(set, node) == nil && !f.brokenBefore(set, node) {
+			objects = append(objects, "daemonset/"+eviction.Name(set))
+		}
+	}
+	return objects
+}
+
 // daemonTrouble says which DaemonSet a new node still waits for, or "" if there is none.
 func (f *Facts) daemonTrouble(node *corev1.Node) string {
 	for _, set := range placement.DaemonSetsFor(f.Cluster, node) {

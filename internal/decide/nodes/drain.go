@@ -130,6 +130,9 @@ func (f *Facts) NextEvictions(d Drain) Batch {
 	if len(b.stranded) > 0 {
 		b.strand(len(b.Blockers) > lingering, lingering > 0)
 	}
+	if len(b.Blockers) > 0 {
+		b.nameOutages()
+	}
 	b.TakesDown = b.takenDown()
 	b.again, b.Seal = filter(b.movedNow(), b.cameBack), b.toSeal(leaving)
 	for _, pod := range b.unsteered(leaving) {
@@ -138,6 +141,17 @@ func (f *Facts) NextEvictions(d Drain) Batch {
 		}
 	}
 	return b.Batch
+}
+
+// nameOutages puts first the workloads that have left the node and have not come back. Settling would name them, but a
+// drain that is held up does not get there.
+func (b *batcher) nameOutages() {
+	for _, w := range b.Workloads {
+		named := slices.ContainsFunc(b.Blockers, func(shown status.Blocker) bool { return slices.Contains(shown.Objects, w.Object()) })
+		if down := b.rules.KeptDown(b.Node.Name, w); down != nil && !named {
+			b.Blockers = slices.Insert(b.Blockers, 0, *down)
+		}
+	}
 }
 
 // linger deals with a pod that has been evicted or deleted, and is still there.

@@ -29,6 +29,9 @@ func (replaceNodes) targets(f *Facts, _ *ledger.Rollout, job Job) ([]*corev1.Nod
 	}
 	s, selector := job.Spec, job.Spec.Selector()
 	nodes = filter(nodes, func(n *corev1.Node) bool { return selector.Matches(labels.Set(n.Labels)) })
+	if len(nodes) == 0 && s.NodeSelector != "" && len(s.Nodes) > 0 {
+		return nil, fmt.Errorf("nodeSelector: %q matches none of the named nodes, %s", s.NodeSelector, text.List(s.Nodes, 3))
+	}
 	if len(nodes) == 0 && s.NodeSelector != "" {
 		return nil, fmt.Errorf("nodeSelector: %q matches no node of %s", s.NodeSelector, text.List(s.Pools, 3))
 	}

@@ -56,7 +56,7 @@ func newNotification(st status.Status, key string, occasion status.Occasion) sta
 		Key: key, Occasion: occasion, Rollout: st.ID, Kind: st.Kind, Cluster: st.Cluster, Phase: st.Phase, Progress: st.Progress, Pauses: []status.Pause{},
 	}
 	if occasion == status.Ended {
-		n.Message, n.Warnings = st.Message, st.Warnings
+		n.Message, n.Warnings, n.Left = st.Message, st.Warnings, st.Left
 	}
 	return n
 }

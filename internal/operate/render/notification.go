@@ -22,6 +22,10 @@ func Notification(n status.Notification) Page {
 	}
 	brief := detail{groups: 5, causes: 5, remarks: 5, message: 600}
 	p.pauses(n.Rollout, n.Pauses, brief, time.Time{})
+	if len(n.Pauses) > brief.causes && n.Pauses[0].Reason == status.ApprovalRequired {
+		p.add(0, plain, "To see and approve them all: %s", Command("approve", []string{n.Rollout}, "--all"))
+	}
+	p.left(status.Status{Left: n.Left, Progress: n.Progress}, brief)
 	p.list(notice, "Warnings", n.Warnings, 0, brief)
 	if n.Phase != status.Completed {
 		p.add(0, plain, "For the whole status: %s", Command("status", []string{n.Rollout}))

@@ -2,10 +2,12 @@ package render
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"strings"
 	"time"
 
+	"github.com/tidegate/tidegate/internal/api/spec"
 	"github.com/tidegate/tidegate/internal/api/status"
 )
 
@@ -50,6 +52,10 @@ func summary(r status.Report, now time.Time) []string {
 		took = "has run for"
 	}
 	lines := []string{fmt.Sprintf("%s. Started at %s, and %s %s.", progress(st.Progress), clock(st.Started), took, lasted(st.Started, st.Ended, now))}
+	var asked spec.Spec
+	if json.Unmarshal(st.Spec, &asked) == nil && asked.By+asked.Reason != "" {
+		lines = append(lines, fmt.Sprintf("Started by %s. Reason: %s", cmp.Or(asked.By, "an unnamed person"), cmp.Or(asked.Reason, "none given")))
+	}
 	if st.Message != "" {
 		lines = append(lines, st.Message)
 	}
@@ -77,7 +83,11 @@ func sections(r status.Report, now time.Time) []reportSection {
 	for _, s := range r.Signals {
 		signals = append(signals, clock(s.At)+" "+signal(s, len(s.Approved)))
 	}
-	return []reportSection{{"Downtime", downtimes(r, now)}, {"Warnings", r.Status.Warnings}, {"Pauses", pauses}, {"Signals", signals}}
+	var left []string
+	for _, n := range r.Status.Left {
+		left = append(left, n.Node+": "+n.Cause)
+	}
+	return []reportSection{{"Downtime", downtimes(r, now)}, {"Nodes that were left", left}, {"Warnings", r.Status.Warnings}, {"Pauses", pauses}, {"Signals", signals}}
 }
 
 func downtimes(r status.Report, now time.Time) []string {

@@ -66,7 +66,7 @@ rules:
   - apiGroups: [karpenter.sh]
     resources: [nodeclaims]
     verbs: [get, list, watch, create, patch, delete]
-  # Only an event says why Karpenter gave up on a NodeClaim.
+  # Only an event says why Karpenter gave up on a NodeClaim, or why a StatefulSet or DaemonSet cannot create a pod.
   - apiGroups: [""]
     resources: [events]
     verbs: [list]
