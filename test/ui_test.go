@@ -99,9 +99,9 @@ func TestAStepThatHasBeenPausedForAWhileSendsRareHeartbeats(t *testing.T) {
 	for _, workflow := range []string{r.id, r.reach(status.Draining).WorkflowID} {
 		var beats []time.Time
 		c.Eventually(func(t *assert.CollectT) {
-			described, err := c.Temporal.DescribeWorkflowExecution(c.Context(), workflow, "")
+			described, err := c.Temporal.DescribeWorkflow(c.Context(), workflow, "")
 			require.NoError(t, err)
-			for _, step := range described.GetPendingActivities() {
+			for _, step := range described.RawResponse.GetPendingActivities() {
 				resting := step.GetActivityOptions().GetHeartbeatTimeout().AsDuration() == call.RestingHeartbeatTimeout
 				beat := step.GetLastHeartbeatTime()
 				if resting && beat != nil && (len(beats) == 0 || beat.AsTime().After(beats[0])) {
