@@ -60,3 +60,19 @@ func TestAnAbortOpensANodeThatWasClosedForItsJobs(t *testing.T) {
 	c.requireCounts(0, 0)
 	c.RequireClean()
 }
+
+func TestUnderTerminateOnlyANodesOtherPodsRunUntilItsJobsEnd(t *testing.T) {
+	c := newCluster(t, labtest.Options{Nodes: 2})
+	old := c.NodeNames()
+	c.DeployOn(old[0], workload.Job("export", protectedJob), workload.Deployment("web", 2))
+	c.Drift()
+	r := c.replace("strategy: TerminateOnly\nbudget: {maxDisrupted: 2}")
+
+	r.until("the other node's end", func(s status.Status) bool { return s.Progress.Done == 1 })
+	assert.Equal(t, old[0], r.reach(status.AwaitingJobs).Name)
+	assert.Zero(t, c.Report().Evictions)
+
+	c.finish("export")
+	r.ends(status.Completed)
+	c.requireReplaced(old)
+}

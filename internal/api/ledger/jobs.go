@@ -1,7 +1,9 @@
 package ledger
 
 // LetJobsFinish marks a new hold whose node is closed to new pods first, and gets its replacement when its jobs have ended.
-func (h *Hold) LetJobsFinish() { h.JobsFirst = h.State == Reserved && h.Surges() }
+func (h *Hold) LetJobsFinish() {
+	h.JobsFirst = h.State == Reserved && (h.Surges() || h.Route.AwaitsRefill())
+}
 
 // GrantSlotForJobs lets a JobsFirst hold cordon its node. It may not evict until GrantSlot.
 func (l *Ledger) GrantSlotForJobs(h *Hold) bool {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
@@ -86,6 +87,8 @@ type batcher struct {
 	// services and ahead remember the answers of serviceOf and drainsAhead.
 	services map[serviceKey]service
 	ahead    map[string]*ledger.Hold
+	// awaitsJobs reports whether the node has pods that are left to finish.
+	awaitsJobs func() bool
 }
 
 func (f *Facts) newBatcher(d Drain) *batcher {
@@ -95,6 +98,7 @@ func (f *Facts) newBatcher(d Drain) *batcher {
 		starting: map[types.UID]*corev1.Pod{},
 	}
 	b.evicted, b.considered = d.Evicted, map[types.UID]bool{}
+	b.awaitsJobs = sync.OnceValue(func() bool { return b.hasJobs(d.Node) })
 	maps.Copy(b.going, d.Evicted)
 	return b
 }
@@ -185,6 +189,10 @@ func (b *batcher) consider(pod *corev1.Pod) {
 	}
 	if b.trapped(pod) && b.keepsReturning(pod) == nil {
 		b.Blockers = append(b.Blockers, b.revive(pod))
+		return
+	}
+	// The node stays a domain of the spread until its jobs end. If that were empty, no other node could take more pods.
+	if hasHardSpread(pod) && b.awaitsJobs() {
 		return
 	}
 	startsFirst := b.startsFirst(pod)

@@ -2,6 +2,7 @@ package nodes
 
 import (
 	"cmp"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -60,9 +61,10 @@ func (f *Facts) Gate(r *ledger.Rollout, h *ledger.Hold) Verdict {
 // behindOthers is the verdict of a hold that waits for nodes in flight.
 func (f *Facts) behindOthers(r *ledger.Rollout, h *ledger.Hold, blockers ...status.Blocker) Verdict {
 	ahead := f.workAhead(r, h)
+	// Two holds that are closed for their jobs could each be waiting for the other.
+	behind := ahead > 0 && (!h.HasSlot() || slices.ContainsFunc(r.Holds, hasBegunDrain))
 	for i := range blockers {
-		// Two holds that have slots could each be waiting for the other.
-		blockers[i].Behind = blockers[i].Wait && ahead > 0 && !h.HasSlot()
+		blockers[i].Behind = blockers[i].Wait && behind
 	}
 	return Verdict{Blockers: blockers, Ahead: ahead}
 }

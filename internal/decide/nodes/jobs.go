@@ -24,7 +24,7 @@ func (f *Facts) AwaitedJobs(r *ledger.Rollout, h *ledger.Hold) []status.Blocker 
 	if len(a.blockers) > 0 {
 		return a.blockers
 	}
-	if len(a.jobs) == 0 || f.newTrial(r).backlogNeeds(h) {
+	if len(a.jobs) == 0 || h.Surges() && f.newTrial(r).backlogNeeds(h) {
 		return nil
 	}
 	return a.jobs

@@ -150,16 +150,28 @@ func TestAClosedNodeIsOpenedAgainForAPodThatWillNotEndOrANodeThatHasFailed(t *te
 	}
 }
 
-func TestARouteThatLaunchesNothingFirstCordonsAndWaitsInItsDrain(t *testing.T) {
-	for _, text := range []string{replaceSpec("nodes: [n0]\nstrategy: TerminateOnly"), "kind: ScaleDownNodes\npools: [asg/web]\nnodes: [n0]"} {
-		s := newScene(t, 3)
-		s.Job("export", []string{"n0"}, noRetry)
-		r := s.open("r", text)
-		s.admit(r)
-		require.Len(t, r.Holds, 1, text)
-		assert.False(t, r.Holds[0].JobsFirst)
-		assert.Empty(t, s.facts().Gate(r, r.Holds[0]).Blockers)
-	}
+func TestAScaleDownCordonsAndWaitsInItsDrain(t *testing.T) {
+	s := newScene(t, 3)
+	s.Job("export", []string{"n0"}, noRetry)
+	r := s.open("r", removeN0)
+	s.admit(r)
+	require.Len(t, r.Holds, 1)
+	assert.False(t, r.Holds[0].JobsFirst)
+	assert.Empty(t, s.facts().Gate(r, r.Holds[0]).Blockers)
+}
+
+func TestUnderTerminateOnlyANodeThatAwaitsItsJobsKeepsNoOtherFromItsRefill(t *testing.T) {
+	s := newScene(t, 2)
+	s.Deployment("large", []string{"n0", "n1"}, st.Requests("cpu=3"))
+	s.PDB("large", "app=large", st.MaxUnavailable("1"))
+	s.Job("export", []string{"n0"}, noRetry)
+	r := s.open("r", replaceSpec("strategy: TerminateOnly\nbudget: {maxDisrupted: 2}"))
+
+	closed := s.closeForJobs(r)
+
+	require.Equal(t, []string{"n1", "n0"}, heldNodes(r))
+	assert.NotEmpty(t, s.facts().AwaitedJobs(r, closed))
+	assert.Empty(t, s.facts().Gate(r, r.Holds[0]).Blockers)
 }
 
 func TestAScaleDownPrefersNodesWithoutJobs(t *testing.T) {

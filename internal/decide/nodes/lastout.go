@@ -103,7 +103,7 @@ func (t *trial) lastOutRival(a *assessment, self *ledger.Hold) *status.Blocker {
 		for _, h := range t.reliableHolds {
 			onIt := func(pod *corev1.Pod) bool { return pod.Spec.NodeName == h.Node }
 			if h != self && h.Draining() && slices.ContainsFunc(t.Cluster.PodsUnder(g.pdb), onIt) {
-				return awaitOthers(a.node.Name, fmt.Sprintf("several of its pods must be away at once, and share %s with %s", g, h.Node))
+				return g.awaitOthers(a.node.Name, fmt.Sprintf("several of its pods must be away at once, and share %s with %s", g, h.Node))
 			}
 		}
 	}

@@ -87,7 +87,9 @@ func TestAPlanListsTheNodesWhoseSpreadAnUnreachableOneHoldsUp(t *testing.T) {
 	s.PDB("dns", "app=dns", st.MaxUnavailable("3"))
 	s.edit("n0", st.Unreachable)
 
-	assert.Equal(t, []status.Reason{status.NodeUnreachable, status.PodsUnschedulable}, plannedReasons(s.build(replaceSpec("budget: {maxDisrupted: 2}"))))
+	p := s.build(replaceSpec("budget: {maxDisrupted: 2}"))
+	assert.Equal(t, []status.Reason{status.NodeUnreachable, status.PodsUnschedulable}, plannedReasons(p))
+	assert.Equal(t, []string{"poddisruptionbudget/default/dns"}, p.Blockers[1].Objects)
 	assert.Equal(t, []status.Reason{status.NodeUnreachable}, plannedReasons(s.build(replaceSpec("budget: {maxDisrupted: 1}"))))
 }
 
@@ -212,4 +214,21 @@ func TestAPlanListsTheDowntimeOfAPodThatARuleLetsEndWithItsNode(t *testing.T) {
 	s.setPolicy("drain: {rules: [{selector: app=helper, action: Stay}]}")
 
 	assert.Equal(t, []Remark{{"deployment/default/helper", "a drain rule lets its only ready pod, helper-0, end with its node"}}, s.build(replaceSpec("")).Downtime)
+}
+
+func TestPodsUnderHardSpreadStayUntilTheirNodesJobsEnd(t *testing.T) {
+	s := newScene(t, 3)
+	s.Deployment("dns", []string{"n0", "n1", "n2"}, overHosts)
+	s.Deployment("web", []string{"n0", "n1", "n2"})
+	job := s.Pod("task", "n0", st.RunsOnce, protectedPod)
+	r := s.open("r", removeN0)
+	h := s.draining(r, "n0")
+
+	batch := s.next(r, h)
+	assert.Equal(t, []string{"web-0"}, podNames(batch.Evict))
+	assert.Equal(t, 3, batch.Left)
+
+	s.Cluster.Delete(job)
+	s.Cluster.Delete(batch.Evict[0])
+	assert.Equal(t, []string{"dns-0"}, podNames(s.next(r, h).Evict))
 }

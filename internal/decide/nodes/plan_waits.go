@@ -82,7 +82,7 @@ func (b *builder) noteWaitBehindUnreachable(a *assessment) {
 		}
 		for _, pod := range b.Cluster.PodsUnder(g.pdb) {
 			if _, onDeadNode := b.readyOnceMoved[pod.UID]; onDeadNode && b.machineOf(b.Cluster.Node(pod.Spec.NodeName)).Phase != pool.Off {
-				b.block(awaitOthers(a.node.Name, fmt.Sprintf("several of its pods must be away at once, and share %s with %s", g, pod.Spec.NodeName)))
+				b.block(g.awaitOthers(a.node.Name, fmt.Sprintf("several of its pods must be away at once, and share %s with %s", g, pod.Spec.NodeName)))
 				return
 			}
 		}

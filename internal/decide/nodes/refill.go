@@ -135,6 +135,16 @@ func (g *group) String() string {
 	return g.workload.String()
 }
 
+// awaitOthers is a node's wait for other nodes, on account of this group.
+func (g *group) awaitOthers(node, why string) *status.Blocker {
+	b := awaitOthers(node, why)
+	b.Objects = []string{g.workload.Object()}
+	if g.pdb != nil {
+		b.Objects[0] = eviction.PDBObject(g.pdb)
+	}
+	return b
+}
+
 func (g *group) deadlock(node string) status.Blocker {
 	b := status.Blocker{Reason: status.PodsUnschedulable, Node: node, Consent: "start:" + node + ":" + g.String()}
 	names := make([]string, len(g.pods))
@@ -163,7 +173,7 @@ func (t *trial) crowded(a *assessment, self *ledger.Hold) *status.Blocker {
 	}
 	inFlight := map[string]bool{}
 	for _, h := range t.Ledger.Holds {
-		if h != self && h.HasSlot() && h.Revoked == "" {
+		if h != self && hasBegunDrain(h) {
 			inFlight[h.Node] = true
 		}
 	}
@@ -182,11 +192,13 @@ func (t *trial) crowded(a *assessment, self *ledger.Hold) *status.Blocker {
 			return eviction.Serves(p) && !inFlight[p.Spec.NodeName]
 		})
 		if away := expected - len(staying); away > 0 && away+len(g.pods) > g.capacity {
-			return awaitOthers(a.node.Name, fmt.Sprintf("its pods need a refill and share %s with another node in flight", g))
+			return g.awaitOthers(a.node.Name, fmt.Sprintf("its pods need a refill and share %s with another node in flight", g))
 		}
 	}
 	return nil
 }
+
+func hasBegunDrain(h *ledger.Hold) bool { return h.HasSlot() && !h.ClosedForJobs() && h.Revoked == "" }
 
 // rivalRefill returns a wait if this node and one in another zone would both have pods Pending, those
 // of one tied to its zone and those of the other free to take that zone's refill first.
@@ -197,7 +209,7 @@ func (t *trial) rivalRefill(a *assessment, self *ledger.Hold) *status.Blocker {
 	free := func(pod *corev1.Pod) bool { return !t.bound(pod) }
 	pending := t.backlog()
 	for _, h := range t.Ledger.Holds {
-		if h == self || !h.HasSlot() || h.Revoked != "" || !h.Route.AwaitsRefill() || h.Zone == a.machine.Zone {
+		if h == self || !hasBegunDrain(h) || !h.Route.AwaitsRefill() || h.Zone == a.machine.Zone {
 			continue
 		}
 		theirs := filter(pending, func(p *corev1.Pod) bool {
