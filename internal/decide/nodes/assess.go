@@ -82,7 +82,7 @@ func (t *trial) judgeRoom(a *assessment, h *ledger.Hold) {
 	hasOtherCause := func(s stranded) bool { return !s.verdict.SpreadOnly }
 	strandedBySpread := len(left) > 0 && !slices.ContainsFunc(left, hasOtherCause)
 	bySpread := len(a.lastOut) > 0 || strandedBySpread
-	if bySpread && len(a.blockers) > 0 && t.othersUnderWay(h) {
+	if bySpread && len(a.blockers) > 0 && (t.othersUnderWay(h) || t.someNodeIsStarting()) {
 		a.provisional = true
 		for i := range a.blockers {
 			a.blockers[i].Wait = true

@@ -24,7 +24,7 @@ func (f *Facts) currentBacklog(known map[types.UID]int) map[types.UID]int {
 	quiet, before := true, f.Now
 	for _, h := range f.Ledger.Holds {
 		quiet = quiet && h.State == ledger.Reserved
-		if !h.HasSlot() {
+		if !h.HasSlot() || h.ClosedForJobs() {
 			continue
 		}
 		node := f.Held(h)

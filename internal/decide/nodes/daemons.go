@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/tidegate/tidegate/internal/api/ledger"
+	"github.com/tidegate/tidegate/internal/api/mark"
 	"github.com/tidegate/tidegate/internal/api/pool"
 	"github.com/tidegate/tidegate/internal/decide/eviction"
 	"github.com/tidegate/tidegate/internal/decide/placement"
@@ -142,6 +143,9 @@ func (f *Facts) brokenDaemons(node *corev1.Node) []*appsv1.DaemonSet {
 
 // lastingBrokenDaemons returns the DaemonSets that were broken on a node before the rollout, and are not merely being updated.
 func (t *trial) lastingBrokenDaemons(node *corev1.Node) []types.UID {
+	// A node that is closed for its jobs has our taint already, which would rule most DaemonSets out.
+	node = node.DeepCopy()
+	mark.Clear(node, t.rollout.ID)
 	var broken []types.UID
 	for _, set := range t.brokenDaemons(node) {
 		neverRuns := t.daemonPod(set, node) == nil && set.Status.NumberReady == 0

@@ -91,6 +91,12 @@ func (f *Facts) othersUnderWay(self *ledger.Hold) bool {
 	return false
 }
 
+// someNodeIsStarting reports whether any node has the taint that it joins with. No hold may have claimed it yet.
+func (f *Facts) someNodeIsStarting() bool {
+	notReady := func(taint corev1.Taint) bool { return taint.Key == corev1.TaintNodeNotReady }
+	return slices.ContainsFunc(f.Cluster.Nodes(), func(node *corev1.Node) bool { return slices.ContainsFunc(node.Spec.Taints, notReady) })
+}
+
 func (f *Facts) replacementStarts(h *ledger.Hold) bool {
 	node := f.Node(h.Replacement)
 	return node != nil && h.AwaitsDrain() && f.Unusable(node) != ""

@@ -2,6 +2,7 @@ package nodes
 
 import (
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -181,4 +182,29 @@ func TestAScaleDownPrefersNodesWithoutJobs(t *testing.T) {
 	p := s.build("kind: ScaleDownNodes\npools: [asg/web]\nto: 2")
 	require.Len(t, p.Nodes, 1)
 	assert.NotEqual(t, "n0", p.Nodes[0].Name)
+}
+
+func TestANodeThatWasClosedForItsJobsStillShowsItsBrokenDaemonSets(t *testing.T) {
+	s := newScene(t, 1)
+	s.DaemonSet("scanner", []string{"n0"}, st.Unready)
+	s.Job("export", []string{"n0"}, noRetry)
+	r := s.open("r", replaceSpec("strategy: TerminateOnly"))
+	h := s.closeForJobs(r)
+
+	s.facts().Grant(r, h)
+
+	assert.Len(t, h.BrokenDaemons, 1)
+}
+
+func TestPodsThatBecomePendingWhileANodeAwaitsItsJobsAreBacklog(t *testing.T) {
+	s := newScene(t, 1)
+	s.Job("export", []string{"n0"}, noRetry)
+	r := s.open("r", replaceSpec("strategy: TerminateOnly"))
+	s.closeForJobs(r)
+	s.Deployment("web", []string{""}, st.Since(s.now.Add(time.Second)), refusedByScheduler)
+	s.now = s.now.Add(time.Minute)
+
+	s.facts().Admit(r)
+
+	assert.Len(t, r.Backlog, 1)
 }

@@ -232,3 +232,16 @@ func TestPodsUnderHardSpreadStayUntilTheirNodesJobsEnd(t *testing.T) {
 	s.Cluster.Delete(batch.Evict[0])
 	assert.Equal(t, []string{"dns-0"}, podNames(s.next(r, h).Evict))
 }
+
+func TestASpreadIsExpectedToClearWhileAnyNodeStarts(t *testing.T) {
+	s := newScene(t, 3)
+	s.Deployment("dns", slices.Repeat([]string{"n0", "n1", "n2"}, 2), overHosts)
+	s.PDB("dns", "app=dns", st.MaxUnavailable("50%"))
+	r := s.open("r", replaceSpec("nodes: [n0]"))
+	s.Node("joining", "a", st.Tainted(corev1.TaintNodeNotReady, corev1.TaintEffectNoSchedule))
+
+	b := requireOne(t, s.facts().Admit(r).Blockers, status.PodsUnschedulable)
+
+	assert.Contains(t, b.Message, "would have nowhere to go")
+	assert.True(t, b.Wait)
+}
