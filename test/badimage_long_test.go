@@ -20,7 +20,11 @@ import (
 
 func TestKarpenterStopsABadImageAndRemembersItsHash(t *testing.T) {
 	c := newNodePoolCluster(t, karpenter.Pool{Nodes: 2})
+	old := c.NodeNames()
 	stopsABadImage(c, c.rollNodePool)
+	c.WaitNodes(1) // A NodePool's empty node needs no replacement.
+	assert.NotContains(t, old, c.NodeNames()[0])
+	c.RequireClean()
 }
 
 func TestASoakSurvivesContinueAsNewAndApproveExcusesAWorkload(t *testing.T) {

@@ -58,12 +58,13 @@ func stopsABadImage(c *cluster, roll func(more string) *rollout) {
 	c.requireCounts(1, 1)
 	c.Drift()
 	again.ends(status.Completed)
-	c.requireReplaced(old)
 }
 
 func TestABadImageStopsAtTheCanaryIsUndoneAndIsRemembered(t *testing.T) {
 	c := newCluster(t, labtest.Options{Nodes: 2})
+	old := c.NodeNames()
 	stopsABadImage(c, func(more string) *rollout { return c.replace("%s", more) })
+	c.requireReplaced(old)
 }
 
 func TestABlueGreenSoakAddsNoEventsOutlivesItsWorkerAndIsUndonePastAPDB(t *testing.T) {

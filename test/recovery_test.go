@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/tidegate/tidegate/internal/api/mark"
 	"github.com/tidegate/tidegate/internal/api/status"
 	"github.com/tidegate/tidegate/lab"
 	"github.com/tidegate/tidegate/lab/kubelet"
@@ -109,9 +110,13 @@ func TestAPDBThatFlapsAddsFewerEventsThanFlaps(t *testing.T) {
 		c.Annotate(pod, kubelet.Ready, value)
 		c.WaitPods("web", ready, kubelet.PodReady)
 	}
-	setReady(others[0], "false", 3)
+	// A pod that had failed before the start would keep the drain from beginning.
+	c.Kubectl("annotate", "node", old[0], mark.DoNotDisrupt+"=true").OK()
 	c.Drift()
 	r := c.replace("pauseAfter: 1s\nnodes: [%s]", old[0])
+	r.paused(status.DoNotDisrupt)
+	setReady(others[0], "false", 3)
+	c.Kubectl("annotate", "node", old[0], mark.DoNotDisrupt+"-").OK()
 	r.paused(status.PDBBlocked)
 	node := r.reach(status.Draining).WorkflowID
 	events := func() int {
