@@ -32,7 +32,9 @@ type setSize struct {
 // noteTargets remembers a rollout's targets, whatever becomes of the marks. The caller holds the lock.
 func (r *Referee) noteTargets(before, after *corev1.Node) {
 	for key, id := range after.Annotations {
-		if strings.HasPrefix(key, targetPrefix) && before.Annotations[key] != id {
+		// Without the label, the mark only wakes the scheduler.
+		isTarget := func(node *corev1.Node) bool { return node.Annotations[key] == id && node.Labels[key] != "" }
+		if strings.HasPrefix(key, targetPrefix) && isTarget(after) && !isTarget(before) {
 			r.targets[id] = append(r.targets[id], targeting{after.Name, time.Now()})
 		}
 	}

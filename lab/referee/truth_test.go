@@ -89,14 +89,20 @@ var working = pretence{Phase: "Running", Message: "working"}
 func TestCompletedMustHoldForNodes(t *testing.T) {
 	a := newPretender(t, labtest.Options{})
 	a.notice(time.Second)
+	const key = "tidegate.dev/target-1"
 	target := func(node, id string) {
-		a.edit(node, func(n *corev1.Node) { n.Annotations["tidegate.dev/target-1"] = id })
-		a.edit(node, func(n *corev1.Node) { delete(n.Annotations, "tidegate.dev/target-1") })
+		a.edit(node, func(n *corev1.Node) { n.Annotations[key], n.Labels[key] = id, "true" })
+		a.edit(node, func(n *corev1.Node) {
+			delete(n.Annotations, key)
+			delete(n.Labels, key)
+		})
 	}
 	complete := a.begin("honest", "ReplaceNodes", working, `"pools": ["asg/web"]`)
 	target(a.nodes[0], "honest")
 	a.cordon(a.nodes[0])
 	a.terminate(a.nodes[0], true)
+	a.edit(a.nodes[2], func(n *corev1.Node) { n.Annotations[key] = "honest" }) // It lacks the label, so it is no target.
+	a.edit(a.nodes[2], func(n *corev1.Node) { delete(n.Annotations, key) })
 	complete()
 	a.lawful()
 
