@@ -2,10 +2,12 @@ package eviction
 
 import (
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	st "github.com/tidegate/tidegate/internal/decide/snapshot/snaptest"
 )
@@ -32,4 +34,18 @@ func TestAPodThatWaitsForItsVolumeIsToldWhy(t *testing.T) {
 
 		assert.Equal(t, want, RootAilment(b.Cluster, pod))
 	}
+}
+
+func TestAPDBThatStillCountsAMembersEvictionIsNamedAsTheCause(t *testing.T) {
+	b := st.New()
+	members := b.StatefulSet("db", []string{"n0", "n1"})
+	pdb := b.PDB("db", "app=db", st.MaxUnavailable("1"))
+	message := func(evicted time.Time) string {
+		pdb.Status.DisruptedPods = map[string]metav1.Time{"db-1": {Time: evicted}}
+		return Rules{Cluster: b.Cluster}.lacksRoom(members[0], pdb, members).Message
+	}
+	created := members[1].CreationTimestamp.Time
+
+	assert.Contains(t, message(created), "takes the new default/db-1 for the evicted pod")
+	assert.NotContains(t, message(created.Add(time.Second)), "takes the new")
 }

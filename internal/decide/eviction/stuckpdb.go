@@ -85,6 +85,9 @@ func (r Rules) lacksRoom(pod *corev1.Pod, pdb *policyv1.PodDisruptionBudget, oth
 		b.Remedies = []status.Remedy{allowUnhealthy(pdb), status.Fix("make its pods ready")}
 	}
 	r.nameAiling(&b, others)
+	if i := slices.IndexFunc(others, func(other *corev1.Pod) bool { return mistakenForEvicted(pdb, other) }); i >= 0 {
+		b.Message += "; the PDB takes the new " + Name(others[i]) + " for the evicted pod of that name, for up to two minutes"
+	}
 	if w, ok := WorkloadOf(r.Cluster, pod); ok && r.lacksPods(w) {
 		b.Objects = append(b.Objects, w.Object())
 		if refusal := r.creationRefusal(w); refusal != "" {
@@ -93,6 +96,13 @@ func (r Rules) lacksRoom(pod *corev1.Pod, pdb *policyv1.PodDisruptionBudget, oth
 		}
 	}
 	return b
+}
+
+// mistakenForEvicted reports whether a PDB's controller has missed a pod's deletion, because its successor of the same name
+// came at once. It then does not count the successor until its record of the eviction expires.
+func mistakenForEvicted(pdb *policyv1.PodDisruptionBudget, pod *corev1.Pod) bool {
+	evicted, found := pdb.Status.DisruptedPods[pod.Name]
+	return found && Serves(pod) && !pod.CreationTimestamp.Before(&evicted)
 }
 
 // failingUnder returns a PDB's pods that are on a Ready node, and are crashing or have been unready since before the rollout.
