@@ -65,6 +65,7 @@ func Register(main, waits worker.ActivityRegistry, loop *wait.Loop, deliver func
 	add(r, call.AfterReplace, nodes.AfterReplace)
 
 	add(r, call.Deliver, deliver)
+	main.RegisterActivityWithOptions(sendReport, activity.RegisterOptions{Name: call.SendReport})
 }
 
 func add[In, Out any](r registry, a call.Activity[In, Out], run func(context.Context, In) (Out, error)) {

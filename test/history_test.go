@@ -75,5 +75,5 @@ func TestAQuietWaitAddsNoEventsAndANodeCostsFew(t *testing.T) {
 
 	unstick()
 	r.ends(status.Completed)
-	assert.LessOrEqual(t, events("web:"+old[1]+":2"), 120)
+	assert.LessOrEqual(t, events("web:"+old[1]+":2"), 90)
 }

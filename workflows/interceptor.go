@@ -6,6 +6,8 @@ import (
 	commonpb "go.temporal.io/api/common/v1"
 	"go.temporal.io/sdk/interceptor"
 	"go.temporal.io/sdk/workflow"
+
+	"github.com/tidegate/tidegate/internal/api/call"
 )
 
 // maxUnread is how many signals a channel holds, as in the SDK's own.
@@ -45,7 +47,7 @@ func (i *signalInbound) Init(next interceptor.WorkflowOutboundInterceptor) error
 
 func (i *signalInbound) HandleSignal(ctx workflow.Context, in *interceptor.HandleSignalInput) error {
 	channel, payloads := in.SignalName, in.Arg
-	if channel != reportSignal && channel != verdictSignal {
+	if channel != call.ReportSignal && channel != verdictSignal {
 		channel, payloads = inboxChannel, &commonpb.Payloads{Payloads: []*commonpb.Payload{asOnePayload(in)}}
 	}
 	if !i.channels.named(ctx, channel).SendAsync(payloads) {

@@ -32,9 +32,7 @@ func (j *journal) observeNodes(now time.Time, rollout string, nodes []*nodeEntry
 		}
 		record := &j.Nodes[i]
 		record.Effects, record.Ended = n.Report.Effects, time.Time{}
-		if !known || record.Steps[len(record.Steps)-1].Step != n.Report.Step {
-			record.Steps = append(record.Steps, status.StepRecord{Step: n.Report.Step, Began: n.Report.Since})
-		}
+		record.Steps = append(record.Steps, n.Report.stepsAfter(record.Steps)...)
 		j.openNodes = append(j.openNodes, i)
 	}
 }

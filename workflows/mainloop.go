@@ -2,7 +2,6 @@ package workflows
 
 import (
 	"slices"
-	"time"
 
 	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/sdk/temporal"
@@ -10,35 +9,8 @@ import (
 
 	"github.com/tidegate/tidegate/internal/api/call"
 	"github.com/tidegate/tidegate/internal/api/ledger"
-	"github.com/tidegate/tidegate/internal/api/status"
 	"github.com/tidegate/tidegate/internal/api/text"
 )
-
-// reportSignal carries a report from a node's workflow to its rollout.
-const reportSignal = "tidegate-report"
-
-// report is a node's step and pauses. It serves the status only: the ledger says when a node is done.
-type report struct {
-	Run  string `json:"run"`
-	Hold int    `json:"hold"`
-	// Serial orders the reports of one hold, as signals may overtake each other.
-	Serial     int64          `json:"serial"`
-	Step       status.Step    `json:"step"`
-	Since      time.Time      `json:"since"`
-	Pauses     []pause        `json:"pauses,omitempty"`
-	More       int            `json:"more,omitempty"`
-	WaitingFor string         `json:"waitingFor,omitempty"`
-	Effects    status.Effects `json:"effects,omitzero"`
-}
-
-// describe returns the node as a status lists it.
-func (r report) describe(rollout string, task call.Task) status.Node {
-	node := status.Node{Name: task.Node, Zone: task.Zone, Step: r.Step, Since: r.Since, WorkflowID: call.NodeID(rollout, task), WaitingFor: r.WaitingFor, Replacement: r.Effects.Replacement}
-	if len(r.Pauses) > 0 {
-		node.WaitingFor = r.Pauses[0].Message
-	}
-	return node
-}
 
 // nodeEntry is a node in flight.
 type nodeEntry struct {
@@ -131,7 +103,7 @@ func (r *rollout) startNode(task call.Task) workflow.Future {
 }
 
 func (r *rollout) receiveReports(ctx workflow.Context) {
-	reports := workflow.GetSignalChannel(ctx, reportSignal)
+	reports := workflow.GetSignalChannel(ctx, call.ReportSignal)
 	for {
 		var in report
 		reports.Receive(ctx, &in)

@@ -51,6 +51,9 @@ func (n *nodeRun) do(s stage) error {
 		if result.Done {
 			n.Finished = append(n.Finished, s.activity.Name)
 		}
+		if result.Detached && !n.finished(detach) {
+			n.Finished = append(n.Finished, detach.activity.Name)
+		}
 	}
 	return nil
 }

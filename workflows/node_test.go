@@ -2,13 +2,13 @@ package workflows
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"maps"
 	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/mock"
 	"github.com/stretchr/testify/require"
 	"go.temporal.io/sdk/activity"
 	"go.temporal.io/sdk/converter"
@@ -23,8 +23,16 @@ import (
 	"github.com/tidegate/tidegate/internal/api/workload"
 )
 
+// stepAnswer gives the result of the step of that name.
+type stepAnswer func(env *testsuite.TestWorkflowEnvironment, name string, req call.NodeRequest) call.NodeResult
+
 // runNode runs a node's workflow on steps that answer as the test says, and returns those it took.
-func runNode(in call.NodeInput, carried *nodeState, answer func(*testsuite.TestWorkflowEnvironment, string, call.NodeRequest) call.NodeResult) (taken []string, err error) {
+func runNode(in call.NodeInput, carried *nodeState, answer stepAnswer) (taken []string, err error) {
+	return runNodeReporting(in, carried, answer, func(report) {})
+}
+
+// runNodeReporting is runNode, and passes on each report that the node sends.
+func runNodeReporting(in call.NodeInput, carried *nodeState, answer stepAnswer, hear func(report)) (taken []string, err error) {
 	env := newEnvironment()
 	env.RegisterWorkflowWithOptions(Node, workflow.RegisterOptions{Name: call.NodeWorkflow})
 	for _, s := range []stage{launch, usable, cordon, drain, settle, detach, terminate, refill, release, undo} {
@@ -33,7 +41,12 @@ func runNode(in call.NodeInput, carried *nodeState, answer func(*testsuite.TestW
 			return answer(env, s.activity.Name, in.Request), nil
 		}, activity.RegisterOptions{Name: s.activity.Name})
 	}
-	env.OnSignalExternalWorkflow(mock.Anything, mock.Anything, mock.Anything, mock.Anything, mock.Anything).Return(nil)
+	env.RegisterActivityWithOptions(func(_ context.Context, sent call.NodeReport) error {
+		var r report
+		err := json.Unmarshal(sent.JSON, &r)
+		hear(r)
+		return err
+	}, activity.RegisterOptions{Name: call.SendReport})
 	env.ExecuteWorkflow(call.NodeWorkflow, in, carried)
 	return taken, env.GetWorkflowError()
 }
@@ -119,4 +132,13 @@ func TestANodeWhoseUndoComesTooLateEndsAsDone(t *testing.T) {
 	})
 	require.NoError(t, err)
 	assert.Contains(t, taken, "Undo")
+}
+
+func TestANodeWithNoVolumeLeftTakesNoDetachStep(t *testing.T) {
+	in := call.NodeInput{Task: call.Task{Route: ledger.Remove}}
+	taken, err := runNode(in, nil, func(_ *testsuite.TestWorkflowEnvironment, name string, _ call.NodeRequest) call.NodeResult {
+		return call.NodeResult{Result: finished.Result, Detached: name == "Settle"}
+	})
+	require.NoError(t, err)
+	assert.Equal(t, []string{"Cordon", "Drain", "Settle", "Terminate", "Release"}, taken)
 }

@@ -29,6 +29,8 @@ type nodeState struct {
 	Memo      call.Memo        `json:"memo"`
 	Pauses    pauses           `json:"pauses"`
 	Report    report           `json:"report"`
+	// StepUnreported is set while the rollout has not heard of the present step.
+	StepUnreported bool `json:"stepUnreported,omitempty"`
 	// Moved names the first of the pods that were evicted.
 	Moved []string `json:"moved,omitempty"`
 	// Signals are the latest signals that people sent to this workflow, each as accepted or rejected.
@@ -45,9 +47,8 @@ type nodeRun struct {
 	display display
 	// sending counts the signals to the rollout that are on their way.
 	sending int
-	// waitEndUnreported is set if the rollout still shows a wait that has ended. The next step's report clears it, which
-	// saves a signal.
-	waitEndUnreported bool
+	// waitUnreported is set if the wait changed as a stage ended. The next stage's report carries that, which saves a signal.
+	waitUnreported bool
 	// cancelled reports whether a Cancel has arrived that has not been passed on yet.
 	cancelled func() bool
 	end       status.Phase
@@ -80,14 +81,24 @@ func newNodeRun(outer workflow.Context, in call.NodeInput, carried *nodeState, f
 
 func (n *nodeRun) finished(s stage) bool { return slices.Contains(n.Finished, s.activity.Name) }
 
+// enter notes that a stage begins, and tells the rollout what it needs to know.
 func (n *nodeRun) enter(s stage) {
-	if s.step == "" || n.finished(s) {
-		return
-	}
-	if s.step != n.Report.Step {
+	switch {
+	case n.finished(s):
+	case s.step == "":
+		if n.StepUnreported {
+			n.publish() // No later report would carry it.
+		}
+	case s.step != n.Report.Step:
+		n.Report.Previous = status.StepRecord{Step: n.Report.Step, Began: n.Report.Since}
 		n.Report.Step, n.Report.Since = s.step, workflow.Now(n.ctx).UTC()
-		n.publish()
-	} else if n.waitEndUnreported {
+		n.StepUnreported = s.isOftenBrief() && savesEvents(n.ctx)
+		if n.StepUnreported {
+			n.show()
+		} else {
+			n.publish()
+		}
+	case n.waitUnreported:
 		n.publish()
 	}
 }
@@ -103,7 +114,7 @@ func (n *nodeRun) note(result call.NodeResult) {
 	waitChanged := result.WaitingFor != n.Report.WaitingFor
 	n.Report.WaitingFor = result.WaitingFor
 	if waitChanged && result.Done {
-		n.waitEndUnreported = true
+		n.waitUnreported = true
 	}
 	hasOrHadPauses := shown > 0 || len(n.Pauses.Open) > 0
 	if hasOrHadPauses || waitChanged && !result.Done {
@@ -111,15 +122,6 @@ func (n *nodeRun) note(result call.NodeResult) {
 		n.Pauses.show(result.Blockers[:shown], hidden, fmt.Sprintf("n%dp", n.in.Task.Hold), workflow.Now(n.ctx))
 		n.publish()
 	}
-}
-
-func (n *nodeRun) publish() {
-	// The serial follows the clock, so that a workflow restarted by a recovery outranks the one before.
-	n.Report.Serial = max(n.Report.Serial+1, workflow.Now(n.ctx).UnixMilli())
-	n.Report.Pauses, n.Report.More = n.Pauses.Open, n.Pauses.More
-	n.waitEndUnreported = false
-	tell(n, reportSignal, n.Report)
-	n.show()
 }
 
 func (n *nodeRun) show() { n.display.show(n.ctx, n.status(), effectDetails(n.Report.Effects, n.Moved)) }

@@ -231,7 +231,7 @@ func (r *rollout) memo() call.Memo {
 
 // awaitQuiet waits until no signal is unread or half handled.
 func (r *rollout) awaitQuiet() {
-	reports := workflow.GetSignalChannel(r.ctx, reportSignal)
+	reports := workflow.GetSignalChannel(r.ctx, call.ReportSignal)
 	// The context is disconnected, so the wait cannot fail.
 	_ = workflow.Await(r.ctx, func() bool { return r.inbox.idle() && reports.Len() == 0 && !r.cancelPending() })
 }

@@ -55,6 +55,10 @@ func (s stage) appliesTo(task call.Task) bool {
 	return true
 }
 
+// isOftenBrief reports whether the step is often over in moments. The rollout hears of such a step once it names a wait, or
+// with the next one.
+func (s stage) isOftenBrief() bool { return s == cordon || s == settle }
+
 // needsWorkloads reports whether the step's request carries the workloads that had pods on the node.
 func (s stage) needsWorkloads() bool {
 	return slices.Contains([]stage{drain, settle, afterDrain, keep, terminate, maintain, returnToService}, s)

@@ -54,8 +54,8 @@ func TestTheMainLoopRestsOnlyWhileNoNodeMoves(t *testing.T) {
 		}
 	})
 	stuck := []pause{{Pause: status.Pause{ID: "n1p1", Reason: status.PDBBlocked}}}
-	env.RegisterDelayedCallback(func() { env.SignalWorkflow(reportSignal, report{Hold: 1, Serial: 1, Pauses: stuck}) }, time.Minute)
-	env.RegisterDelayedCallback(func() { env.SignalWorkflow(reportSignal, report{Hold: 1, Serial: 2}) }, 2*time.Minute)
+	env.RegisterDelayedCallback(func() { env.SignalWorkflow(call.ReportSignal, report{Hold: 1, Serial: 1, Pauses: stuck}) }, time.Minute)
+	env.RegisterDelayedCallback(func() { env.SignalWorkflow(call.ReportSignal, report{Hold: 1, Serial: 2}) }, 2*time.Minute)
 
 	env.ExecuteWorkflow(string(spec.ReplaceNodes), struct{}{}, state)
 

@@ -50,7 +50,7 @@ func execute[In, Out any](ctx workflow.Context, cluster string, a call.Activity[
 	options := workflow.GetActivityOptions(ctx)
 	options.TaskQueue, options.Summary = workflow.GetInfo(ctx).TaskQueueName, summary
 	options.StartToCloseTimeout, options.HeartbeatTimeout = attemptTimeout, cmp.Or(options.HeartbeatTimeout, call.HeartbeatTimeout)
-	options.RetryPolicy = &temporal.RetryPolicy{InitialInterval: 200 * time.Millisecond, MaximumInterval: 5 * time.Second}
+	options.RetryPolicy = quickRetries()
 	if a.Waits {
 		options.TaskQueue = call.WaitQueue(options.TaskQueue)
 	}
@@ -58,6 +58,10 @@ func execute[In, Out any](ctx workflow.Context, cluster string, a call.Activity[
 	input := call.Input[In]{Cluster: cluster, Request: request}
 	err := workflow.ExecuteActivity(workflow.WithActivityOptions(ctx, options), a.Name, input).Get(ctx, &out)
 	return out, err
+}
+
+func quickRetries() *temporal.RetryPolicy {
+	return &temporal.RetryPolicy{InitialInterval: 200 * time.Millisecond, MaximumInterval: 5 * time.Second}
 }
 
 // restIf gives the context's activities a long heartbeat timeout if resting is set, so that they heartbeat rarely.

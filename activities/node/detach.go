@@ -23,6 +23,24 @@ func (r *Steps) Detach(ctx context.Context, req call.NodeRequest) (call.NodeResu
 	return r.runUnlessRevoked(ctx, req, onTarget(func(t *task, _ context.Context, s subject) (wait.Verdict, error) { return t.detach(s) }))
 }
 
+// notingDetached lets a step that comes before Detach say that no volume is left to wait for. In doubt it says nothing.
+func notingDetached(try tryFunc) tryFunc {
+	return func(t *task, ctx context.Context) (wait.Verdict, error) {
+		v, err := try(t, ctx)
+		t.detached = v.IsDone() && err == nil && t.hasNoVolumeToDetach()
+		return v, err
+	}
+}
+
+func (t *task) hasNoVolumeToDetach() bool {
+	s, err := t.subject(t.h.Machine)
+	if err != nil || s.node == nil {
+		return false
+	}
+	v, err := t.detach(s)
+	return v.IsDone() && err == nil
+}
+
 func (t *task) detach(s subject) (wait.Verdict, error) {
 	if s.off() {
 		return wait.Done, nil

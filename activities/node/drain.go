@@ -20,7 +20,7 @@ import (
 
 // Drain evicts the node's pods as their PDBs, their turns and the room elsewhere allow.
 func (r *Steps) Drain(ctx context.Context, req call.NodeRequest) (call.NodeResult, error) {
-	return r.runUnlessRevoked(ctx, req, onTarget((*task).drain))
+	return r.runUnlessRevoked(ctx, req, notingDetached(onTarget((*task).drain)))
 }
 
 // onTarget runs a try on the hold's node, unless that has been terminated already.
@@ -161,7 +161,7 @@ func (t *task) checkDataLoss(s subject) (wait.Verdict, error) {
 
 // Settle waits until the workloads that served from the node have their pods back.
 func (r *Steps) Settle(ctx context.Context, req call.NodeRequest) (call.NodeResult, error) {
-	return r.runUnlessRevoked(ctx, req, (*task).settle)
+	return r.runUnlessRevoked(ctx, req, notingDetached((*task).settle))
 }
 
 func (t *task) settle(ctx context.Context) (wait.Verdict, error) {

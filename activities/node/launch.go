@@ -19,7 +19,22 @@ import (
 // Launch gets the hold its replacement. The order is in the ledger before the pool sees it, so any
 // repeat asks for the same machine.
 func (r *Steps) Launch(ctx context.Context, req call.NodeRequest) (call.NodeResult, error) {
-	return r.runUnlessRevoked(ctx, req, (*task).launch)
+	return r.runUnlessRevoked(ctx, req, func(t *task, ctx context.Context) (wait.Verdict, error) {
+		v, err := t.launch(ctx)
+		if v.IsDone() && err == nil {
+			t.nextWait = t.bootWait()
+		}
+		return v, err
+	})
+}
+
+// bootWait names the wait for a replacement that has not joined yet. It is empty for any other, or if that is not known.
+func (t *task) bootWait() string {
+	s, err := t.subject(t.h.Replacement)
+	if err != nil || s.node != nil {
+		return ""
+	}
+	return t.notReady(s, nodes.NotJoined).Blockers[0].Message
 }
 
 func (t *task) launch(ctx context.Context) (wait.Verdict, error) {

@@ -37,6 +37,9 @@ type task struct {
 	// These are what this call has done, for the report.
 	effects status.Effects
 	moved   []string
+	// These are what it has found out about the steps that follow: that no volume is attached, and what the next will wait for.
+	detached bool
+	nextWait string
 
 	cache
 }
@@ -104,8 +107,10 @@ func (r *Steps) run(ctx context.Context, req call.NodeRequest, undoing bool, try
 	if !out.Done {
 		out.Memo.Unusable = t.Memo.Unusable
 		namer.fill(&out)
+	} else if t.nextWait != "" {
+		nameNextWait(&out, t.nextWait)
 	}
-	out.Effects, out.Moved = t.effects, t.moved
+	out.Effects, out.Moved, out.Detached = t.effects, t.moved, t.detached
 	if len(t.Workloads) > len(req.Workloads) {
 		out.Workloads = t.Workloads
 	}

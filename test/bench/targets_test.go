@@ -100,7 +100,7 @@ func admit(ctx context.Context, temporal client.Client, req call.AdmitRequest) (
 		} else if id > req.LastHold-stride || req.LastHold == window {
 			activity.RecordHeartbeat(ctx)
 			// The rollout may interrupt this step to continue as new.
-			if err := temporal.SignalWorkflow(context.WithoutCancel(ctx), rolloutID, "", "tidegate-report", stuck(req.Rollout, id, node)); err != nil {
+			if err := temporal.SignalWorkflow(context.WithoutCancel(ctx), rolloutID, "", call.ReportSignal, stuck(req.Rollout, id, node)); err != nil {
 				return call.Admitted{}, err
 			}
 		}

@@ -63,6 +63,9 @@ var (
 	AfterReplace = NodeStep{Name: "AfterReplace", Waits: true}
 )
 
+// SendReport names the local activity that takes a NodeReport to its rollout.
+const SendReport = "SendReport"
+
 // NodeSteps lists all activities of a node.
 func NodeSteps() []NodeStep {
 	return []NodeStep{

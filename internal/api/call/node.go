@@ -1,6 +1,8 @@
 package call
 
 import (
+	"encoding/json"
+
 	"github.com/tidegate/tidegate/internal/api/ledger"
 	"github.com/tidegate/tidegate/internal/api/policy"
 	"github.com/tidegate/tidegate/internal/api/status"
@@ -54,13 +56,24 @@ type NodeResult struct {
 	Result
 	// Revoked means that the step was cut short, and that the hold must be undone.
 	Revoked bool `json:"revoked,omitempty"`
-	// WaitingFor says what holds up a step that is not done.
+	// WaitingFor says what holds up a step that is not done, or what is sure to hold up the next.
 	WaitingFor string `json:"waitingFor,omitempty"`
 	// Effects and Moved, which names some evicted pods, are of this call alone. They serve the report.
 	Effects status.Effects `json:"effects,omitzero"`
 	Moved   []string       `json:"moved,omitempty"`
+	// Detached means that no volume is left to wait for, so the node needs no Detach step.
+	Detached bool `json:"detached,omitempty"`
 	// Released means that the ledger no longer has the hold.
 	Released bool `json:"released,omitempty"`
 	// Workloads is the request's list with what the step has added, or nil if it added nothing.
 	Workloads []workload.Owner `json:"workloads,omitempty"`
+}
+
+// ReportSignal carries a report from a node's workflow to its rollout.
+const ReportSignal = "tidegate-report"
+
+// NodeReport is a report on its way to a rollout.
+type NodeReport struct {
+	Rollout string
+	JSON    json.RawMessage
 }

@@ -12,11 +12,14 @@ import (
 	"github.com/tidegate/tidegate/internal/decide/snapshot"
 )
 
+// NotJoined is why a machine that has no Node is unusable.
+const NotJoined = "has not joined the cluster"
+
 // Unusable says why a new node cannot take pods yet, to follow its name, or "" if it can.
 func (f *Facts) Unusable(node *corev1.Node) string {
 	switch {
 	case node == nil:
-		return "has not joined the cluster"
+		return NotJoined
 	case !snapshot.NodeReady(node):
 		return "is not Ready"
 	case node.Spec.Unschedulable && !mark.AwaitsDaemons(node):
