@@ -73,10 +73,13 @@ func TestATrimmedNodeLosesOnlyItsImages(t *testing.T) {
 func TestSharingSavesMemoryAndChangesNothing(t *testing.T) {
 	b := st.New()
 	first := b.Deployment("web", []string{"n1"}, st.Requests("cpu=1"))[0]
+	first.Spec.Priority, first.Spec.TerminationGracePeriodSeconds = new(int32(1)), new(int64(30))
 	second := first.DeepCopy()
+	second.Spec.Priority = new(int32(2))
 	second.Labels["canary"] = "true"
 	want := second.DeepCopy()
 	snapshot.Share(second, b.Cluster.Sibling(second))
 	assert.Equal(t, want, second)
 	assert.Same(t, &first.Spec.Containers[0], &second.Spec.Containers[0])
+	assert.Same(t, first.Spec.TerminationGracePeriodSeconds, second.Spec.TerminationGracePeriodSeconds)
 }

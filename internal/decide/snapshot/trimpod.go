@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 )
 
 func trimPod(pod *corev1.Pod) *corev1.Pod {
@@ -142,26 +143,45 @@ func Share(pod, other *corev1.Pod) {
 	shareText(&pod.Namespace, other.Namespace)
 	shareText(&pod.GenerateName, other.GenerateName)
 	shareText(&pod.Spec.SchedulerName, other.Spec.SchedulerName)
-	share(&pod.Spec.PreemptionPolicy, &other.Spec.PreemptionPolicy)
-	share(&pod.Labels, &other.Labels)
-	share(&pod.Annotations, &other.Annotations)
+	shareText(&pod.Spec.PriorityClassName, other.Spec.PriorityClassName)
+	shareText(&pod.Spec.Subdomain, other.Spec.Subdomain)
+	shareText(&pod.Spec.RestartPolicy, other.Spec.RestartPolicy)
+	shareText(&pod.Status.Phase, other.Status.Phase)
+	sharePointer(&pod.Spec.Priority, other.Spec.Priority)
+	sharePointer(&pod.Spec.TerminationGracePeriodSeconds, other.Spec.TerminationGracePeriodSeconds)
+	sharePointer(&pod.Spec.PreemptionPolicy, other.Spec.PreemptionPolicy)
+	shareMap(&pod.Labels, other.Labels)
+	shareMap(&pod.Annotations, other.Annotations)
 	share(&pod.OwnerReferences, &other.OwnerReferences)
 	share(&pod.Spec.Containers, &other.Spec.Containers)
 	share(&pod.Spec.InitContainers, &other.Spec.InitContainers)
 	share(&pod.Spec.Volumes, &other.Spec.Volumes)
-	share(&pod.Spec.NodeSelector, &other.Spec.NodeSelector)
+	shareMap(&pod.Spec.NodeSelector, other.Spec.NodeSelector)
 	share(&pod.Spec.Affinity, &other.Spec.Affinity)
 	share(&pod.Spec.Tolerations, &other.Spec.Tolerations)
 	share(&pod.Spec.TopologySpreadConstraints, &other.Spec.TopologySpreadConstraints)
 }
 
+// share works on any type. The functions below do the same several times faster.
 func share[T any](own, other *T) {
 	if reflect.DeepEqual(own, other) {
 		*own = *other
 	}
 }
 
-func shareText(own *string, other string) {
+func shareMap(own *map[string]string, other map[string]string) {
+	if maps.Equal(*own, other) {
+		*own = other
+	}
+}
+
+func sharePointer[T comparable](own **T, other *T) {
+	if ptr.Equal(*own, other) {
+		*own = other
+	}
+}
+
+func shareText[T ~string](own *T, other T) {
 	if *own == other {
 		*own = other
 	}
