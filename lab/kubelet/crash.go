@@ -43,7 +43,7 @@ func crashLoopAt(age, run time.Duration) crashLoop {
 // crash acts out a bad image for a pod that has started, and reports whether the pod has crashed yet.
 func (f *Fleet) crash(ctx context.Context, pod *corev1.Pod, machine Machine) (crashed bool, err error) {
 	f.mu.Lock()
-	age := time.Since(f.began[podStep{pod: pod.UID}])
+	age := time.Since(f.began[podStep{pod: pod.UID, reboots: machine.Reboots}])
 	f.mu.Unlock()
 	state := crashLoopAt(age, machine.CrashAfter)
 	f.podQueue.AddAfter(cache.MetaObjectToName(pod), state.next)

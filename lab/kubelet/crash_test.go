@@ -5,6 +5,10 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/informers"
+	"k8s.io/client-go/kubernetes/fake"
 )
 
 func TestACrashedContainerRestartsAtOnceAndThenBacksOff(t *testing.T) {
@@ -18,4 +22,16 @@ func TestACrashedContainerRestartsAtOnceAndThenBacksOff(t *testing.T) {
 	} {
 		assert.Equal(t, want, crashLoopAt(age, 6*s), "at %s", age)
 	}
+}
+
+func TestAPodOnARebootedMachineRunsForItsTimeBeforeItCrashes(t *testing.T) {
+	client := fake.NewClientset()
+	f, err := New(Config{}, client, informers.NewSharedInformerFactory(client, 0))
+	require.NoError(t, err)
+	pod, machine := &corev1.Pod{}, Machine{CrashAfter: time.Hour, Reboots: 1}
+	f.began[podStep{pod: pod.UID, reboots: machine.Reboots}] = time.Now()
+
+	crashed, err := f.crash(t.Context(), pod, machine)
+	require.NoError(t, err)
+	assert.False(t, crashed)
 }
