@@ -28,6 +28,9 @@ type busyRun struct {
 	seenPauses map[string]bool
 	// needsCleanup names the last rollout that has warned of a setting which it could not put back during a zonal shift.
 	needsCleanup string
+	// reverted is set once the pool names a good image again, and repairs counts the rollouts that replace the bad nodes.
+	reverted bool
+	repairs  int
 }
 
 // cue is something to do at a time into the scene.
@@ -68,6 +71,7 @@ func (b *busyRun) toTheEnd() {
 			states = append(states, fmt.Sprintf("%s %s %d/%d", r.id, now.Phase, now.Progress.Done, now.Progress.Total))
 			return now.Phase.Final()
 		})
+		b.replaceBadNodes()
 		if state := strings.Join(states, ", "); state != last {
 			b.log(state)
 			moved, last = time.Now(), state
@@ -92,6 +96,9 @@ func (b *busyRun) attend(r *rollout) status.Status {
 	if now.Phase.Final() && strings.Contains(strings.Join(now.Warnings, "\n"), "a zonal shift away from") {
 		b.needsCleanup = r.id
 	}
+	if now.Phase.Final() && r.id == "web" && b.suffers(imageIsBad) {
+		b.revertImage() // A person may have aborted it before the alarm.
+	}
 	if now.Phase.Final() && now.Phase != status.Completed {
 		assert.Contains(b.c.t, b.mayEnd[r.id], now.Phase, "%s: %s %v", r.id, now.Message, now.Left)
 	}
@@ -111,9 +118,11 @@ func (b *busyRun) abort(r *rollout) {
 // answer does what the runbooks say about the pauses that an incident explains. Any other pause has to end by itself.
 func (b *busyRun) answer(r *rollout, p status.Pause) {
 	switch {
-	case p.Reason == status.NewNodesUnhealthy && b.suffers(imageIsBad):
-		b.c.Drift()
+	case p.Reason == status.NewNodesUnhealthy && b.suffers(imageIsBad) && !isRepair(r):
+		b.revertImage()
 		b.abort(r)
+	case p.Reason == status.PDBBlocked && b.suffers(imageIsBad):
+		b.releaseBrokenMembers(p)
 	case p.Reason == status.CompetingController && !p.AutoResume && b.suffers(poolShrinks):
 		r.post(status.SignalResume, "")
 	}

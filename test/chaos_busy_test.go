@@ -143,7 +143,7 @@ func (s busyScene) play(t *testing.T) {
 	c.Deploy(append(workload.Ordinary(), workload.StatefulSet("old", 3), workload.StatefulSet("new", 0))...)
 	old := c.NodeNames()
 	if s.suffers(imageIsBad) {
-		c.driftToBadImage(6 * time.Second)
+		c.driftToBadImage(badImageRuns)
 	} else {
 		c.Drift()
 	}
@@ -166,7 +166,6 @@ func (s busyScene) play(t *testing.T) {
 	}
 	if s.suffers(imageIsBad) {
 		assert.Contains(t, run.mayEnd["web"], status.Aborted, "the bad image raised no alarm")
-		return // Bad nodes that had replaced their old ones stay after an abort.
 	}
 	c.awaitDeployments()
 	if len(run.mayEnd) == 0 {
