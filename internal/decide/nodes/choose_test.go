@@ -64,6 +64,23 @@ func TestAScaleDownEndsEvenAtItsSizeWhateverHappensToThePool(t *testing.T) {
 	}
 }
 
+func TestAScaleDownNeitherCountsNorChoosesWhatARestoreWillRemove(t *testing.T) {
+	s := newScene(t, 9)
+	s.Deployment("busy", []string{"n0", "n1", "n2", "n3", "n4", "n5", "n6", "n7", "n8"})
+	evacuation := s.open("leave", "kind: EvacuateZone\nzone: c")
+	s.replacing(evacuation, "n2")
+	s.join("added", "a", "")
+	evacuation.Fence.Added = []ledger.Machine{{Pool: web, ID: "added"}}
+	f, job := s.facts(), s.job(shrinkTo6)
+
+	targets, err := f.Targets(f.NewRollout(ledger.Key{ID: "r"}, job), job)
+
+	require.NoError(t, err)
+	assert.Len(t, targets, 3)
+	assert.NotContains(t, targets, s.Cluster.Node("added"))
+	assert.NotContains(t, targets, s.Cluster.Node("new"))
+}
+
 func TestAScaleDownTakesNoOtherNodeInPlaceOfASkippedOne(t *testing.T) {
 	s := newScene(t, 9)
 	r := s.open("r", shrinkTo6)

@@ -25,6 +25,8 @@ func (scaleDownNodes) targets(f *Facts, r *ledger.Rollout, job Job) ([]*corev1.N
 		return nil, err
 	}
 	if surplus, known := f.surplus(r); known {
+		lasting := f.lastingMachines(r)
+		nodes = filter(nodes, func(node *corev1.Node) bool { return lasting[f.machineOf(node).key()] })
 		return f.cheapest(r, nodes, surplus), nil
 	}
 	return nodes, nil
@@ -97,20 +99,35 @@ func (f *Facts) surplus(r *ledger.Rollout) (surplus int, known bool) {
 	return surplus + len(f.machinesAfterHolds(r)) - *r.Spec.To, true
 }
 
-// machinesAfterHolds returns the machines that a rollout's pools will have once the holds in flight are done.
+// machinesAfterHolds returns the machines that a rollout's pools will have once the holds in flight are done. It leaves
+// out those that an evacuation has added, as its restore removes them.
 func (f *Facts) machinesAfterHolds(r *ledger.Rollout) []machine {
 	temporary := map[ledger.Machine]bool{}
+	for _, other := range f.Ledger.Rollouts {
+		for _, added := range other.Fence.Added {
+			temporary[added] = true
+		}
+	}
 	for _, h := range f.Ledger.Holds {
 		switch {
 		case h.Route.ShrinksPool() && h.Outcome() == ledger.Done, h.Route.ReplacesFirst() && h.State == ledger.Committed:
 			temporary[h.Machine] = true
 		case h.Route.ChangesPool() && h.Revoked == "":
 			temporary[h.Machine] = true
-		case h.Route.ReplacesFirst():
+		case h.Route.ReplacesFirst(), h.Route.UnderFence():
 			temporary[h.Replacement] = true
 		}
 	}
 	return filter(f.machines(r), func(m machine) bool { return !temporary[m.key()] })
+}
+
+// lastingMachines is machinesAfterHolds as a set.
+func (f *Facts) lastingMachines(r *ledger.Rollout) map[ledger.Machine]bool {
+	lasting := map[ledger.Machine]bool{}
+	for _, m := range f.machinesAfterHolds(r) {
+		lasting[m.key()] = true
+	}
+	return lasting
 }
 
 // requeueSurplus gives up the latest holds of a scale-down that would now end below its goal.
@@ -141,10 +158,7 @@ func (ad *admitter) chooseAgain(left remaining) (changed bool, unchosen int) {
 	}
 	// No other node goes in place of one that a person has skipped.
 	skipped := r.Tally.Skipped + len(filter(r.Holds, func(h *ledger.Hold) bool { return h.Outcome() == ledger.Skipped }))
-	lasting := map[ledger.Machine]bool{}
-	for _, m := range ad.machinesAfterHolds(r) {
-		lasting[m.key()] = true
-	}
+	lasting := ad.lastingMachines(r)
 	requeued := len(filter(r.Holds, func(h *ledger.Hold) bool { return h.Outcome() == ledger.Requeued && lasting[h.Machine] }))
 	pending := len(filter(left.nodes, func(node *corev1.Node) bool { return lasting[ad.machineOf(node).key()] }))
 	chosen := requeued + pending + len(left.nodeless)
