@@ -81,6 +81,10 @@ func (t *task) drain(ctx context.Context, s subject) (wait.Verdict, error) {
 	if len(batch.TakeOut) > 0 {
 		_, v.Soon = t.evictor.Refused()
 	}
+	// Starting successors takes several writes. Meanwhile a workload may have gained a pod that is worth waiting for.
+	if len(batch.TakeOut) > 0 && len(batch.TakesDown) > 0 {
+		return wait.Pending, nil
+	}
 	if len(batch.Evict)+len(batch.Delete) == 0 {
 		if batch.Stranded && t.h.Route.UnderFence() && t.h.Revoked == "" {
 			return t.revoke(ctx, ledger.Requeued) // The next hold on it launches what is missing.

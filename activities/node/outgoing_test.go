@@ -2,18 +2,22 @@ package node
 
 import (
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes/fake"
+	k8stesting "k8s.io/client-go/testing"
 
 	"github.com/tidegate/tidegate/activities/wait"
 	"github.com/tidegate/tidegate/internal/api/ledger"
 	"github.com/tidegate/tidegate/internal/api/mark"
 	"github.com/tidegate/tidegate/internal/decide/eviction"
 	"github.com/tidegate/tidegate/internal/decide/nodes"
+	"github.com/tidegate/tidegate/internal/decide/snapshot"
 	"github.com/tidegate/tidegate/internal/decide/snapshot/snaptest"
 	"github.com/tidegate/tidegate/lab/steptest"
 )
@@ -49,4 +53,37 @@ func TestDangerALateAttemptMovesAPodAfterAnUndo(t *testing.T) {
 	assert.False(t, mark.IsOutgoing(stored()))
 	require.NoError(t, late.evictor.Evict(t.Context(), []*corev1.Pod{outgoing}))
 	assert.Empty(t, late.evictor.Evicted())
+}
+
+func TestALastPodIsNotEvictedOnADecisionFromBeforeSuccessorsWereStarted(t *testing.T) {
+	s := steptest.New(t, steptest.Node("old"), steptest.Node("new"))
+	b := snaptest.New()
+	solo, member := b.App("solo", []string{"old"})[0], b.StatefulSet("db", []string{"old"})[0]
+	kube := s.Kube.(*fake.Clientset)
+	for _, object := range []runtime.Object{b.Cluster.Deployment(solo.Namespace, "solo"), b.Cluster.ReplicaSetOf(solo), b.Cluster.StatefulSetOf(member), solo, member} {
+		require.NoError(t, kube.Tracker().Add(object))
+	}
+	// The fake cannot evict. An eviction begins with a read, and counts as done if the pod is gone.
+	kube.PrependReactor("get", "pods", func(read k8stesting.Action) (bool, runtime.Object, error) {
+		return read.(k8stesting.GetAction).GetName() == member.Name, &corev1.Pod{}, nil
+	})
+	store(t, s, replacing(ledger.Cordoned))
+	require.Eventually(t, func() (seen bool) {
+		s.Cache.Read(func(c *snapshot.Cluster) {
+			seen = len(c.PodsOn("old")) == 2 && c.Deployment(solo.Namespace, "solo") != nil && c.ReplicaSetOf(solo) != nil && c.StatefulSetOf(member) != nil
+		})
+		return seen
+	}, time.Minute, time.Millisecond)
+	drainUntil := func(reached func(*task) bool) (attempt *task) {
+		require.Eventually(t, func() bool {
+			attempt = begin(t, s)
+			attempt.mustTry(t, onTarget((*task).drain))
+			return reached(attempt)
+		}, time.Minute, time.Millisecond)
+		return attempt
+	}
+
+	tookOut := drainUntil(func(attempt *task) bool { return attempt.h.OutgoingOn != "" })
+	assert.Empty(t, tookOut.evictor.Evicted())
+	drainUntil(func(attempt *task) bool { return attempt.evictor.Evicted()[member.UID] })
 }
