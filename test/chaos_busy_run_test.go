@@ -5,7 +5,9 @@ package test_test
 import (
 	"cmp"
 	"fmt"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -14,6 +16,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/tidegate/tidegate/internal/api/status"
+	"github.com/tidegate/tidegate/lab"
+	"github.com/tidegate/tidegate/lab/cloud"
 	"github.com/tidegate/tidegate/lab/kubelet"
 	"github.com/tidegate/tidegate/lab/workload"
 )
@@ -93,16 +97,31 @@ func (b *busyRun) attend(r *rollout) status.Status {
 	if now.Phase == status.Fenced {
 		r.post(status.SignalRestore, "")
 	}
-	if now.Phase.Final() && strings.Contains(strings.Join(now.Warnings, "\n"), "a zonal shift away from") {
-		b.needsCleanup = r.id
-	}
-	if now.Phase.Final() && r.id == "web" && b.suffers(imageIsBad) {
-		b.revertImage() // A person may have aborted it before the alarm.
-	}
-	if now.Phase.Final() && now.Phase != status.Completed {
-		assert.Contains(b.c.t, b.mayEnd[r.id], now.Phase, "%s: %s %v", r.id, now.Message, now.Left)
+	if now.Phase.Final() {
+		b.readResult(r, now)
 	}
 	return now
+}
+
+var keptByAbort = regexp.MustCompile(`the abort keeps (\d+) nodes? that the evacuation added`)
+
+// readResult checks how a rollout has ended, and takes note of what it says it has left behind.
+func (b *busyRun) readResult(r *rollout, result status.Status) {
+	if result.Phase != status.Completed {
+		assert.Contains(b.c.t, b.mayEnd[r.id], result.Phase, "%s: %s %v", r.id, result.Message, result.Left)
+	}
+	warnings := strings.Join(result.Warnings, "\n")
+	if strings.Contains(warnings, "a zonal shift away from") {
+		b.needsCleanup = r.id
+	}
+	if match := keptByAbort.FindStringSubmatch(warnings); match != nil {
+		kept, err := strconv.Atoi(match[1])
+		require.NoError(b.c.t, err)
+		b.c.Referee.Expect(lab.DefaultGroup, func(g *cloud.Group) { g.Size += kept })
+	}
+	if r.id == "web" && b.suffers(imageIsBad) {
+		b.revertImage() // A person may have aborted it before the alarm.
+	}
 }
 
 func (b *busyRun) log(words ...any) {

@@ -10,7 +10,6 @@ import (
 	"github.com/tidegate/tidegate/internal/api/ledger"
 	"github.com/tidegate/tidegate/internal/api/pool"
 	"github.com/tidegate/tidegate/internal/api/status"
-	"github.com/tidegate/tidegate/internal/api/text"
 )
 
 // badImageConsent names the consent to launch from a source that is known to be bad.
@@ -86,18 +85,4 @@ func (ad *admitter) forgetApprovedImages() {
 			ad.Ledger.ForgetBadImage(bad.Source)
 		}
 	}
-}
-
-// AbortWarnings says what an abort could not take back from a rollout that stopped at a bad image.
-func AbortWarnings(r *ledger.Rollout) []string {
-	replaced := r.Tally.Done - r.Canary.Uncounted
-	if replaced <= 0 || !r.BlamesNewNodes() || !bringsNodes(r) {
-		return nil
-	}
-	if r.ChangesPool() {
-		return []string{fmt.Sprintf("the abort could not bring back %s, already terminated; to remove the new nodes that stay, move %s back into the old pool",
-			text.Count(replaced, "old node"), r.Spec.Into)}
-	}
-	return []string{fmt.Sprintf("the abort could not bring back %s, already terminated; to remove the new nodes that stay, revert the template and start a new rollout",
-		text.Count(replaced, "old node"))}
 }
