@@ -16,7 +16,7 @@ import (
 // revision tells apart the releases whose workers must not take tasks side by side. Raise it when a release's
 // workflows act on a field of an activity's result or of a signal that the release before ignores. If the earlier
 // workflow code were given such a field, the later code could not replay what it did.
-const revision = 2
+const revision = 3
 
 const identityPrefix, revisionSeparator = "tidegate@", "#"
 
