@@ -31,7 +31,7 @@ func (f *Facts) lastingSizes(r *ledger.Rollout) zoneSizes {
 			sizes[ref][zone] = 0
 		}
 	}
-	for _, m := range f.machinesAfterHolds(r) {
+	for _, m := range f.lastingMachines(r) {
 		sizes[m.state.Ref][m.Zone]++
 	}
 	// A pool fills its emptiest zone first.

@@ -10,6 +10,7 @@ import (
 	"github.com/tidegate/tidegate/internal/api/ledger"
 	"github.com/tidegate/tidegate/internal/api/pool"
 	"github.com/tidegate/tidegate/internal/api/status"
+	"github.com/tidegate/tidegate/internal/decide/snapshot/snaptest"
 )
 
 func (s *scene) boot(name, zone string) {
@@ -79,6 +80,21 @@ func TestAScaleDownNeitherCountsNorChoosesWhatARestoreWillRemove(t *testing.T) {
 	assert.Len(t, targets, 3)
 	assert.NotContains(t, targets, s.Cluster.Node("added"))
 	assert.NotContains(t, targets, s.Cluster.Node("new"))
+
+	evacuation.Abort()
+	surplus, _ := f.surplus(f.NewRollout(ledger.Key{ID: "r"}, job))
+	assert.Equal(t, 4, surplus, "an abort keeps the node that was added for finished work")
+}
+
+func TestAScaleDownThatWouldNotFitLeavesAnEvacuationsNodesOutOfItsSizes(t *testing.T) {
+	s := newScene(t, 2)
+	s.join("added", "a", "")
+	s.Deployment("big", []string{"n0", "n1", "added"}, snaptest.Requests("cpu=3"))
+	s.open("leave", "kind: EvacuateZone\nzone: b").Fence.Added = []ledger.Machine{{Pool: web, ID: "added"}}
+
+	admission := s.admit(s.open("r", "kind: ScaleDownNodes\npools: [asg/web]\nto: 1"))
+
+	assert.Contains(t, requireOne(t, admission.Blockers, status.PodsUnschedulable).Message, "would not fit on 1 node, and the smallest size that fits is 2")
 }
 
 func TestAScaleDownTakesNoOtherNodeInPlaceOfASkippedOne(t *testing.T) {

@@ -25,9 +25,7 @@ func (scaleDownNodes) targets(f *Facts, r *ledger.Rollout, job Job) ([]*corev1.N
 		return nil, err
 	}
 	if surplus, known := f.surplus(r); known {
-		lasting := f.lastingMachines(r)
-		nodes = filter(nodes, func(node *corev1.Node) bool { return lasting[f.machineOf(node).key()] })
-		return f.cheapest(r, nodes, surplus), nil
+		return f.cheapest(r, f.lastingNodes(r, nodes), surplus), nil
 	}
 	return nodes, nil
 }
@@ -96,16 +94,16 @@ func (f *Facts) surplus(r *ledger.Rollout) (surplus int, known bool) {
 	for _, ref := range r.Pools {
 		surplus += f.Pools[ref].Unfilled
 	}
-	return surplus + len(f.machinesAfterHolds(r)) - *r.Spec.To, true
+	return surplus + len(f.lastingMachines(r)) - *r.Spec.To, true
 }
 
-// machinesAfterHolds returns the machines that a rollout's pools will have once the holds in flight are done. It leaves
-// out those that an evacuation has added, as its restore removes them.
-func (f *Facts) machinesAfterHolds(r *ledger.Rollout) []machine {
+// lastingMachines returns the machines that a rollout's pools will have once the holds in flight are done. It leaves
+// out those that an evacuation has added and its restore will remove.
+func (f *Facts) lastingMachines(r *ledger.Rollout) []machine {
 	temporary := map[ledger.Machine]bool{}
 	for _, other := range f.Ledger.Rollouts {
 		for _, added := range other.Fence.Added {
-			temporary[added] = true
+			temporary[added] = other.Working()
 		}
 	}
 	for _, h := range f.Ledger.Holds {
@@ -121,13 +119,19 @@ func (f *Facts) machinesAfterHolds(r *ledger.Rollout) []machine {
 	return filter(f.machines(r), func(m machine) bool { return !temporary[m.key()] })
 }
 
-// lastingMachines is machinesAfterHolds as a set.
-func (f *Facts) lastingMachines(r *ledger.Rollout) map[ledger.Machine]bool {
+// lastingMachineSet is lastingMachines as a set.
+func (f *Facts) lastingMachineSet(r *ledger.Rollout) map[ledger.Machine]bool {
 	lasting := map[ledger.Machine]bool{}
-	for _, m := range f.machinesAfterHolds(r) {
+	for _, m := range f.lastingMachines(r) {
 		lasting[m.key()] = true
 	}
 	return lasting
+}
+
+// lastingNodes returns those of the nodes whose machines are lasting.
+func (f *Facts) lastingNodes(r *ledger.Rollout, nodes []*corev1.Node) []*corev1.Node {
+	lasting := f.lastingMachineSet(r)
+	return filter(nodes, func(node *corev1.Node) bool { return lasting[f.machineOf(node).key()] })
 }
 
 // requeueSurplus gives up the latest holds of a scale-down that would now end below its goal.
@@ -158,7 +162,7 @@ func (ad *admitter) chooseAgain(left remaining) (changed bool, unchosen int) {
 	}
 	// No other node goes in place of one that a person has skipped.
 	skipped := r.Tally.Skipped + len(filter(r.Holds, func(h *ledger.Hold) bool { return h.Outcome() == ledger.Skipped }))
-	lasting := ad.lastingMachines(r)
+	lasting := ad.lastingMachineSet(r)
 	requeued := len(filter(r.Holds, func(h *ledger.Hold) bool { return h.Outcome() == ledger.Requeued && lasting[h.Machine] }))
 	pending := len(filter(left.nodes, func(node *corev1.Node) bool { return lasting[ad.machineOf(node).key()] }))
 	chosen := requeued + pending + len(left.nodeless)
@@ -234,7 +238,7 @@ func (t *trial) overShrinking(targets []*corev1.Node) *status.Blocker {
 	start := t.sim.Checkpoint()
 	defer t.sim.Rollback(start)
 	booting := len(t.unjoined(r))
-	smallest := len(t.poolNodes(r.Pools)) + booting
+	smallest := len(t.lastingNodes(r, t.poolNodes(r.Pools))) + booting
 	goal := smallest - len(targets)
 	var first *status.Blocker
 	for _, node := range t.byCost(targets) {
