@@ -23,8 +23,8 @@ func (r *Steps) Detach(ctx context.Context, req call.NodeRequest) (call.NodeResu
 	return r.runUnlessRevoked(ctx, req, onTarget(func(t *task, _ context.Context, s subject) (wait.Verdict, error) { return t.detach(s) }))
 }
 
-// notingDetached lets a step that comes before Detach say that no volume is left to wait for. In doubt it says nothing.
-func notingDetached(try tryFunc) tryFunc {
+// withDetachCheck sets t.detached if the step is done and no volume is attached. After an error in that check, Detach still runs.
+func withDetachCheck(try tryFunc) tryFunc {
 	return func(t *task, ctx context.Context) (wait.Verdict, error) {
 		v, err := try(t, ctx)
 		t.detached = v.IsDone() && err == nil && t.hasNoVolumeToDetach()

@@ -20,7 +20,7 @@ import (
 
 // Drain evicts the node's pods as their PDBs, their turns and the room elsewhere allow.
 func (r *Steps) Drain(ctx context.Context, req call.NodeRequest) (call.NodeResult, error) {
-	return r.runUnlessRevoked(ctx, req, notingDetached(onTarget((*task).drain)))
+	return r.runUnlessRevoked(ctx, req, withDetachCheck(onTarget((*task).drain)))
 }
 
 // onTarget runs a try on the hold's node, unless that has been terminated already.
@@ -81,9 +81,13 @@ func (t *task) drain(ctx context.Context, s subject) (wait.Verdict, error) {
 	if len(batch.TakeOut) > 0 {
 		_, v.Soon = t.evictor.Refused()
 	}
-	// Starting successors takes several writes. Meanwhile a workload may have gained a pod that is worth waiting for.
-	if len(batch.TakeOut) > 0 && len(batch.TakesDown) > 0 {
-		return wait.Pending, nil
+	// The batch is stale after those writes, so decide again before evicting a workload's last available pod. That is never
+	// done twice in a row, or a pod that cannot be taken out would hold the others up.
+	t.decidesAgain = !t.decidesAgain && len(batch.TakeOut) > 0 && len(batch.TakesDown) > 0
+	if t.decidesAgain {
+		again := wait.Pending
+		again.Progressed = v.Progressed
+		return again, nil
 	}
 	if len(batch.Evict)+len(batch.Delete) == 0 {
 		if batch.Stranded && t.h.Route.UnderFence() && t.h.Revoked == "" {
@@ -165,7 +169,7 @@ func (t *task) checkDataLoss(s subject) (wait.Verdict, error) {
 
 // Settle waits until the workloads that served from the node have their pods back.
 func (r *Steps) Settle(ctx context.Context, req call.NodeRequest) (call.NodeResult, error) {
-	return r.runUnlessRevoked(ctx, req, notingDetached((*task).settle))
+	return r.runUnlessRevoked(ctx, req, withDetachCheck((*task).settle))
 }
 
 func (t *task) settle(ctx context.Context) (wait.Verdict, error) {

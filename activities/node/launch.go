@@ -28,7 +28,7 @@ func (r *Steps) Launch(ctx context.Context, req call.NodeRequest) (call.NodeResu
 	})
 }
 
-// bootWait names the wait for a replacement that has not joined yet. It is empty for any other, or if that is not known.
+// bootWait returns the waitingFor text of a replacement, or "" if that has joined or cannot be read.
 func (t *task) bootWait() string {
 	s, err := t.subject(t.h.Replacement)
 	if err != nil || s.node != nil {

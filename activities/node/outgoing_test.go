@@ -15,6 +15,7 @@ import (
 	"github.com/tidegate/tidegate/activities/wait"
 	"github.com/tidegate/tidegate/internal/api/ledger"
 	"github.com/tidegate/tidegate/internal/api/mark"
+	"github.com/tidegate/tidegate/internal/cluster/drain"
 	"github.com/tidegate/tidegate/internal/decide/eviction"
 	"github.com/tidegate/tidegate/internal/decide/nodes"
 	"github.com/tidegate/tidegate/internal/decide/snapshot"
@@ -74,16 +75,18 @@ func TestALastPodIsNotEvictedOnADecisionFromBeforeSuccessorsWereStarted(t *testi
 		})
 		return seen
 	}, time.Minute, time.Millisecond)
-	drainUntil := func(reached func(*task) bool) (attempt *task) {
-		require.Eventually(t, func() bool {
-			attempt = begin(t, s)
-			attempt.mustTry(t, onTarget((*task).drain))
-			return reached(attempt)
-		}, time.Minute, time.Millisecond)
-		return attempt
-	}
+	// The pod that is to be taken out stays as it is, as if a webhook put it back.
+	kube.PrependReactor("patch", "pods", func(k8stesting.Action) (bool, runtime.Object, error) { return true, solo, nil })
+	try := onTarget((*task).drain)
+	var attempt *task
+	require.Eventually(t, func() bool {
+		attempt = begin(t, s)
+		attempt.mustTry(t, try)
+		return attempt.h.OutgoingOn != ""
+	}, time.Minute, time.Millisecond)
+	assert.Empty(t, attempt.evictor.Evicted())
 
-	tookOut := drainUntil(func(attempt *task) bool { return attempt.h.OutgoingOn != "" })
-	assert.Empty(t, tookOut.evictor.Evicted())
-	drainUntil(func(attempt *task) bool { return attempt.evictor.Evicted()[member.UID] })
+	attempt.evictor = drain.New(s.Kube) // It forgets that the pod is not to be taken out again yet.
+	attempt.mustTry(t, try)
+	assert.True(t, attempt.evictor.Evicted()[member.UID], "the next try evicts, whatever else it does")
 }

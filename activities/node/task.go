@@ -60,6 +60,8 @@ type cache struct {
 	orderedAt, withdrawnAt time.Time
 	// renewedAt is when the task last evicted pods that the scheduler had overlooked.
 	renewedAt time.Time
+	// decidesAgain is set if the last try of a drain has left its evictions to the next.
+	decidesAgain bool
 	// refusals are by the name that a blocker has for an owner.
 	refusals map[string]refusal
 	// refillDueAt is when the pool last showed that a refill is on its way.

@@ -11,8 +11,7 @@ import (
 // nameAfter is how long a step waits before it says what for. Most waits are over sooner, and so cost no events.
 const nameAfter = 3 * time.Second
 
-// maxWords bounds the length of a wait's name.
-const maxWords = 500
+const maxWaitingForLength = 500
 
 // waitNamer makes one call of a step return when it has a new wait to name.
 type waitNamer struct {
@@ -30,7 +29,7 @@ func (w *waitNamer) see(v wait.Verdict, now time.Time) wait.Verdict {
 	}
 	w.words = v.Awaits
 	if len(v.Blockers) > 0 {
-		w.words = text.Clip(v.Blockers[0].Message, maxWords)
+		w.words = text.Clip(v.Blockers[0].Message, maxWaitingForLength)
 	}
 	changed := w.digest() != w.memo.Details.Digest
 	paused := w.memo.Shown != ""
@@ -62,6 +61,6 @@ func (w *waitNamer) fill(out *call.NodeResult) {
 // nameNextWait puts the next step's wait into the result of a call that is done. That step goes on as if it had waited for
 // nameAfter and named the wait itself, which would have taken one more call.
 func nameNextWait(out *call.NodeResult, words string) {
-	next := waitNamer{words: text.Clip(words, maxWords), memo: call.Memo{Details: call.Details{Gap: nameAfter}}}
+	next := waitNamer{words: text.Clip(words, maxWaitingForLength), memo: call.Memo{Details: call.Details{Gap: nameAfter}}}
 	next.fill(out)
 }
