@@ -50,9 +50,9 @@ func (b *busyRun) runsBadImage(node string) bool {
 	return found && instance.Image == lab.ImageCrashingAfter(badImageRuns)
 }
 
-// releaseBrokenMembers lets the PDB of a pause release pods that are not ready, if it is that of a StatefulSet. A Deployment's
+// allowEvictingUnreadyPods lets the PDB of a pause release pods that are not ready, if it is that of a StatefulSet. A Deployment's
 // pods must get past theirs with no help.
-func (b *busyRun) releaseBrokenMembers(p status.Pause) {
+func (b *busyRun) allowEvictingUnreadyPods(p status.Pause) {
 	for _, set := range []string{"broker", "database"} {
 		if slices.Contains(p.Objects, "poddisruptionbudget/default/"+set) {
 			_, err := b.c.Kube.PolicyV1().PodDisruptionBudgets(metav1.NamespaceDefault).Patch(b.c.Context(), set, types.MergePatchType,

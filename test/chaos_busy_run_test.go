@@ -27,7 +27,7 @@ type busyRun struct {
 	busyScene
 	c    *cluster
 	open []*rollout
-	// mayEnd has, by rollout, the phases besides Completed that a person has given cause for.
+	// mayEnd lists, by rollout ID, the final phases that are allowed besides Completed.
 	mayEnd     map[string][]status.Phase
 	seenPauses map[string]bool
 	// needsCleanup names the last rollout that has warned of a setting which it could not put back during a zonal shift.
@@ -103,7 +103,7 @@ func (b *busyRun) attend(r *rollout) status.Status {
 	return now
 }
 
-var keptByAbort = regexp.MustCompile(`the abort keeps (\d+) nodes? that the evacuation added`)
+var keptByAbort = regexp.MustCompile(`the abort does not remove the (\d+) nodes? that the evacuation added`)
 
 // readResult checks how a rollout has ended, and takes note of what it says it has left behind.
 func (b *busyRun) readResult(r *rollout, result status.Status) {
@@ -141,7 +141,7 @@ func (b *busyRun) answer(r *rollout, p status.Pause) {
 		b.revertImage()
 		b.abort(r)
 	case p.Reason == status.PDBBlocked && b.suffers(imageIsBad):
-		b.releaseBrokenMembers(p)
+		b.allowEvictingUnreadyPods(p)
 	case p.Reason == status.CompetingController && !p.AutoResume && b.suffers(poolShrinks):
 		r.post(status.SignalResume, "")
 	}

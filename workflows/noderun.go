@@ -87,12 +87,12 @@ func (n *nodeRun) enter(s stage) {
 	case n.finished(s):
 	case s.step == "":
 		if n.StepUnreported {
-			n.publish() // No later report would carry it.
+			n.publish() // Release is the last stage, so report the brief step now.
 		}
 	case s.step != n.Report.Step:
 		n.Report.Previous = status.StepRecord{Step: n.Report.Step, Began: n.Report.Since}
 		n.Report.Step, n.Report.Since = s.step, workflow.Now(n.ctx).UTC()
-		n.StepUnreported = s.isOftenBrief() && savesEvents(n.ctx)
+		n.StepUnreported = s.isOftenBrief() && usesLocalReports(n.ctx)
 		if n.StepUnreported {
 			n.show()
 		} else {

@@ -51,9 +51,9 @@ func (r report) stepsAfter(recorded []status.StepRecord) []status.StepRecord {
 	return []status.StepRecord{r.Previous, present}
 }
 
-// savesEvents is false only for a run whose history was written by a release that reported every step, each with a
+// usesLocalReports is false only for a run whose history was written by a release that reported every step, each with a
 // signal command.
-func savesEvents(ctx workflow.Context) bool {
+func usesLocalReports(ctx workflow.Context) bool {
 	return workflow.GetVersion(ctx, "fewer-events", workflow.DefaultVersion, 1) == 1
 }
 
@@ -63,7 +63,7 @@ func (n *nodeRun) publish() {
 	n.Report.Serial = max(n.Report.Serial+1, workflow.Now(n.ctx).UnixMilli())
 	n.Report.Pauses, n.Report.More = n.Pauses.Open, n.Pauses.More
 	n.StepUnreported, n.waitUnreported = false, false
-	if savesEvents(n.ctx) {
+	if usesLocalReports(n.ctx) {
 		n.sendReport()
 	} else {
 		tell(n, call.ReportSignal, n.Report)
@@ -76,7 +76,7 @@ func (n *nodeRun) sendReport() {
 	ctx := workflow.WithLocalActivityOptions(n.ctx, workflow.LocalActivityOptions{
 		Summary:             "Tell the rollout: " + string(n.Report.Step),
 		StartToCloseTimeout: 10 * time.Second,
-		// A pause that lasts this long is reported again when its step begins to rest.
+		// If this report is lost, its pause is reported again after five minutes, when the step begins to rest.
 		ScheduleToCloseTimeout: 5 * time.Minute,
 		RetryPolicy:            quickRetries(),
 	})

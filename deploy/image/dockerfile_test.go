@@ -15,14 +15,14 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// outline is what the two ways of building an image must agree on.
-type outline struct {
+// imageConfig is what the two ways of building an image must agree on.
+type imageConfig struct {
 	User                       string
 	Entrypoint, Command, Files []string
 }
 
-// outlineOfDockerfile reads the Dockerfile's last stage, and fails on an instruction that it cannot compare.
-func outlineOfDockerfile(t *testing.T) (o outline) {
+// configOfDockerfile reads the Dockerfile's last stage, and fails on an instruction that it cannot compare.
+func configOfDockerfile(t *testing.T) (o imageConfig) {
 	build, last, found := strings.Cut(string(must(os.ReadFile("../../Dockerfile"))), "\nFROM scratch\n")
 	require.True(t, found, "the image has no base")
 	for line := range strings.Lines(last) {
@@ -65,7 +65,7 @@ func copied(t *testing.T, buildStage, from, to string) (files []string) {
 func TestTheDockerfileGivesTheSameUserEntryPointAndFiles(t *testing.T) {
 	image := must(buildImage("v1.2.3", "amd64", must(parsePrograms(standIns(t, "amd64")))["amd64"]))
 	config := must(image.ConfigFile()).Config
-	built := outline{config.User, config.Entrypoint, config.Cmd, slices.Sorted(maps.Keys(filesOf(t, image)))}
-	assert.Equal(t, outlineOfDockerfile(t), built)
+	built := imageConfig{config.User, config.Entrypoint, config.Cmd, slices.Sorted(maps.Keys(filesOf(t, image)))}
+	assert.Equal(t, configOfDockerfile(t), built)
 	assert.Contains(t, built.Files, built.Entrypoint[0])
 }

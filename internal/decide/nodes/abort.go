@@ -22,7 +22,7 @@ func addedNodesThatStay(r *ledger.Rollout) []string {
 	if len(machines) == 0 {
 		return nil
 	}
-	return []string{fmt.Sprintf("the abort keeps %s that the evacuation added (%s); tidegate start scale-down removes what is no longer needed",
+	return []string{fmt.Sprintf("the abort does not remove the %s that the evacuation added (%s); tidegate start scale-down removes what is no longer needed",
 		text.Count(len(machines), "node"), text.List(machines, 3))}
 }
 

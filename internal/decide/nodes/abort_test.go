@@ -14,6 +14,6 @@ func TestAnAbortedEvacuationNamesTheNodesThatItAdded(t *testing.T) {
 
 	r.Fence.Added = []ledger.Machine{{Pool: "asg/web", ID: "i-1"}}
 	assert.Equal(t, []string{
-		"the abort keeps 1 node that the evacuation added (i-1 in asg/web); tidegate start scale-down removes what is no longer needed",
+		"the abort does not remove the 1 node that the evacuation added (i-1 in asg/web); tidegate start scale-down removes what is no longer needed",
 	}, AbortWarnings(r))
 }
