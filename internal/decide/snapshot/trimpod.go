@@ -162,7 +162,7 @@ func Share(pod, other *corev1.Pod) {
 	share(&pod.Spec.TopologySpreadConstraints, &other.Spec.TopologySpreadConstraints)
 }
 
-// share works on any type. The functions below do the same several times faster.
+// share works on any type. The functions below do the same without reflection, which showed in the profile of a large list.
 func share[T any](own, other *T) {
 	if reflect.DeepEqual(own, other) {
 		*own = *other
