@@ -179,7 +179,7 @@ func BenchmarkNodePool(b *testing.B) {
 		report(name+"tidegate is faster by", theirs[i].median(rollTime)/ours[i].median(rollTime), "x", faster)
 		report(name+"evictions a pod, tidegate", ours[i].median(evictionsAPod), "", evictions)
 		report(name+"evictions a pod, Karpenter", theirs[i].median(evictionsAPod), "", noTarget)
-		report(name+"nodes left, tidegate", ours[i].median(nodesLeft), "", noTarget)
+		report(name+"nodes left, tidegate", ours[i].median(nodesLeft), "", atMost(theirs[i].median(nodesLeft)+1))
 		report(name+"nodes left, Karpenter", theirs[i].median(nodesLeft), "", noTarget)
 	}
 }
