@@ -6,7 +6,10 @@ DIST ?= dist
 # Where make image pushes. Only the command line sets it, so that no stray variable publishes an image.
 REPOSITORY :=
 
-RELEASE_BUILD = go build -ldflags '-s -w -X github.com/tidegate/tidegate/starter.version=$(VERSION)'
+# Go's own version stamp is left out: any untracked file changes it, and with it the image's digest.
+RELEASE_BUILD = $(if $(word 2,$(VERSION)),$(error VERSION must have no spaces: "$(VERSION)"))go build -buildvcs=false \
+	-ldflags '-s -w -X github.com/tidegate/tidegate/starter.version=$(VERSION)'
+PACK_IMAGE = go run ./deploy/image -version "$(VERSION)" -archive "$(DIST)/tidegate_$(VERSION)_image.tar" -repository "$(REPOSITORY)"
 SHIPPED = LICENSE README.md CHANGELOG.md CONTRIBUTING.md docs examples deploy/helm $(wildcard deploy/*.yaml deploy/*.json schemas/*.json)
 ARCHIVES = $(foreach platform,$(PLATFORMS),tidegate_$(VERSION)_$(subst /,_,$(platform)).tar.gz)
 SHA256 = $(if $(shell command -v sha256sum),sha256sum,shasum -a 256)
@@ -36,13 +39,14 @@ dist:
 	cd "$(DIST)" && $(SHA256) $(ARCHIVES) > tidegate_$(VERSION)_checksums.txt
 
 image:
+	@$(PACK_IMAGE) -check
 	@set -e; stage=$$(mktemp -d); trap 'rm -rf "$$stage"' EXIT; set --; \
 	for platform in $(filter linux/%,$(PLATFORMS)); do \
 		echo "compiling for $$platform"; \
 		GOOS=linux GOARCH=$${platform#*/} $(RELEASE_BUILD) -o "$$stage/$$platform" .; \
 		set -- "$$@" "$$platform=$$stage/$$platform"; \
 	done; \
-	go run ./deploy/image -version "$(VERSION)" -archive "$(DIST)/tidegate_$(VERSION)_image.tar" -repository "$(REPOSITORY)" "$$@"
+	$(PACK_IMAGE) "$$@"
 
 # The plain manifests serve the lab, and those who run a worker without Helm.
 manifests: tools

@@ -157,7 +157,7 @@ func TestTheChartStaysInItsReleasesNamespace(t *testing.T) {
 
 func TestBadValuesAreRefusedByName(t *testing.T) {
 	for values, message := range map[string]string{
-		`image: {repository: ""}`:                   "set image.repository: no image is published",
+		`image: {repository: ""}`:                   "set image.repository: no image is published, so push one to your registry with make image",
 		`image: {tag: ""}`:                          "set image.tag or image.digest",
 		`image: {tag: 1.10}`:                        "/image/tag",
 		`temporal: {address: ""}`:                   "set temporal.address",

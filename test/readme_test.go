@@ -52,8 +52,8 @@ func TestReadmeLeadsToAFirstRollout(t *testing.T) {
 	old := c.NodeNames()
 	c.Drift()
 
-	// make install has a test of its own.
-	install, use, found := strings.Cut(strings.TrimPrefix(blockIn(t, "README.md", "helm install"), "make install"), "tidegate doctor")
+	// make install and make image have tests of their own.
+	install, use, found := strings.Cut(blockIn(t, "README.md", "helm install"), "tidegate doctor")
 	require.True(t, found)
 	c.shell(install, "IMAGE=tidegate", "TAG=1234567").OK()
 	// Each lab has its own Temporal namespace, where the README leaves the default.

@@ -166,6 +166,7 @@ func TestBadInputIsNamedAndWritesNothing(t *testing.T) {
 	program := standIns(t, "amd64")[0]
 	for want, args := range map[string][]string{
 		`"v1+build" cannot be an image's tag`: {"-version=v1+build", program},
+		"is not a repository":                 {"-repository=127.0.0.1:5000/tidegate:v1", program},
 		"give PLATFORMS an entry":             {},
 		"not of the form linux/ARCH=FILE":     {strings.Replace(program, "linux", "darwin", 1)},
 		"no such file":                        {program + "-missing"},
@@ -173,6 +174,25 @@ func TestBadInputIsNamedAndWritesNothing(t *testing.T) {
 		archive, _, err := pack(t, args...)
 		assert.ErrorContains(t, err, want)
 		assert.NoFileExists(t, archive)
+	}
+}
+
+func TestAnImageWithNoRepositorySaysThatItWasNotPushed(t *testing.T) {
+	_, printed, err := pack(t, standIns(t, "amd64")...)
+	require.NoError(t, err)
+	assert.Contains(t, printed, "not pushed")
+}
+
+func TestMakeRefusesBadInputBeforeItCompiles(t *testing.T) {
+	for want, args := range map[string][]string{
+		"cannot be an image's tag":    {"image", "VERSION=v1+build"},
+		"is not a repository":         {"image", "REPOSITORY=127.0.0.1:5000/tidegate:v1"},
+		"VERSION must have no spaces": {"dist", "VERSION=v1 rc"},
+	} {
+		printed, err := exec.CommandContext(t.Context(), "make", append(args, "--directory=../..", "DIST="+t.TempDir())...).CombinedOutput()
+		require.Error(t, err)
+		assert.Contains(t, string(printed), want)
+		assert.NotContains(t, string(printed), "compiling")
 	}
 }
 

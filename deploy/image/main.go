@@ -28,12 +28,17 @@ func run(args []string, out io.Writer) error {
 	version := flags.String("version", "", "the image's tag")
 	archive := flags.String("archive", "", "the file to write")
 	repository := flags.String("repository", "", "where to push the image, as HOST/NAME")
+	onlyCheck := flags.Bool("check", false, "only check the other flags, so that a slip shows before the programs are compiled")
 	_ = flags.Parse(args) // It exits on an error.
 	if !validTag.MatchString(*version) {
 		return fmt.Errorf("the version %q cannot be an image's tag: set VERSION to at most 128 letters, digits, '_', '.' and '-', not beginning with '.' or '-'", *version)
 	}
 	if *archive == "" {
 		return errors.New("name the file to write with -archive")
+	}
+	destination, err := parseDestination(*repository)
+	if err != nil || *onlyCheck {
+		return err
 	}
 	programs, err := parsePrograms(flags.Args())
 	if err != nil {
@@ -52,10 +57,11 @@ func run(args []string, out io.Writer) error {
 		return fmt.Errorf("write %s: %w", *archive, err)
 	}
 	fmt.Fprintln(out, *archive, digest)
-	if *repository == "" {
+	if destination == nil {
+		fmt.Fprintln(out, "not pushed: make's command line gave no REPOSITORY")
 		return nil
 	}
-	if err := push(*repository, *version, index); err != nil {
+	if err := destination.push(*version, index); err != nil {
 		return err
 	}
 	fmt.Fprintf(out, "pushed %s:%s@%s\n", *repository, *version, digest)

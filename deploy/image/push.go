@@ -14,21 +14,35 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
 )
 
-func push(repository, tag string, index v1.ImageIndex) error {
-	target, err := parseRepository(repository)
+// destination is a repository, with the login for it.
+type destination struct {
+	repository name.Repository
+	login      remote.Option
+}
+
+// parseDestination returns nil if no repository is given.
+func parseDestination(text string) (*destination, error) {
+	if text == "" {
+		return nil, nil
+	}
+	repository, err := parseRepository(text)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	login, err := credentials()
 	if err != nil {
-		return err
+		return nil, err
 	}
-	err = remote.WriteIndex(target.Tag(tag), index, login)
+	return &destination{repository, login}, nil
+}
+
+func (d *destination) push(tag string, index v1.ImageIndex) error {
+	err := remote.WriteIndex(d.repository.Tag(tag), index, d.login)
 	if refusal, ok := errors.AsType[*transport.Error](err); ok && (refusal.StatusCode == http.StatusUnauthorized || refusal.StatusCode == http.StatusForbidden) {
-		return fmt.Errorf("push to %s: %w; set REGISTRY_USER and REGISTRY_PASSWORD to an account that may push there", repository, err)
+		return fmt.Errorf("push to %s: %w; set REGISTRY_USER and REGISTRY_PASSWORD to an account that may push there", d.repository, err)
 	}
 	if err != nil {
-		return fmt.Errorf("push to %s: %w", repository, err)
+		return fmt.Errorf("push to %s: %w", d.repository, err)
 	}
 	return nil
 }

@@ -12,7 +12,7 @@ app.kubernetes.io/name: tidegate
 {{- end }}
 
 {{- define "tidegate.image" -}}
-{{- $repository := required "set image.repository: no image is published, so build the Dockerfile and push it to your registry" .repository }}
+{{- $repository := required "set image.repository: no image is published, so push one to your registry with make image REPOSITORY=HOST/NAME" .repository }}
 {{- if .digest }}
 {{- $repository }}@{{ .digest }}
 {{- else }}
