@@ -72,10 +72,8 @@ func (t *task) passGate(ctx context.Context, grant func(*nodes.Facts)) (wait.Ver
 		gate, err = t.askGate(ctx, observe.Scope{FreshChecks: true}) // The last node's drain may have changed the answer.
 	}
 	if err != nil || len(gate.Blockers) > 0 {
-		v := wait.Blocked(gate.Blockers...)
-		v.Progressed = gate.Ahead < t.left
-		t.left = gate.Ahead
-		return v, cmp.Or(err, t.queue(ctx, gate.Queued))
+		t.noteLeft(gate.Ahead)
+		return wait.Blocked(gate.Blockers...), cmp.Or(err, t.queue(ctx, gate.Queued))
 	}
 
 	// The same question again, now against the very ledger that the answer is written to.

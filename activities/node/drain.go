@@ -67,8 +67,8 @@ func (t *task) drain(ctx context.Context, s subject) (wait.Verdict, error) {
 			return wait.Verdict{}, err
 		}
 	}
-	v.Progressed, v.Soon = batch.Left < t.left, soonest
-	t.left = batch.Left
+	v.Soon = soonest
+	t.noteLeft(batch.Left)
 	if denied := t.h.Unrecorded(batch.Denied); len(denied) > 0 {
 		return wait.Acted, t.record(ctx, func() { t.h.NoteDenied(denied) })
 	}
@@ -85,9 +85,7 @@ func (t *task) drain(ctx context.Context, s subject) (wait.Verdict, error) {
 	// done twice in a row, or a pod that cannot be taken out would hold the others up.
 	t.decidesAgain = !t.decidesAgain && len(batch.TakeOut) > 0 && len(batch.TakesDown) > 0
 	if t.decidesAgain {
-		again := wait.Pending
-		again.Progressed = v.Progressed
-		return again, nil
+		return wait.Pending, nil
 	}
 	if len(batch.Evict)+len(batch.Delete) == 0 {
 		if batch.Stranded && t.h.Route.UnderFence() && t.h.Revoked == "" {
@@ -196,8 +194,7 @@ func (t *task) settle(ctx context.Context) (wait.Verdict, error) {
 		}
 	})
 	v := wait.DoneUnless(blockers)
-	v.Progressed = len(blockers) < t.left
-	t.left = len(blockers)
+	t.noteLeft(len(blockers))
 	if err == nil && !v.IsDone() && s.node != nil {
 		// A volume that has not left the node is the likeliest reason why its pod does not start.
 		var volumes wait.Verdict

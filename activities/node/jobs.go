@@ -41,7 +41,6 @@ func (t *task) awaitJobs(ctx context.Context) (wait.Verdict, error) {
 			v = wait.DoneUnless(f.AwaitedJobs(t.rollout, t.h))
 		}
 	})
-	v.Progressed = len(v.Blockers) < t.left
-	t.left = len(v.Blockers)
+	t.noteLeft(len(v.Blockers))
 	return v, err
 }

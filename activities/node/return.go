@@ -29,10 +29,8 @@ func (t *task) returnToService(ctx context.Context) (wait.Verdict, error) {
 	blockers, err := ask(t, func(f *nodes.Facts) []status.Blocker {
 		return t.settling.Check(f.Rules(t.rollout), t.h.Node, false, f.AwaitingReturn(t.rollout, t.Workloads))
 	})
-	v := wait.DoneUnless(blockers)
-	v.Progressed = len(blockers) < t.left
-	t.left = len(blockers)
-	return v, err
+	t.noteLeft(len(blockers))
+	return wait.DoneUnless(blockers), err
 }
 
 // awaitReady records that the node returns, once it is ready to.

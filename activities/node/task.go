@@ -33,6 +33,8 @@ type task struct {
 	rollout *ledger.Rollout
 	h       *ledger.Hold
 	sight   *observe.Sight
+	// fewerLeft is set once a try has found less to wait for, until the wait has been told.
+	fewerLeft bool
 
 	// These are what this call has done, for the report.
 	effects status.Effects
@@ -47,8 +49,6 @@ type task struct {
 // cache is what a task remembers between tries. Losing it is harmless: the next call repeats a request
 // that may be repeated, or waits a little longer.
 type cache struct {
-	// left is how many pods the last try waited for.
-	left     int
 	settling *eviction.Settling
 	// wakeSchedulerAt is when wakeScheduler may next act.
 	wakeSchedulerAt time.Time
@@ -104,10 +104,13 @@ func (r *Steps) run(ctx context.Context, req call.NodeRequest, undoing bool, try
 		if namer.isLasting(r.Now()) {
 			t.quoteRefusals(ctx, v.Blockers)
 		}
+		if err == nil && t.fewerLeft {
+			v.Progressed, t.fewerLeft = true, false
+		}
 		return namer.see(v, r.Now()), err
 	})
 	if !out.Done {
-		out.Memo.Unusable = t.Memo.Unusable
+		out.Memo.Unusable, out.Memo.Left = t.Memo.Unusable, t.Memo.Left
 		namer.fill(&out)
 	} else if t.nextWait != "" {
 		nameNextWait(&out, t.nextWait)
@@ -117,6 +120,12 @@ func (r *Steps) run(ctx context.Context, req call.NodeRequest, undoing bool, try
 		out.Workloads = t.Workloads
 	}
 	return out, err
+}
+
+// noteLeft records how many pods or nodes the step still waits for. Fewer than last time is progress.
+func (t *task) noteLeft(left int) {
+	t.fewerLeft = t.fewerLeft || left < t.Memo.Left
+	t.Memo.Left = left
 }
 
 // prepare is done when the task has the facts for a try.

@@ -1,0 +1,48 @@
+package node
+
+import (
+	"context"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes/fake"
+
+	"github.com/tidegate/tidegate/internal/api/call"
+	"github.com/tidegate/tidegate/internal/api/ledger"
+	"github.com/tidegate/tidegate/internal/decide/snapshot"
+	"github.com/tidegate/tidegate/internal/decide/snapshot/snaptest"
+	"github.com/tidegate/tidegate/lab/steptest"
+)
+
+func TestAPodThatLeavesBetweenTwoCallsOfADrainEndsItsPause(t *testing.T) {
+	s := steptest.New(t, steptest.Node("old"), steptest.Node("new"))
+	store(t, s, replacing(ledger.Cordoned))
+	pods := snaptest.New().App("web", []string{"old", "old"})
+	for _, pod := range pods {
+		pod.DeletionTimestamp = &metav1.Time{Time: s.Now().Add(time.Hour)}
+		require.NoError(t, s.Kube.(*fake.Clientset).Tracker().Add(pod))
+	}
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	drainWith := func(podsLeft []*corev1.Pod, memo call.Memo) call.NodeResult {
+		require.Eventually(t, func() (seen bool) {
+			s.Cache.Read(func(c *snapshot.Cluster) { seen = len(c.PodsOn("old")) == len(podsLeft) })
+			return seen
+		}, time.Minute, time.Millisecond)
+		result, err := (&Steps{Loop: s.Loop}).Drain(ctx, call.NodeRequest{Rollout: steptest.Key, Hold: 1, Memo: memo})
+		require.NoError(t, err)
+		return result
+	}
+
+	first := drainWith(pods, call.Memo{PauseAfter: time.Minute, Stalled: s.Now().Add(-time.Hour)})
+	require.NotEmpty(t, first.Blockers)
+
+	require.NoError(t, s.Kube.CoreV1().Pods(pods[0].Namespace).Delete(ctx, pods[0].Name, metav1.DeleteOptions{}))
+	memo := first.Memo
+	memo.Shown = "another cause" // So the second call returns after one try, whatever it finds.
+	assert.Empty(t, drainWith(pods[1:], memo).Blockers, "the wait for the other pod is no pause yet")
+}
