@@ -41,7 +41,7 @@ type cluster struct {
 	unreachable string
 	// mended are the pauses that a person has acted on.
 	mended events
-	// removed are the workloads that were deleted to end a pause. That is no downtime of tidegate's making.
+	// removed are the workloads that were deleted to end a pause. No plan could foresee their downtime, or the wait for their pods to go.
 	removed []string
 }
 
@@ -72,7 +72,7 @@ func (c *cluster) roll(spec string) events {
 	for s := range c.statuses {
 		for _, pause := range s.Pauses {
 			for _, e := range eventsOfPause(pause) {
-				if !slices.Contains(happened, e) {
+				if !slices.Contains(happened, e) && !slices.Contains(c.removed, e.subject) {
 					c.t.Logf("paused as %s on %s: %s", pause.Reason, pause.Node, pause.Message)
 					happened.add(e)
 				}
