@@ -72,7 +72,7 @@ func (t *task) passGate(ctx context.Context, grant func(*nodes.Facts)) (wait.Ver
 		gate, err = t.askGate(ctx, observe.Scope{FreshChecks: true}) // The last node's drain may have changed the answer.
 	}
 	if err != nil || len(gate.Blockers) > 0 {
-		t.noteLeft(gate.Ahead)
+		t.Memo.Left = gate.Ahead
 		return wait.Blocked(gate.Blockers...), cmp.Or(err, t.queue(ctx, gate.Queued))
 	}
 

@@ -68,7 +68,7 @@ func (t *task) drain(ctx context.Context, s subject) (wait.Verdict, error) {
 		}
 	}
 	v.Soon = soonest
-	t.noteLeft(batch.Left)
+	t.Memo.Left = batch.Left
 	if denied := t.h.Unrecorded(batch.Denied); len(denied) > 0 {
 		return wait.Acted, t.record(ctx, func() { t.h.NoteDenied(denied) })
 	}
@@ -194,7 +194,7 @@ func (t *task) settle(ctx context.Context) (wait.Verdict, error) {
 		}
 	})
 	v := wait.DoneUnless(blockers)
-	t.noteLeft(len(blockers))
+	t.Memo.Left = len(blockers)
 	if err == nil && !v.IsDone() && s.node != nil {
 		// A volume that has not left the node is the likeliest reason why its pod does not start.
 		var volumes wait.Verdict

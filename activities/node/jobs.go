@@ -41,6 +41,6 @@ func (t *task) awaitJobs(ctx context.Context) (wait.Verdict, error) {
 			v = wait.DoneUnless(f.AwaitedJobs(t.rollout, t.h))
 		}
 	})
-	t.noteLeft(len(v.Blockers))
+	t.Memo.Left = len(v.Blockers)
 	return v, err
 }

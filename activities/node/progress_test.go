@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes/fake"
 
+	"github.com/tidegate/tidegate/activities/wait"
 	"github.com/tidegate/tidegate/internal/api/call"
 	"github.com/tidegate/tidegate/internal/api/ledger"
 	"github.com/tidegate/tidegate/internal/decide/snapshot"
@@ -45,4 +46,19 @@ func TestAPodThatLeavesBetweenTwoCallsOfADrainEndsItsPause(t *testing.T) {
 	memo := first.Memo
 	memo.Shown = "another cause" // So the second call returns after one try, whatever it finds.
 	assert.Empty(t, drainWith(pods[1:], memo).Blockers, "the wait for the other pod is no pause yet")
+}
+
+func TestATryThatFailsBeforeItHasCountedIsNoProgress(t *testing.T) {
+	attempt := &task{}
+	progresses := func(left int, failure error) bool {
+		v, _ := attempt.tryNotingProgress(t.Context(), func(attempt *task, _ context.Context) (wait.Verdict, error) {
+			attempt.Memo.Left = left
+			return wait.Blocked(), failure
+		})
+		return v.Progressed
+	}
+	assert.False(t, progresses(2, nil))
+	assert.False(t, progresses(0, wait.ErrChanged))
+	assert.False(t, progresses(2, nil))
+	assert.True(t, progresses(1, nil))
 }

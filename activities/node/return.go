@@ -29,7 +29,7 @@ func (t *task) returnToService(ctx context.Context) (wait.Verdict, error) {
 	blockers, err := ask(t, func(f *nodes.Facts) []status.Blocker {
 		return t.settling.Check(f.Rules(t.rollout), t.h.Node, false, f.AwaitingReturn(t.rollout, t.Workloads))
 	})
-	t.noteLeft(len(blockers))
+	t.Memo.Left = len(blockers)
 	return wait.DoneUnless(blockers), err
 }
 

@@ -33,8 +33,6 @@ type task struct {
 	rollout *ledger.Rollout
 	h       *ledger.Hold
 	sight   *observe.Sight
-	// fewerLeft is set once a try has found less to wait for, until the wait has been told.
-	fewerLeft bool
 
 	// These are what this call has done, for the report.
 	effects status.Effects
@@ -100,12 +98,9 @@ func (r *Steps) run(ctx context.Context, req call.NodeRequest, undoing bool, try
 		if v, err := t.prepare(ctx); !v.IsDone() || err != nil {
 			return v, err
 		}
-		v, err := try(t, ctx)
+		v, err := t.tryNotingProgress(ctx, try)
 		if namer.isLasting(r.Now()) {
 			t.quoteRefusals(ctx, v.Blockers)
-		}
-		if err == nil && t.fewerLeft {
-			v.Progressed, t.fewerLeft = true, false
 		}
 		return namer.see(v, r.Now()), err
 	})
@@ -122,10 +117,15 @@ func (r *Steps) run(ctx context.Context, req call.NodeRequest, undoing bool, try
 	return out, err
 }
 
-// noteLeft records how many pods or nodes the step still waits for. Fewer than last time is progress.
-func (t *task) noteLeft(left int) {
-	t.fewerLeft = t.fewerLeft || left < t.Memo.Left
-	t.Memo.Left = left
+// tryNotingProgress makes one try, which has progressed if it lowers Memo.Left.
+func (t *task) tryNotingProgress(ctx context.Context, try tryFunc) (wait.Verdict, error) {
+	before := t.Memo.Left
+	v, err := try(t, ctx)
+	if err != nil {
+		t.Memo.Left = before // A try that failed may have counted nothing.
+	}
+	v.Progressed = v.Progressed || t.Memo.Left < before
+	return v, err
 }
 
 // prepare is done when the task has the facts for a try.

@@ -13,7 +13,7 @@ type Memo struct {
 	Began time.Time `json:"began,omitzero"`
 	// Stalled is when the step last made progress.
 	Stalled time.Time `json:"stalled,omitzero"`
-	// Left is how many pods or nodes a node's step last waited for, so that progress between two calls counts too.
+	// Left is how many things a node's step last waited for. Fewer is progress, even between two calls.
 	Left int `json:"left,omitempty"`
 	// Shown and Worded are digests of what the step last reported, without and with its wording.
 	Shown  string `json:"shown,omitempty"`
