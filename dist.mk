@@ -6,8 +6,9 @@ DIST ?= dist
 # Where make image pushes. Only the command line sets it, so that no stray variable publishes an image.
 REPOSITORY :=
 
+CHECK_VERSION = $(if $(word 2,$(VERSION)),$(error VERSION must have no spaces: "$(VERSION)"))
 # Go's own version stamp is left out: any untracked file changes it, and with it the image's digest.
-RELEASE_BUILD = $(if $(word 2,$(VERSION)),$(error VERSION must have no spaces: "$(VERSION)"))go build -buildvcs=false \
+RELEASE_BUILD = $(CHECK_VERSION)go build -buildvcs=false \
 	-ldflags '-s -w -X github.com/tidegate/tidegate/starter.version=$(VERSION)'
 PACK_IMAGE = go run ./deploy/image -version "$(VERSION)" -archive "$(DIST)/tidegate_$(VERSION)_image.tar" -repository "$(REPOSITORY)"
 SHIPPED = LICENSE README.md CHANGELOG.md CONTRIBUTING.md docs examples deploy/helm $(wildcard deploy/*.yaml deploy/*.json schemas/*.json)

@@ -65,9 +65,9 @@ func TestInstalledCopiesRunARolloutOutsideTheCheckout(t *testing.T) {
 			require.NoError(t, err)
 			defer binary.Close()
 			assert.False(t, slices.ContainsFunc(binary.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_INTERP }), "the image has no dynamic linker")
-			build, err := buildinfo.ReadFile(program)
+			stamp, err := buildinfo.ReadFile(program)
 			require.NoError(t, err)
-			assert.NotContains(t, build.String(), "vcs", "an untracked file must not change the program")
+			assert.NotContains(t, stamp.String(), "vcs", "an untracked file must not change the program")
 
 			c := &cluster{labtest.New(t, labtest.Options{Nodes: 2, Boot: 300 * time.Millisecond}), t}
 			installed := func(args ...string) *exec.Cmd {

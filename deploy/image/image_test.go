@@ -192,7 +192,7 @@ func TestMakeRefusesBadInputBeforeItCompiles(t *testing.T) {
 		printed, err := exec.CommandContext(t.Context(), "make", append(args, "--directory=../..", "DIST="+t.TempDir())...).CombinedOutput()
 		require.Error(t, err)
 		assert.Contains(t, string(printed), want)
-		assert.NotContains(t, string(printed), "compiling")
+		assert.NotRegexp(t, `compiling|\.tar\.gz`, string(printed))
 	}
 }
 

@@ -58,7 +58,7 @@ func run(args []string, out io.Writer) error {
 	}
 	fmt.Fprintln(out, *archive, digest)
 	if destination == nil {
-		fmt.Fprintln(out, "not pushed: make's command line gave no REPOSITORY")
+		fmt.Fprintln(out, "not pushed: to push it, run make image REPOSITORY=HOST/NAME")
 		return nil
 	}
 	if err := destination.push(*version, index); err != nil {
