@@ -5,7 +5,6 @@ package test_test
 import (
 	"cmp"
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -102,8 +101,6 @@ func (b *busyRun) attend(r *rollout) status.Status {
 	}
 	return now
 }
-
-var keptByAbort = regexp.MustCompile(`the abort does not remove the (\d+) nodes? that the evacuation added`)
 
 // readResult checks how a rollout has ended, and takes note of what it says it has left behind.
 func (b *busyRun) readResult(r *rollout, result status.Status) {

@@ -7,14 +7,19 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"path"
+	"regexp"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"go.temporal.io/api/enums/v1"
+	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/api/workflowservice/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/tidegate/tidegate/internal/api/call"
 	"github.com/tidegate/tidegate/internal/api/status"
@@ -136,10 +141,38 @@ func play(t *testing.T, s scene) []fault {
 			c.start("remove-"+node, "ScaleDownNodes", "pools: [asg/web]\nnodes: ["+node+"]").ends(status.Completed)
 		}
 	}
+	if s.job == evacuation {
+		r.removeWhatAnAbortKept(end)
+	}
 	c.awaitNothingLeft()
 	check(end.Phase)
 	t.Logf("ended %q after %d faults", end.Phase, len(struck))
 	return struck
+}
+
+var keptByAbort = regexp.MustCompile(`the abort does not remove the (\d+) nodes? that the evacuation added`)
+
+// removeWhatAnAbortKept follows an aborted evacuation's warning: it scales down the added nodes that the
+// warning names, and no others. If the rollout was terminated, the warning is in its recovery's result.
+func (r *rollout) removeWhatAnAbortKept(end status.Status) {
+	c := r.c
+	var neverStarted *serviceerror.NotFound
+	if recovered, err := (&rollout{c, call.RecoverID(r.id)}).result(); !errors.As(err, &neverStarted) {
+		require.NoError(c.t, err)
+		end = recovered
+	}
+	warnings := strings.Join(end.Warnings, "\n")
+	if !keptByAbort.MatchString(warnings) {
+		return
+	}
+	nodes, err := c.Kube.CoreV1().Nodes().List(c.Context(), metav1.ListOptions{})
+	require.NoError(c.t, err)
+	for _, node := range nodes.Items {
+		if machine := path.Base(node.Spec.ProviderID); strings.Contains(warnings, machine+" in asg/web") {
+			c.t.Logf("the abort kept %s", node.Name)
+			c.start("remove-kept-"+node.Name, "ScaleDownNodes", "pools: [asg/web]\nnodes: ["+node.Name+"]").ends(status.Completed)
+		}
+	}
 }
 
 // endsAfter lists the phases in which a rollout may end. Only what a person does excuses any work.

@@ -61,6 +61,17 @@ func TestTerminateLeavesNothingAtAnyStepThoughAnOldAttemptRunsOn(t *testing.T) {
 	}
 }
 
+func TestAnEvacuationEndedInMidRestoreNamesTheNodeThatItKeeps(t *testing.T) {
+	t.Parallel()
+	for _, end := range []upset{terminateRollout, abortRollout} {
+		t.Run(string(end), func(t *testing.T) {
+			// An evacuation first cordons a node when its restore removes the one that it added.
+			faults := []fault{{write: proxy.Cordon, nth: 1, blow: killAfter, upset: end}}
+			assert.Equal(t, faults, play(t, scene{job: evacuation, budget: 1, faults: faults}))
+		})
+	}
+}
+
 func TestAWriteThatLandsLateIsNotLeftBehind(t *testing.T) {
 	t.Parallel()
 	for name, f := range map[string]fault{
