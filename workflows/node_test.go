@@ -28,11 +28,11 @@ type stepAnswer func(env *testsuite.TestWorkflowEnvironment, name string, req ca
 
 // runNode runs a node's workflow on steps that answer as the test says, and returns those it took.
 func runNode(in call.NodeInput, carried *nodeState, answer stepAnswer) (taken []string, err error) {
-	return runNodeReporting(in, carried, answer, func(report) {})
+	return runNodeReporting(in, carried, answer, func(report) error { return nil })
 }
 
-// runNodeReporting is runNode, and passes on each report that the node sends.
-func runNodeReporting(in call.NodeInput, carried *nodeState, answer stepAnswer, hear func(report)) (taken []string, err error) {
+// runNodeReporting is runNode, and passes on each report that the node sends. If hear returns an error, the sending fails.
+func runNodeReporting(in call.NodeInput, carried *nodeState, answer stepAnswer, hear func(report) error) (taken []string, err error) {
 	env := newEnvironment()
 	env.RegisterWorkflowWithOptions(Node, workflow.RegisterOptions{Name: call.NodeWorkflow})
 	for _, s := range []stage{launch, usable, cordon, drain, settle, detach, terminate, refill, release, undo} {
@@ -43,9 +43,10 @@ func runNodeReporting(in call.NodeInput, carried *nodeState, answer stepAnswer, 
 	}
 	env.RegisterActivityWithOptions(func(_ context.Context, sent call.NodeReport) error {
 		var r report
-		err := json.Unmarshal(sent.JSON, &r)
-		hear(r)
-		return err
+		if err := json.Unmarshal(sent.JSON, &r); err != nil {
+			return err
+		}
+		return hear(r)
 	}, activity.RegisterOptions{Name: call.SendReport})
 	env.ExecuteWorkflow(call.NodeWorkflow, in, carried)
 	return taken, env.GetWorkflowError()

@@ -9,6 +9,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/testsuite"
 
 	"github.com/tidegate/tidegate/internal/api/call"
@@ -30,10 +31,11 @@ func reportsOn(t *testing.T, route ledger.Route, slow string) (reports []report)
 		}
 		return finished
 	}
-	_, err := runNodeReporting(call.NodeInput{Task: call.Task{Route: route, Replacement: true}}, nil, answer, func(r report) {
+	_, err := runNodeReporting(call.NodeInput{Task: call.Task{Route: route, Replacement: true}}, nil, answer, func(r report) error {
 		mu.Lock()
 		defer mu.Unlock()
 		reports = append(reports, r)
+		return nil
 	})
 	require.NoError(t, err)
 	slices.SortFunc(reports, func(a, b report) int { return cmp.Compare(a.Serial, b.Serial) })
@@ -67,4 +69,30 @@ func TestARouteThatEndsWithABriefStepStillReportsItsEvictions(t *testing.T) {
 	last := reports[len(reports)-1]
 	assert.Equal(t, status.Settling, last.Step)
 	assert.Equal(t, 4, last.Effects.Evicted)
+}
+
+func TestANodeWhoseReportsAreLostFinishesAndRepeatsItsPause(t *testing.T) {
+	drains := 0
+	pausedTwice := func(_ *testsuite.TestWorkflowEnvironment, name string, _ call.NodeRequest) call.NodeResult {
+		if name == "Drain" && drains < 2 {
+			drains++
+			return call.NodeResult{Result: call.Result{Blockers: make([]status.Blocker, 1)}}
+		}
+		return finished
+	}
+	var mu sync.Mutex
+	var pauseIDs []string
+	loseReport := func(r report) error {
+		mu.Lock()
+		defer mu.Unlock()
+		for _, p := range r.Pauses {
+			pauseIDs = append(pauseIDs, p.ID)
+		}
+		return temporal.NewNonRetryableApplicationError("the signal was refused", "", nil)
+	}
+
+	taken, err := runNodeReporting(call.NodeInput{Task: call.Task{Hold: 7, Route: ledger.Remove}}, nil, pausedTwice, loseReport)
+	require.NoError(t, err)
+	assert.Contains(t, taken, "Release")
+	assert.Equal(t, []string{"n7p1", "n7p1"}, pauseIDs)
 }
