@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
-	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -19,7 +18,6 @@ import (
 	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/api/workflowservice/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/tidegate/tidegate/internal/api/call"
 	"github.com/tidegate/tidegate/internal/api/status"
@@ -138,7 +136,7 @@ func play(t *testing.T, s scene) []fault {
 	for _, node := range c.NodeNames() {
 		if s.job == evacuation && slices.Contains(sab.skipped, node) && !slices.Contains(original, node) {
 			require.Equal(t, status.Partial, end.Phase)
-			c.start("remove-"+node, "ScaleDownNodes", "pools: [asg/web]\nnodes: ["+node+"]").ends(status.Completed)
+			c.scaleDownByName(node)
 		}
 	}
 	if s.job == evacuation {
@@ -165,14 +163,16 @@ func (r *rollout) removeWhatAnAbortKept(end status.Status) {
 	if !keptByAbort.MatchString(warnings) {
 		return
 	}
-	nodes, err := c.Kube.CoreV1().Nodes().List(c.Context(), metav1.ListOptions{})
-	require.NoError(c.t, err)
-	for _, node := range nodes.Items {
-		if machine := path.Base(node.Spec.ProviderID); strings.Contains(warnings, machine+" in asg/web") {
-			c.t.Logf("the abort kept %s", node.Name)
-			c.start("remove-kept-"+node.Name, "ScaleDownNodes", "pools: [asg/web]\nnodes: ["+node.Name+"]").ends(status.Completed)
+	for _, node := range c.NodeNames() {
+		if machine, ok := c.InstanceOf(node); ok && strings.Contains(warnings, machine.ID+" in asg/web") {
+			c.t.Logf("the abort kept %s", node)
+			c.scaleDownByName(node)
 		}
 	}
+}
+
+func (c *cluster) scaleDownByName(node string) {
+	c.start("remove-"+node, "ScaleDownNodes", "pools: [asg/web]\nnodes: ["+node+"]").ends(status.Completed)
 }
 
 // endsAfter lists the phases in which a rollout may end. Only what a person does excuses any work.

@@ -202,10 +202,7 @@ func TestAfterDrainWaitsForAPodThatCameAfterTheDrain(t *testing.T) {
 	pod := snaptest.New().Pod("late", "old")
 	_, err := s.Kube.CoreV1().Pods(pod.Namespace).Create(t.Context(), pod, metav1.CreateOptions{})
 	require.NoError(t, err)
-	require.Eventually(t, func() (seen bool) {
-		s.Cache.Read(func(c *snapshot.Cluster) { seen = len(c.PodsOn("old")) == 1 })
-		return seen
-	}, 10*time.Second, time.Millisecond)
+	s.AwaitCache(func(c *snapshot.Cluster) bool { return len(c.PodsOn("old")) == 1 })
 
 	var v wait.Verdict
 	for deadline := time.Now().Add(10 * time.Second); !v.IsBlocked() || len(v.Blockers)+len(v.Awaits) == 0; {

@@ -69,12 +69,9 @@ func TestALastPodIsNotEvictedOnADecisionFromBeforeSuccessorsWereStarted(t *testi
 		return read.(k8stesting.GetAction).GetName() == member.Name, &corev1.Pod{}, nil
 	})
 	store(t, s, replacing(ledger.Cordoned))
-	require.Eventually(t, func() (seen bool) {
-		s.Cache.Read(func(c *snapshot.Cluster) {
-			seen = len(c.PodsOn("old")) == 2 && c.Deployment(solo.Namespace, "solo") != nil && c.ReplicaSetOf(solo) != nil && c.StatefulSetOf(member) != nil
-		})
-		return seen
-	}, time.Minute, time.Millisecond)
+	s.AwaitCache(func(c *snapshot.Cluster) bool {
+		return len(c.PodsOn("old")) == 2 && c.Deployment(solo.Namespace, "solo") != nil && c.ReplicaSetOf(solo) != nil && c.StatefulSetOf(member) != nil
+	})
 	// The pod that is to be taken out stays as it is, as if a webhook put it back.
 	kube.PrependReactor("patch", "pods", func(k8stesting.Action) (bool, runtime.Object, error) { return true, solo, nil })
 	try := onTarget((*task).drain)

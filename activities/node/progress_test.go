@@ -30,10 +30,7 @@ func TestAPodThatLeavesBetweenTwoCallsOfADrainEndsItsPause(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
 	drainWith := func(podsLeft []*corev1.Pod, memo call.Memo) call.NodeResult {
-		require.Eventually(t, func() (seen bool) {
-			s.Cache.Read(func(c *snapshot.Cluster) { seen = len(c.PodsOn("old")) == len(podsLeft) })
-			return seen
-		}, time.Minute, time.Millisecond)
+		s.AwaitCache(func(c *snapshot.Cluster) bool { return len(c.PodsOn("old")) == len(podsLeft) })
 		result, err := (&Steps{Loop: s.Loop}).Drain(ctx, call.NodeRequest{Rollout: steptest.Key, Hold: 1, Memo: memo})
 		require.NoError(t, err)
 		return result

@@ -16,7 +16,6 @@ import (
 	"github.com/tidegate/tidegate/internal/api/ledger"
 	"github.com/tidegate/tidegate/internal/api/mark"
 	"github.com/tidegate/tidegate/internal/decide/eviction"
-	"github.com/tidegate/tidegate/internal/decide/nodes"
 	"github.com/tidegate/tidegate/internal/decide/snapshot"
 	"github.com/tidegate/tidegate/internal/decide/snapshot/snaptest"
 	"github.com/tidegate/tidegate/lab/steptest"
@@ -34,12 +33,7 @@ func TestASchedulerThatMissesANodesDeletionIsWokenByATaint(t *testing.T) {
 	task := begin(t, s)
 	dns, _ := eviction.WorkloadOf(b.Cluster, pod)
 	task.Workloads = append(task.Workloads, dns)
-	require.Eventually(t, func() bool {
-		seen, _ := ask(task, func(f *nodes.Facts) bool {
-			return f.Cluster.ReplicaSetOf(pod) != nil && len(f.Cluster.Unscheduled()) == 1
-		})
-		return seen
-	}, time.Minute, time.Millisecond)
+	s.AwaitCache(func(c *snapshot.Cluster) bool { return c.ReplicaSetOf(pod) != nil && len(c.Unscheduled()) == 1 })
 
 	wakesAfter := func(d time.Duration) (wakes int) {
 		awaitCachedNode(t, s, "new")
@@ -67,8 +61,5 @@ func awaitCachedNode(t *testing.T, s *steptest.Scene, name string) {
 	metav1.SetMetaDataLabel(&node.ObjectMeta, label, write)
 	_, err := s.Kube.CoreV1().Nodes().Update(t.Context(), node, metav1.UpdateOptions{})
 	require.NoError(t, err)
-	require.Eventually(t, func() (seen bool) {
-		s.Cache.Read(func(c *snapshot.Cluster) { seen = c.Node(name).Labels[label] == write })
-		return seen
-	}, time.Minute, time.Millisecond)
+	s.AwaitCache(func(c *snapshot.Cluster) bool { return c.Node(name).Labels[label] == write })
 }

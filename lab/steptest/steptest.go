@@ -23,6 +23,7 @@ import (
 	"github.com/tidegate/tidegate/internal/api/pool"
 	"github.com/tidegate/tidegate/internal/api/spec"
 	"github.com/tidegate/tidegate/internal/cluster/observe"
+	"github.com/tidegate/tidegate/internal/decide/snapshot"
 	"github.com/tidegate/tidegate/internal/decide/snapshot/snaptest"
 )
 
@@ -125,6 +126,15 @@ func (s *Scene) StoredNode(name string) *corev1.Node {
 	node, err := s.Kube.CoreV1().Nodes().Get(s.t.Context(), name, metav1.GetOptions{})
 	require.NoError(s.t, err)
 	return node
+}
+
+// AwaitCache waits until the worker's cache shows what the test has written.
+func (s *Scene) AwaitCache(shows func(*snapshot.Cluster) bool) {
+	s.t.Helper()
+	require.Eventually(s.t, func() (seen bool) {
+		s.Cache.Read(func(c *snapshot.Cluster) { seen = shows(c) })
+		return seen
+	}, time.Minute, time.Millisecond)
 }
 
 // Skip moves the worker's clock on.
