@@ -111,7 +111,7 @@ func (b *busyRun) readResult(r *rollout, result status.Status) {
 	if strings.Contains(warnings, "a zonal shift away from") {
 		b.needsCleanup = r.id
 	}
-	if match := keptByAbort.FindStringSubmatch(warnings); match != nil {
+	if match := keptNodesWarning.FindStringSubmatch(warnings); match != nil {
 		kept, err := strconv.Atoi(match[1])
 		require.NoError(b.c.t, err)
 		b.c.Referee.Expect(lab.DefaultGroup, func(g *cloud.Group) { g.Size += kept })

@@ -148,7 +148,7 @@ func play(t *testing.T, s scene) []fault {
 	return struck
 }
 
-var keptByAbort = regexp.MustCompile(`the abort does not remove the (\d+) nodes? that the evacuation added`)
+var keptNodesWarning = regexp.MustCompile(`the abort does not remove the (\d+) nodes? that the evacuation added`)
 
 // removeWhatAnAbortKept follows an aborted evacuation's warning: it scales down the added nodes that the
 // warning names, and no others. If the rollout was terminated, the warning is in its recovery's result.
@@ -160,7 +160,7 @@ func (r *rollout) removeWhatAnAbortKept(end status.Status) {
 		end = recovered
 	}
 	warnings := strings.Join(end.Warnings, "\n")
-	if !keptByAbort.MatchString(warnings) {
+	if !keptNodesWarning.MatchString(warnings) {
 		return
 	}
 	for _, node := range c.NodeNames() {

@@ -61,11 +61,11 @@ func TestTerminateLeavesNothingAtAnyStepThoughAnOldAttemptRunsOn(t *testing.T) {
 	}
 }
 
-func TestAnEvacuationEndedInMidRestoreNamesTheNodeThatItKeeps(t *testing.T) {
+func TestAnEvacuationEndedDuringRestoreNamesTheNodeThatItKeeps(t *testing.T) {
 	t.Parallel()
 	for _, end := range []upset{terminateRollout, abortRollout} {
 		t.Run(string(end), func(t *testing.T) {
-			// An evacuation first cordons a node when its restore removes the one that it added.
+			// The evacuation's first cordon comes during the restore, when it removes the node that it added.
 			faults := []fault{{write: proxy.Cordon, nth: 1, blow: killAfter, upset: end}}
 			assert.Equal(t, faults, play(t, scene{job: evacuation, budget: 1, faults: faults}))
 		})

@@ -94,5 +94,5 @@ func TestANodeWhoseReportsAreLostFinishesAndRepeatsItsPause(t *testing.T) {
 	taken, err := runNodeReporting(call.NodeInput{Task: call.Task{Hold: 7, Route: ledger.Remove}}, nil, pausedTwice, loseReport)
 	require.NoError(t, err)
 	assert.Contains(t, taken, "Release")
-	assert.Equal(t, []string{"n7p1", "n7p1"}, pauseIDs)
+	assert.Equal(t, []string{"n7p1", "n7p1"}, pauseIDs, "hold 7's first pause is reported twice, under one ID")
 }

@@ -128,11 +128,11 @@ func (s *Scene) StoredNode(name string) *corev1.Node {
 	return node
 }
 
-// AwaitCache waits until the worker's cache shows what the test has written.
-func (s *Scene) AwaitCache(shows func(*snapshot.Cluster) bool) {
+// AwaitCache waits until the condition is true of the worker's cache. It fails the test after a minute.
+func (s *Scene) AwaitCache(condition func(*snapshot.Cluster) bool) {
 	s.t.Helper()
 	require.Eventually(s.t, func() (seen bool) {
-		s.Cache.Read(func(c *snapshot.Cluster) { seen = shows(c) })
+		s.Cache.Read(func(c *snapshot.Cluster) { seen = condition(c) })
 		return seen
 	}, time.Minute, time.Millisecond)
 }
