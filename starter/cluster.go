@@ -9,6 +9,8 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
+	"github.com/tidegate/tidegate/internal/api/text"
+	"github.com/tidegate/tidegate/internal/cluster/ledgerstore"
 	"github.com/tidegate/tidegate/internal/cluster/observe"
 	"github.com/tidegate/tidegate/internal/operate/connect"
 )
@@ -55,9 +57,33 @@ func (c *cli) reachCluster(ctx context.Context) (*observe.World, error) {
 	return world, world.Identify(ctx)
 }
 
+// reachLedger is reachCluster for a command that uses the ledger or the policy.
+func (c *cli) reachLedger(ctx context.Context) (*observe.World, error) {
+	k, err := c.reachCluster(ctx)
+	if err == nil && !c.namespaceAccepted {
+		err = c.checkNamespace(ctx, k)
+		c.namespaceAccepted = err == nil
+	}
+	return k, err
+}
+
+// checkNamespace refuses a TIDEGATE_NAMESPACE that has no ledger while another namespace has one. A freeze
+// there would stop nothing, and a plan would miss the policy.
+func (c *cli) checkNamespace(ctx context.Context, k *observe.World) error {
+	others := k.LedgerStore.OtherNamespaces(ctx)
+	if len(others) == 0 {
+		return nil
+	}
+	if _, err := k.LedgerStore.Read(ctx); errors.Is(err, ledgerstore.ErrMissing) {
+		return fmt.Errorf("the ledger is in the namespace %s, not in %s; %s", text.List(others, 3), k.Namespace, ledgerstore.KeepOneLedger)
+	}
+	c.warn("there is another ledger in the namespace %s, and this command uses only the one in %s (TIDEGATE_NAMESPACE)", text.List(others, 3), k.Namespace)
+	return nil
+}
+
 // readCluster returns the cluster with its cache filled.
 func (c *cli) readCluster(ctx context.Context) (*observe.World, error) {
-	k, err := c.reachCluster(ctx)
+	k, err := c.reachLedger(ctx)
 	if err != nil {
 		return k, err
 	}

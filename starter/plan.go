@@ -51,7 +51,7 @@ func (c *cli) plan(ctx context.Context, id string, s spec.Spec) error {
 
 // clusterFor reaches the cluster, and refuses a spec that is meant for another.
 func (c *cli) clusterFor(ctx context.Context, s spec.Spec) (*observe.World, error) {
-	k, err := c.reachCluster(ctx)
+	k, err := c.reachLedger(ctx)
 	if err == nil && s.Cluster != "" && s.Cluster != k.ID {
 		return k, fmt.Errorf("the spec is for the cluster %s, but the kubeconfig points at %s (the UID of kube-system)", input.Quote(s.Cluster), k.ID)
 	}

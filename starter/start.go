@@ -122,7 +122,7 @@ func (s *start) report(ctx context.Context, r *rollout, attached bool) error {
 		return err
 	}
 	if !r.Polled(ctx) {
-		s.warn("%s, so the rollout waits until one does; run tidegate worker", noWorker(r.Queue))
+		s.warn("%s, so the rollout waits until one does; run tidegate worker or, if TIDEGATE_TASK_QUEUE is wrong, terminate the workflow in Temporal", noWorker(r.Queue))
 	}
 
 	var st status.Status

@@ -48,6 +48,8 @@ type cli struct {
 	json bool
 	// code is the exit code of a command that returns no error.
 	code int
+	// namespaceAccepted keeps a command that reaches the cluster twice from warning twice.
+	namespaceAccepted bool
 }
 
 // The exit codes.

@@ -96,7 +96,7 @@ func TestCommandsSayWhenThereIsNoWorkerAndHowAWorkflowEnded(t *testing.T) {
 	l := labtest.New(t, labtest.Options{Nodes: 1})
 	const start = "start replace --pool asg/web --all --max-surge 0 --id web --yes"
 
-	assert.Contains(t, typeLine(l, start).Exits(0).Stderr, "no worker polls the task queue tidegate")
+	assert.Regexp(t, "no worker polls the task queue tidegate.*TIDEGATE_TASK_QUEUE", typeLine(l, start).Exits(0).Stderr)
 	assert.Contains(t, typeLine(l, start).OK(), "Attached")
 	assert.Contains(t, typeLine(l, "pause web --reason early").OK(), "is queued")
 	assert.Contains(t, typeLine(l, "wait web --timeout 0").Exits(4).Stdout, "no worker polls")

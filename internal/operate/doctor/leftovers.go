@@ -16,7 +16,19 @@ import (
 )
 
 func checkLedger(ctx context.Context, k cluster) findings {
+	others := k.LedgerStore.OtherNamespaces(ctx)
 	l, err := k.LedgerStore.Read(ctx)
+	switch {
+	case len(others) == 0:
+		return judgeLedger(l, err)
+	case errors.Is(err, ledgerstore.ErrMissing):
+		return failed(ledgerstore.KeepOneLedger, "it is in the namespace %s, not in %s", text.List(others, 3), k.Namespace)
+	}
+	return append(judgeLedger(l, err), warned(ledgerstore.KeepOneLedger, "there is another ledger in the namespace %s", text.List(others, 3))...)
+}
+
+// judgeLedger judges the result of reading the ledger.
+func judgeLedger(l *ledger.Ledger, err error) findings {
 	switch {
 	case errors.Is(err, ledgerstore.ErrMissing):
 		return ok("there is none; the first rollout creates it")
