@@ -94,6 +94,13 @@ func (a app) stageOnDeleteUpgrade() {
 	a.WaitReady(set)
 }
 
+// quorum has members that take time to stop, as a database's do. One that stopped at once could be back before the
+// PDB's controller had seen it go, and would then count as evicted for two minutes. No plan can foresee that race.
+func (a app) quorum() {
+	a.Deploy(workload.StatefulSet(a.name, 3, workload.SpreadZones(), workload.Annotate(kubelet.StopAfter, "5s")))
+	a.maxUnavailable("1")
+}
+
 func (a app) jobWithoutRetry(options ...workload.Option) {
 	job := workload.Job(a.name, options...)
 	job.Spec.BackoffLimit = new(int32(0))

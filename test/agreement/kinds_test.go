@@ -95,7 +95,7 @@ var smallKinds = []kind{
 	// StatefulSets.
 	{name: "single", create: func(a app) { a.Deploy(workload.StatefulSet(a.name, 1)) }},
 	{name: "singletight", create: func(a app) { a.Deploy(workload.StatefulSet(a.name, 1)); a.minAvailable("1") }, mends: dropPDB},
-	{name: "quorum", create: func(a app) { a.Deploy(workload.StatefulSet(a.name, 3, workload.SpreadZones())); a.maxUnavailable("1") }},
+	{name: "quorum", create: app.quorum},
 	{name: "staged", create: app.stageOnDeleteUpgrade},
 
 	// What was broken before.
