@@ -47,7 +47,7 @@ func TestASoakSurvivesContinueAsNewAndApproveExcusesAWorkload(t *testing.T) {
 	assert.Equal(t, soak, r.soaks().Message)
 	assert.Equal(t, old[0], r.reach(status.Kept).Name)
 
-	c.Annotate(c.Pods("web")[0], kubelet.Ready, "false")
+	c.breakPods(c.Pods("web")[0])
 	p := r.paused(status.NewNodesUnhealthy)
 	c.Tidegate("approve", r.id, p.ID).OK()
 	assert.Empty(t, r.soaks().Pauses)
@@ -99,9 +99,7 @@ func TestAfterARevertANewRolloutGetsPastAPDBWhosePodsAreAllBroken(t *testing.T) 
 	r := c.replace("budget: {maxDisrupted: 1, maxSurge: 1}\nstrategy: TerminateOnly\ncanary: {nodes: 100%%, soak: 1h}")
 	r.soaks()
 	bad := c.NodeNames()
-	for _, pod := range c.Pods("dns") {
-		c.Annotate(pod, kubelet.Ready, "false")
-	}
+	c.breakPods(c.Pods("dns")...)
 	r.paused(status.NewNodesUnhealthy)
 	r.send(status.SignalAbort, "")
 	warnings := r.ends(status.Aborted).Warnings

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/tidegate/tidegate/internal/api/status"
 	"github.com/tidegate/tidegate/lab"
@@ -21,6 +22,21 @@ import (
 func (c *cluster) driftToBadImage(run time.Duration) {
 	c.t.Helper()
 	require.NoError(c.t, c.DriftTo(c.Context(), lab.ImageCrashingAfter(run)))
+}
+
+// breakPods makes ready pods unready, once they have run for two seconds. Kubernetes stores whole seconds, so a pod that
+// goes down sooner looks like one that is still starting, and raises the alarm only after pauseAfter.
+func (c *cluster) breakPods(pods ...corev1.Pod) {
+	c.t.Helper()
+	for _, pod := range pods {
+		c.Eventually(func(t *assert.CollectT) {
+			current, err := c.Kube.CoreV1().Pods(pod.Namespace).Get(c.Context(), pod.Name, metav1.GetOptions{})
+			require.NoError(t, err)
+			require.True(t, kubelet.PodReady(current))
+			assert.GreaterOrEqual(t, time.Since(current.Status.StartTime.Time), 2*time.Second)
+		})
+		c.Annotate(pod, kubelet.Ready, "false")
+	}
 }
 
 // requireBackOn waits until the cluster has just these nodes, and an app has this many pods ready.
@@ -88,9 +104,7 @@ func TestABlueGreenSoakAddsNoEventsOutlivesItsWorkerAndIsUndonePastAPDB(t *testi
 	}
 
 	c.Workers[0].Kill()
-	for _, pod := range c.Pods("web") {
-		c.Annotate(pod, kubelet.Ready, "false") // The PDB then refuses to let either go.
-	}
+	c.breakPods(c.Pods("web")...) // The PDB then refuses to let either go.
 	c.StartWorker()
 
 	r.paused(status.NewNodesUnhealthy)

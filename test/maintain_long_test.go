@@ -103,7 +103,7 @@ func TestAMaintenanceThatBreaksPodsStopsAtTheCanary(t *testing.T) {
 
 	for _, pod := range c.Pods("web") {
 		if pod.Spec.NodeName == *first.Load() {
-			c.Annotate(pod, kubelet.Ready, "false")
+			c.breakPods(pod)
 		}
 	}
 

@@ -300,6 +300,17 @@ func TestAPodThatNeverGetsReadyPausesOnlyUntilItIs(t *testing.T) {
 	assert.Empty(t, s.pass(time.Second).Blockers)
 }
 
+func TestAPodThatGoesDownJustAfterItsStartCountsAsNeverReady(t *testing.T) {
+	s := moved(t)
+	s.restart("web-0", "new")
+	s.pass(time.Second)
+	s.change("web-0", s.down)
+
+	assert.Empty(t, s.pass(3*time.Minute).Blockers)
+	b := requireOne(t, s.pass(2*time.Minute).Blockers, status.NewNodesUnhealthy)
+	assert.Contains(t, b.Message, "web-0 on new is not ready, and never was")
+}
+
 func TestARolloutWithNoNodeLeftDoesNotEndWhileItsNewNodesAreInDoubt(t *testing.T) {
 	s := moved(t)
 	s.restart("web-1", "new")
