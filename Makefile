@@ -6,14 +6,15 @@ TOOLS := $(CURDIR)/.tools
 CONDA := $(firstword $(foreach program,micromamba mamba conda,$(shell command -v $(program))))
 
 # An environment keeps one record for each installed package, named after its version.
+# The path is relative, because wildcard would split the checkout's path at a space.
 MISSING = $(strip $(foreach package,$(PACKAGES), \
-	$(if $(wildcard $(TOOLS)/conda-meta/$(subst =,-,$(package))-*.json),,$(package))))
+	$(if $(wildcard .tools/conda-meta/$(subst =,-,$(package))-*.json),,$(package))))
 
 # Every target builds as a release does, so they all share one build cache.
 export CGO_ENABLED := 0
 export GOFLAGS := -trimpath $(filter-out -trimpath,$(GOFLAGS))
 
-.PHONY: build chaos demo fuzz race tools test test-long lint
+.PHONY: build chaos demo fuzz race tools test test-long lint golangci-lint
 
 build:
 	go build -o bin/tidegate .
@@ -22,7 +23,7 @@ build:
 tools:
 ifneq ($(MISSING),)
 	@test -n "$(CONDA)" || { echo "make tools needs micromamba, mamba or conda on PATH; see https://mamba.readthedocs.io to install micromamba" >&2; exit 1; }
-	"$(CONDA)" $(if $(wildcard $(TOOLS)/conda-meta),install,create) --yes --quiet --prefix "$(TOOLS)" \
+	"$(CONDA)" $(if $(wildcard .tools/conda-meta),install,create) --yes --quiet --prefix "$(TOOLS)" \
 		--override-channels --channel conda-forge $(PACKAGES)
 else
 	@:
@@ -58,9 +59,13 @@ fuzz:
 		go test -run='^$$' -fuzz="^$${target#*/}\$$" -fuzztime=$(FUZZTIME) -fuzzminimizetime=1s $(FUZZFLAGS) ./internal/api/$${target%/*}; \
 	done
 
-lint: tools lint-deploy
-	"$(TOOLS)/bin/golangci-lint" run ./...
+lint: lint-deploy golangci-lint
 	go vet -tags=long,bench ./...
 	go tool workflowcheck -config .workflowcheck.yaml ./workflows/...
+
+# The linter's cache records absolute paths. After a move, or in a second checkout, it would look for nolint comments
+# in the wrong files. So each path gets a cache of its own.
+golangci-lint: tools
+	GOLANGCI_LINT_CACHE="$(TOOLS)/lint-cache$(CURDIR)" "$(TOOLS)/bin/golangci-lint" run ./...
 
 include bench.mk dist.mk engines.mk
