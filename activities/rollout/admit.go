@@ -230,5 +230,9 @@ func (r *Steps) Resize(ctx context.Context, req call.AdmitRequest) (call.Admitte
 		Message:  r.LedgerStore.String() + " does not exist, so nothing records what this rollout has in flight",
 		Remedies: []status.Remedy{status.Abort("end the rollout; then clear any exclusions that it left in the data service, and start it again")},
 	}
-	return r.follow(ctx, req, &lost, r.statefulSets().Resizer().Try)
+	resizer := r.statefulSets().Resizer()
+	resizer.LeastHeld = req.Memo.LeastHeld
+	admitted, err := r.follow(ctx, req, &lost, resizer.Try)
+	admitted.Memo.LeastHeld = resizer.LeastHeld
+	return admitted, err
 }

@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/tidegate/tidegate/activities/wait"
+	"github.com/tidegate/tidegate/internal/api/call"
 	"github.com/tidegate/tidegate/internal/api/data"
 	"github.com/tidegate/tidegate/internal/api/ledger"
 	"github.com/tidegate/tidegate/internal/api/status"
@@ -27,7 +28,7 @@ const (
 )
 
 // serve calls the rollout's data service, and turns a failure into a pause.
-func (r *Resizer) serve(ctx context.Context, call func(context.Context, data.Service) error) error {
+func (r *Resizer) serve(ctx context.Context, ask func(context.Context, data.Service) error) error {
 	p, err := r.Policy()
 	if err != nil {
 		return err
@@ -44,7 +45,7 @@ func (r *Resizer) serve(ctx context.Context, call func(context.Context, data.Ser
 	if err == nil {
 		bounded, cancel := context.WithTimeout(ctx, serviceTime)
 		defer cancel()
-		err = call(bounded, service)
+		err = ask(bounded, service)
 	}
 	if err == nil || errors.Is(err, wait.ErrChanged) {
 		return err
@@ -138,12 +139,22 @@ func (r *Resizer) empty(ctx context.Context, d statefulsets.Decision) (wait.Verd
 	// A large cluster's routing table is expensive to read.
 	r.next = time.Now().Add(max(wait.Tick/2, 5*time.Since(began)))
 	v := wait.Blocked(append(d.Blockers, d.Stalled(progress))...)
-	// Only a new low is progress: a migration that keeps failing moves for a moment after each retry, and
-	// its count may go up and down. A 0 may mean that the engine was not asked.
-	if progress.Held > 0 && (r.held == 0 || progress.Held < r.held) {
-		v.Progressed, r.held = r.held > 0, progress.Held
-	}
+	v.Progressed = r.noteHolding(call.Holding{Pod: r.rollout.Resize.LeavingPod(), Copies: progress.Held})
 	return v, nil
+}
+
+// noteHolding reports whether a count is a new low for its member. Nothing else is progress: a migration that
+// keeps failing moves for a moment after each retry, and its count may go up and down.
+func (r *Resizer) noteHolding(seen call.Holding) (newLow bool) {
+	if seen.Copies == 0 {
+		return false // The engine may not have been asked.
+	}
+	first := seen.Pod != r.LeastHeld.Pod
+	newLow = !first && seen.Copies < r.LeastHeld.Copies
+	if first || newLow {
+		r.LeastHeld = seen
+	}
+	return newLow
 }
 
 // release undoes the temporary changes for a member that has gone or is to stay, and frees its slot.
@@ -172,6 +183,6 @@ func (r *Resizer) release(ctx context.Context) (wait.Verdict, error) {
 			return wait.Verdict{}, err
 		}
 	}
-	r.held = 0
+	r.LeastHeld = call.Holding{}
 	return wait.Acted, r.record(ctx, (*ledger.Resize).Left)
 }

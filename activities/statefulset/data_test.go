@@ -7,11 +7,26 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/tidegate/tidegate/internal/api/call"
 	"github.com/tidegate/tidegate/internal/api/data"
 	"github.com/tidegate/tidegate/internal/api/ledger"
 	"github.com/tidegate/tidegate/internal/api/spec"
 	"github.com/tidegate/tidegate/lab/steptest"
 )
+
+func TestOnlyAMembersNewLowIsProgress(t *testing.T) {
+	r := &Resizer{}
+	progresses := func(pod string, copies int) bool { return r.noteHolding(call.Holding{Pod: pod, Copies: copies}) }
+	assert.False(t, progresses("data-2", 3))
+	assert.True(t, progresses("data-2", 2))
+	assert.False(t, progresses("data-2", 0), "the engine was not asked")
+	assert.False(t, progresses("data-2", 3))
+	assert.False(t, progresses("data-2", 2))
+
+	// A retried call may begin with the low of a member that has gone since.
+	assert.False(t, progresses("data-1", 9))
+	assert.True(t, progresses("data-1", 8))
+}
 
 func TestAMemberIsNotReleasedWhileACallToItsDataServiceMayStillLand(t *testing.T) {
 	s := steptest.New(t)

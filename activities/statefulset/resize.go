@@ -29,16 +29,17 @@ const (
 // Steps resizes StatefulSets in one cluster.
 type Steps struct{ *wait.Loop }
 
-// Resizer works on one rollout of StatefulSets. Its memory only saves requests.
+// Resizer works on one rollout of StatefulSets. Apart from LeastHeld, its memory only saves requests.
 type Resizer struct {
 	*Steps
+	// LeastHeld is the field of call.Memo. The caller carries it from one call to the next.
+	LeastHeld call.Holding
+
 	ledger  *ledger.Ledger
 	rollout *ledger.Rollout
 	sight   *observe.SetSight
 
 	joined map[types.UID]bool
-	// held is the least that the leaving member was seen to hold, or 0.
-	held int
 	// unsure is the failure of a change of size that may yet take effect.
 	unsure error
 	// next is the earliest time for a try that follows a wait. It only sets a sleep, so it is by the real clock.

@@ -15,6 +15,10 @@ type Memo struct {
 	Stalled time.Time `json:"stalled,omitzero"`
 	// Left is how many things a node's step last waited for. Fewer is progress, even between two calls.
 	Left int `json:"left,omitempty"`
+	// Outgoing is the most pods that a drain has seen outgoing at once since Left last fell. More is progress.
+	Outgoing int `json:"outgoing,omitempty"`
+	// LeastHeld is the least data that a StatefulSet's leaving member was seen to hold. Less is progress.
+	LeastHeld Holding `json:"leastHeld,omitzero"`
 	// Shown and Worded are digests of what the step last reported, without and with its wording.
 	Shown  string `json:"shown,omitempty"`
 	Worded string `json:"worded,omitempty"`
@@ -25,6 +29,12 @@ type Memo struct {
 	// Unusable is since when a replacement that was usable has not been, while its hold waits for a slot.
 	Unusable time.Time `json:"unusable,omitzero"`
 	Details  Details   `json:"details,omitzero"`
+}
+
+// Holding is how many shard copies the member with this pod holds.
+type Holding struct {
+	Pod    string `json:"pod"`
+	Copies int    `json:"copies"`
 }
 
 // Details paces the parts of a rollout's status that may change all the time: the pods that stay in a
