@@ -2,6 +2,7 @@ package node
 
 import (
 	"context"
+	"slices"
 	"testing"
 	"time"
 
@@ -9,11 +10,15 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes/fake"
 
 	"github.com/tidegate/tidegate/activities/wait"
 	"github.com/tidegate/tidegate/internal/api/call"
 	"github.com/tidegate/tidegate/internal/api/ledger"
+	"github.com/tidegate/tidegate/internal/api/mark"
+	"github.com/tidegate/tidegate/internal/decide/eviction"
+	"github.com/tidegate/tidegate/internal/decide/nodes"
 	"github.com/tidegate/tidegate/internal/decide/snapshot"
 	"github.com/tidegate/tidegate/internal/decide/snapshot/snaptest"
 	"github.com/tidegate/tidegate/lab/steptest"
@@ -43,6 +48,52 @@ func TestAPodThatLeavesBetweenTwoCallsOfADrainEndsItsPause(t *testing.T) {
 	memo := first.Memo
 	memo.Shown = "another cause" // So the second call returns after one try, whatever it finds.
 	assert.Empty(t, drainWith(pods[1:], memo).Blockers, "the wait for the other pod is no pause yet")
+}
+
+func TestASuccessorThatStartsBetweenTwoCallsOfADrainEndsItsPause(t *testing.T) {
+	s := steptest.New(t, steptest.Node("old"), steptest.Node("new"))
+	b := snaptest.New()
+	pod := b.App("solo", []string{"old"})[0]
+	for _, object := range []runtime.Object{b.Cluster.Deployment(pod.Namespace, "solo"), b.Cluster.ReplicaSetOf(pod), pod} {
+		require.NoError(t, s.Kube.(*fake.Clientset).Tracker().Add(object))
+	}
+	store(t, s, replacing(ledger.Cordoned))
+	deployment, _ := eviction.WorkloadOf(b.Cluster, pod)
+	batch := nodes.Batch{TakeOut: []nodes.TakeOut{{Pod: pod, Deployment: deployment}}}
+	require.NoError(t, begin(t, s).startSuccessors(t.Context(), "old", batch))
+	s.AwaitCache(func(c *snapshot.Cluster) bool {
+		return slices.ContainsFunc(c.PodsOn("old"), mark.IsOutgoing) && c.Deployment(pod.Namespace, "solo") != nil && c.ReplicaSetOf(pod) != nil
+	})
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	drainAfterAnHour := func(memo call.Memo) call.NodeResult {
+		memo.PauseAfter, memo.Stalled = time.Minute, s.Now().Add(-time.Hour)
+		memo.Shown = "another cause" // So the call returns after one try, whatever it finds.
+		result, err := (&Steps{Loop: s.Loop}).Drain(ctx, call.NodeRequest{Rollout: steptest.Key, Hold: 1, Memo: memo})
+		require.NoError(t, err)
+		return result
+	}
+
+	first := drainAfterAnHour(call.Memo{Left: 1})
+	assert.Empty(t, first.Blockers, "the wait for the successor is no pause yet")
+	assert.NotEmpty(t, drainAfterAnHour(first.Memo).Blockers, "the same successor is no progress a second time")
+}
+
+func TestAPodThatIsTakenOutAgainIsNoProgress(t *testing.T) {
+	attempt := &task{}
+	progresses := func(left, outgoing int) bool {
+		v, _ := attempt.tryNotingProgress(t.Context(), func(attempt *task, _ context.Context) (wait.Verdict, error) {
+			attempt.Memo.Left, attempt.Memo.Outgoing = left, outgoing
+			return wait.Blocked(), nil
+		})
+		return v.Progressed
+	}
+	assert.False(t, progresses(2, 0))
+	assert.True(t, progresses(2, 1))
+	assert.False(t, progresses(2, 0), "it is put back")
+	assert.False(t, progresses(2, 1), "it is taken out again")
+	assert.True(t, progresses(1, 0), "it has gone")
+	assert.True(t, progresses(1, 1), "the other pod is taken out")
 }
 
 func TestATryThatFailsBeforeItHasCountedIsNoProgress(t *testing.T) {

@@ -105,7 +105,7 @@ func (r *Steps) run(ctx context.Context, req call.NodeRequest, undoing bool, try
 		return namer.see(v, r.Now()), err
 	})
 	if !out.Done {
-		out.Memo.Unusable, out.Memo.Left = t.Memo.Unusable, t.Memo.Left
+		out.Memo.Unusable, out.Memo.Left, out.Memo.Outgoing = t.Memo.Unusable, t.Memo.Left, t.Memo.Outgoing
 		namer.fill(&out)
 	} else if t.nextWait != "" {
 		nameNextWait(&out, t.nextWait)
@@ -117,14 +117,19 @@ func (r *Steps) run(ctx context.Context, req call.NodeRequest, undoing bool, try
 	return out, err
 }
 
-// tryNotingProgress makes one try, which has progressed if it lowers Memo.Left.
+// tryNotingProgress makes one try, which has progressed if it lowers Memo.Left or raises Memo.Outgoing.
 func (t *task) tryNotingProgress(ctx context.Context, try tryFunc) (wait.Verdict, error) {
-	before := t.Memo.Left
+	before := t.Memo
 	v, err := try(t, ctx)
 	if err != nil {
-		t.Memo.Left = before // A try that failed may have counted nothing.
+		t.Memo.Left, t.Memo.Outgoing = before.Left, before.Outgoing // A try that failed may have counted nothing.
 	}
-	v.Progressed = v.Progressed || t.Memo.Left < before
+	fewerLeft := t.Memo.Left < before.Left
+	v.Progressed = v.Progressed || fewerLeft || t.Memo.Outgoing > before.Outgoing
+	if !fewerLeft {
+		// A pod that is put back and taken out again, perhaps for ever, counts only once.
+		t.Memo.Outgoing = max(t.Memo.Outgoing, before.Outgoing)
+	}
 	return v, err
 }
 

@@ -50,6 +50,8 @@ type Batch struct {
 	Blockers []status.Blocker
 	// Left counts the pods that the drain still waits to see gone.
 	Left int
+	// Outgoing counts those among them whose successors have been started, and that are yet to be evicted.
+	Outgoing int
 	// Stranded means that pods remain which have nowhere to go, and that nothing under way will change that.
 	Stranded bool
 	// Denied are the pods that the hold should record as such.
@@ -122,6 +124,7 @@ func (f *Facts) NextEvictions(d Drain) Batch {
 	}
 	lingering := len(b.Blockers)
 	b.Left += len(waiting)
+	b.Outgoing = len(filter(waiting, mark.IsOutgoing))
 	if data := b.rules.IdleData(d.Node); data != nil {
 		b.Blockers = append(b.Blockers, *data)
 		b.Left++
