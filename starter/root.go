@@ -94,6 +94,9 @@ func operands(cmd *cobra.Command, args []string) error {
 	usage := strings.Join(append([]string{cmd.CommandPath()}, names...), " ")
 	if endsInList(cmd) {
 		names = names[:len(names)-1]
+	} else if len(args) > 0 && len(names) == 0 && cmd.HasExample() {
+		example, _, _ := strings.Cut(strings.TrimSpace(cmd.Example), "\n")
+		return fmt.Errorf("unexpected argument %s; this command takes none, as in: %s", input.Quote(args[0]), example)
 	} else if len(args) > len(names) {
 		return fmt.Errorf("unexpected argument %s; the form is %s", input.Quote(args[len(names)]), usage)
 	}

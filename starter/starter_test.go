@@ -85,6 +85,7 @@ func TestBadInputGetsOneLineThatNamesTheCause(t *testing.T) {
 		{"plan -f - -n b", "{kind: ScaleStatefulSets, namespace: a, sets: [{name: x, replicas: 1}]}", `the spec's namespace is a, but --namespace is "b"`},
 		{"start evacuate c --id a\x1b[2J", "", `--id: "a\x1b[2J" is not an ID, which has 1 to 200 bytes of printable text and no space at either end`},
 		{"list -o yaml", "", `invalid argument "yaml" for "-o, --output" flag: unknown value "yaml"; the choices are text and json`},
+		{"plan replace asg/web", "", `unexpected argument "asg/web"; this command takes none, as in: tidegate plan replace --pool asg/web --max-disrupted 2`},
 		{"status a b", "", `unexpected argument "b"; the form is tidegate status ID`},
 		{"wait a --timeout 5", "", `invalid argument "5" for "--timeout" flag: expected a duration with a unit, such as 90s, 5m, 1h30m or 7d, not "5"`},
 		{"approve a", "", "PAUSE is missing; name the pauses, or give --all"},

@@ -70,6 +70,9 @@ func (p *Page) figures(pl *nodes.Plan) {
 		p.add(2, plain, "No node is drained.")
 	case len(pl.Blockers) == 0:
 		p.add(2, plain, "No node is selected, so there is nothing to do.")
+		if pl.Spec.To != nil {
+			p.add(2, plain, "A scale-down only removes nodes. It does not grow smaller pools to %d.", *pl.Spec.To)
+		}
 	}
 	zones := make([]string, len(pl.Zones))
 	for i, z := range pl.Zones {

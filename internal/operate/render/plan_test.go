@@ -82,6 +82,11 @@ No blockers
 `, Screen{}.Text(Plan("replace-web", &nodes.Plan{Spec: decode(t, replaceWeb)})))
 }
 
+func TestPlanOfAScaleDownWithoutWorkSaysThatItAddsNoNodes(t *testing.T) {
+	p := &nodes.Plan{Spec: decode(t, "{kind: ScaleDownNodes, pools: [asg/web], to: 9}")}
+	assert.Contains(t, Screen{}.Text(Plan("scale-down-web", p)), "A scale-down only removes nodes. It does not grow smaller pools to 9.")
+}
+
 func TestPlanOfAThousandNodesFitsOneScreen(t *testing.T) {
 	reasons := []status.Reason{status.PDBBlocked, status.DoNotDisrupt, status.PDBConflict, status.ApprovalRequired, status.PodsUnschedulable}
 	for _, troubled := range []int{0, 1, 20, 1000} {
