@@ -68,7 +68,7 @@ func (t *task) drain(ctx context.Context, s subject) (wait.Verdict, error) {
 		}
 	}
 	v.Soon = soonest
-	t.Memo.Left, t.Memo.Outgoing = batch.Left, batch.Outgoing
+	t.Memo.Left, t.Memo.MostOutgoing = batch.Left, batch.Outgoing
 	if denied := t.h.Unrecorded(batch.Denied); len(denied) > 0 {
 		return wait.Acted, t.record(ctx, func() { t.h.NoteDenied(denied) })
 	}

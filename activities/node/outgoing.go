@@ -28,6 +28,12 @@ func (t *task) startSuccessors(ctx context.Context, node string, batch nodes.Bat
 		return err
 	}
 	taken, err := t.evictor.TakeOut(ctx, t.Rollout.ID, batch.TakeOut)
+	// They count at once, or this very try could show the wait for their successors as a pause.
+	for _, out := range batch.TakeOut {
+		if taken[out.Pod.UID] && out.Pod.Spec.NodeName == node {
+			t.Memo.MostOutgoing++
+		}
+	}
 	return cmp.Or(err, t.countReturns(ctx, batch.Returns(taken)))
 }
 

@@ -17,8 +17,6 @@ import (
 	"github.com/tidegate/tidegate/internal/api/call"
 	"github.com/tidegate/tidegate/internal/api/ledger"
 	"github.com/tidegate/tidegate/internal/api/mark"
-	"github.com/tidegate/tidegate/internal/decide/eviction"
-	"github.com/tidegate/tidegate/internal/decide/nodes"
 	"github.com/tidegate/tidegate/internal/decide/snapshot"
 	"github.com/tidegate/tidegate/internal/decide/snapshot/snaptest"
 	"github.com/tidegate/tidegate/lab/steptest"
@@ -50,7 +48,7 @@ func TestAPodThatLeavesBetweenTwoCallsOfADrainEndsItsPause(t *testing.T) {
 	assert.Empty(t, drainWith(pods[1:], memo).Blockers, "the wait for the other pod is no pause yet")
 }
 
-func TestASuccessorThatStartsBetweenTwoCallsOfADrainEndsItsPause(t *testing.T) {
+func TestStartingASuccessorEndsADrainsPause(t *testing.T) {
 	s := steptest.New(t, steptest.Node("old"), steptest.Node("new"))
 	b := snaptest.New()
 	pod := b.App("solo", []string{"old"})[0]
@@ -58,11 +56,8 @@ func TestASuccessorThatStartsBetweenTwoCallsOfADrainEndsItsPause(t *testing.T) {
 		require.NoError(t, s.Kube.(*fake.Clientset).Tracker().Add(object))
 	}
 	store(t, s, replacing(ledger.Cordoned))
-	deployment, _ := eviction.WorkloadOf(b.Cluster, pod)
-	batch := nodes.Batch{TakeOut: []nodes.TakeOut{{Pod: pod, Deployment: deployment}}}
-	require.NoError(t, begin(t, s).startSuccessors(t.Context(), "old", batch))
 	s.AwaitCache(func(c *snapshot.Cluster) bool {
-		return slices.ContainsFunc(c.PodsOn("old"), mark.IsOutgoing) && c.Deployment(pod.Namespace, "solo") != nil && c.ReplicaSetOf(pod) != nil
+		return len(c.PodsOn("old")) == 1 && c.Deployment(pod.Namespace, "solo") != nil && c.ReplicaSetOf(pod) != nil
 	})
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
@@ -76,14 +71,17 @@ func TestASuccessorThatStartsBetweenTwoCallsOfADrainEndsItsPause(t *testing.T) {
 
 	first := drainAfterAnHour(call.Memo{Left: 1})
 	assert.Empty(t, first.Blockers, "the wait for the successor is no pause yet")
+
+	s.AwaitCache(func(c *snapshot.Cluster) bool { return slices.ContainsFunc(c.PodsOn("old"), mark.IsOutgoing) })
 	assert.NotEmpty(t, drainAfterAnHour(first.Memo).Blockers, "the same successor is no progress a second time")
+	assert.Empty(t, drainAfterAnHour(call.Memo{Left: 1}).Blockers, "a retried call finds the progress that its first attempt made")
 }
 
 func TestAPodThatIsTakenOutAgainIsNoProgress(t *testing.T) {
 	attempt := &task{}
 	progresses := func(left, outgoing int) bool {
 		v, _ := attempt.tryNotingProgress(t.Context(), func(attempt *task, _ context.Context) (wait.Verdict, error) {
-			attempt.Memo.Left, attempt.Memo.Outgoing = left, outgoing
+			attempt.Memo.Left, attempt.Memo.MostOutgoing = left, outgoing
 			return wait.Blocked(), nil
 		})
 		return v.Progressed

@@ -105,7 +105,7 @@ func (r *Steps) run(ctx context.Context, req call.NodeRequest, undoing bool, try
 		return namer.see(v, r.Now()), err
 	})
 	if !out.Done {
-		out.Memo.Unusable, out.Memo.Left, out.Memo.Outgoing = t.Memo.Unusable, t.Memo.Left, t.Memo.Outgoing
+		out.Memo.Unusable, out.Memo.Left, out.Memo.MostOutgoing = t.Memo.Unusable, t.Memo.Left, t.Memo.MostOutgoing
 		namer.fill(&out)
 	} else if t.nextWait != "" {
 		nameNextWait(&out, t.nextWait)
@@ -117,18 +117,18 @@ func (r *Steps) run(ctx context.Context, req call.NodeRequest, undoing bool, try
 	return out, err
 }
 
-// tryNotingProgress makes one try, which has progressed if it lowers Memo.Left or raises Memo.Outgoing.
+// tryNotingProgress makes one try, which has progressed if it lowers Memo.Left or raises Memo.MostOutgoing.
 func (t *task) tryNotingProgress(ctx context.Context, try tryFunc) (wait.Verdict, error) {
 	before := t.Memo
 	v, err := try(t, ctx)
 	if err != nil {
-		t.Memo.Left, t.Memo.Outgoing = before.Left, before.Outgoing // A try that failed may have counted nothing.
+		t.Memo.Left, t.Memo.MostOutgoing = before.Left, before.MostOutgoing // A try that failed may have counted nothing.
 	}
 	fewerLeft := t.Memo.Left < before.Left
-	v.Progressed = v.Progressed || fewerLeft || t.Memo.Outgoing > before.Outgoing
+	v.Progressed = v.Progressed || fewerLeft || t.Memo.MostOutgoing > before.MostOutgoing
 	if !fewerLeft {
-		// A pod that is put back and taken out again, perhaps for ever, counts only once.
-		t.Memo.Outgoing = max(t.Memo.Outgoing, before.Outgoing)
+		// Keep the highest count, so that taking the same pod out again and again is progress only once.
+		t.Memo.MostOutgoing = max(t.Memo.MostOutgoing, before.MostOutgoing)
 	}
 	return v, err
 }

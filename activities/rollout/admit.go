@@ -231,8 +231,8 @@ func (r *Steps) Resize(ctx context.Context, req call.AdmitRequest) (call.Admitte
 		Remedies: []status.Remedy{status.Abort("end the rollout; then clear any exclusions that it left in the data service, and start it again")},
 	}
 	resizer := r.statefulSets().Resizer()
-	resizer.LeastHeld = req.Memo.LeastHeld
+	resizer.FewestCopies = req.Memo.FewestCopies
 	admitted, err := r.follow(ctx, req, &lost, resizer.Try)
-	admitted.Memo.LeastHeld = resizer.LeastHeld
+	admitted.Memo.FewestCopies = resizer.FewestCopies
 	return admitted, err
 }

@@ -139,20 +139,20 @@ func (r *Resizer) empty(ctx context.Context, d statefulsets.Decision) (wait.Verd
 	// A large cluster's routing table is expensive to read.
 	r.next = time.Now().Add(max(wait.Tick/2, 5*time.Since(began)))
 	v := wait.Blocked(append(d.Blockers, d.Stalled(progress))...)
-	v.Progressed = r.noteHolding(call.Holding{Pod: r.rollout.Resize.LeavingPod(), Copies: progress.Held})
+	v.Progressed = r.noteCopies(call.CopyCount{Pod: r.rollout.Resize.LeavingPod(), Copies: progress.Held})
 	return v, nil
 }
 
-// noteHolding reports whether a count is a new low for its member. Nothing else is progress: a migration that
+// noteCopies reports whether a count is a new low for its member. Nothing else is progress: a migration that
 // keeps failing moves for a moment after each retry, and its count may go up and down.
-func (r *Resizer) noteHolding(seen call.Holding) (newLow bool) {
+func (r *Resizer) noteCopies(seen call.CopyCount) (newLow bool) {
 	if seen.Copies == 0 {
-		return false // The engine may not have been asked.
+		return false // A count of 0 can mean that the engine was not asked.
 	}
-	first := seen.Pod != r.LeastHeld.Pod
-	newLow = !first && seen.Copies < r.LeastHeld.Copies
+	first := seen.Pod != r.FewestCopies.Pod
+	newLow = !first && seen.Copies < r.FewestCopies.Copies
 	if first || newLow {
-		r.LeastHeld = seen
+		r.FewestCopies = seen
 	}
 	return newLow
 }
@@ -183,6 +183,6 @@ func (r *Resizer) release(ctx context.Context) (wait.Verdict, error) {
 			return wait.Verdict{}, err
 		}
 	}
-	r.LeastHeld = call.Holding{}
+	r.FewestCopies = call.CopyCount{}
 	return wait.Acted, r.record(ctx, (*ledger.Resize).Left)
 }

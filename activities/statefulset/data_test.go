@@ -16,7 +16,7 @@ import (
 
 func TestOnlyAMembersNewLowIsProgress(t *testing.T) {
 	r := &Resizer{}
-	progresses := func(pod string, copies int) bool { return r.noteHolding(call.Holding{Pod: pod, Copies: copies}) }
+	progresses := func(pod string, copies int) bool { return r.noteCopies(call.CopyCount{Pod: pod, Copies: copies}) }
 	assert.False(t, progresses("data-2", 3))
 	assert.True(t, progresses("data-2", 2))
 	assert.False(t, progresses("data-2", 0), "the engine was not asked")

@@ -29,11 +29,11 @@ const (
 // Steps resizes StatefulSets in one cluster.
 type Steps struct{ *wait.Loop }
 
-// Resizer works on one rollout of StatefulSets. Apart from LeastHeld, its memory only saves requests.
+// Resizer works on one rollout of StatefulSets. Apart from FewestCopies, its memory only saves requests.
 type Resizer struct {
 	*Steps
-	// LeastHeld is the field of call.Memo. The caller carries it from one call to the next.
-	LeastHeld call.Holding
+	// FewestCopies is the lowest count of shard copies seen on the leaving member. The caller keeps it in call.Memo between calls.
+	FewestCopies call.CopyCount
 
 	ledger  *ledger.Ledger
 	rollout *ledger.Rollout

@@ -15,10 +15,11 @@ type Memo struct {
 	Stalled time.Time `json:"stalled,omitzero"`
 	// Left is how many things a node's step last waited for. Fewer is progress, even between two calls.
 	Left int `json:"left,omitempty"`
-	// Outgoing is the most pods that a drain has seen outgoing at once since Left last fell. More is progress.
-	Outgoing int `json:"outgoing,omitempty"`
-	// LeastHeld is the least data that a StatefulSet's leaving member was seen to hold. Less is progress.
-	LeastHeld Holding `json:"leastHeld,omitzero"`
+	// MostOutgoing is the highest number of the node's pods whose successors had been started, since Left last fell.
+	// A new high is progress.
+	MostOutgoing int `json:"mostOutgoing,omitempty"`
+	// FewestCopies is the lowest count of shard copies seen on a StatefulSet's leaving member. A new low is progress.
+	FewestCopies CopyCount `json:"fewestCopies,omitzero"`
 	// Shown and Worded are digests of what the step last reported, without and with its wording.
 	Shown  string `json:"shown,omitempty"`
 	Worded string `json:"worded,omitempty"`
@@ -31,8 +32,8 @@ type Memo struct {
 	Details  Details   `json:"details,omitzero"`
 }
 
-// Holding is how many shard copies the member with this pod holds.
-type Holding struct {
+// CopyCount is how many shard copies the member with this pod holds.
+type CopyCount struct {
 	Pod    string `json:"pod"`
 	Copies int    `json:"copies"`
 }

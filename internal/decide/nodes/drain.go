@@ -50,7 +50,7 @@ type Batch struct {
 	Blockers []status.Blocker
 	// Left counts the pods that the drain still waits to see gone.
 	Left int
-	// Outgoing counts those among them whose successors have been started, and that are yet to be evicted.
+	// Outgoing counts the node's pods whose successors have been started. One that is terminating still counts.
 	Outgoing int
 	// Stranded means that pods remain which have nowhere to go, and that nothing under way will change that.
 	Stranded bool
@@ -124,7 +124,7 @@ func (f *Facts) NextEvictions(d Drain) Batch {
 	}
 	lingering := len(b.Blockers)
 	b.Left += len(waiting)
-	b.Outgoing = len(filter(waiting, mark.IsOutgoing))
+	b.Outgoing = len(filter(leaving, mark.IsOutgoing))
 	if data := b.rules.IdleData(d.Node); data != nil {
 		b.Blockers = append(b.Blockers, *data)
 		b.Left++
