@@ -69,10 +69,10 @@ func (s *specSource) run(ctx context.Context, file specFile) error {
 }
 
 // form returns a kind's short form. Its finish checks the flags, and adds to the draft what they cannot.
-func (s *specSource) form(kind spec.Kind, use, short, example string, finish func(args []string) error) *cobra.Command {
+func (s *specSource) form(kind spec.Kind, use, flags, short, example string, finish func(args []string) error) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: use, Short: short, Example: "  tidegate " + s.verb + " " + example,
-		Args: operands,
+		Args: operands, Annotations: map[string]string{usualFlags: flags},
 		RunE: func(cmd *cobra.Command, args []string) error {
 			s.draft.Kind = kind
 			if err := finish(args); err != nil {
@@ -92,7 +92,7 @@ var (
 
 func (s *specSource) replace() *cobra.Command {
 	const short = "Replace the drifted nodes of pools, or the nodes that you name"
-	return s.form(spec.ReplaceNodes, "replace", short, "replace --pool asg/web --max-disrupted 2", func([]string) error {
+	return s.form(spec.ReplaceNodes, "replace", "--pool POOL", short, "replace --pool asg/web --max-disrupted 2", func([]string) error {
 		if s.draft.Pools == nil && s.draft.Nodes == nil {
 			return errors.New("--pool is required, unless --node names the nodes to replace")
 		}
@@ -102,7 +102,7 @@ func (s *specSource) replace() *cobra.Command {
 
 func (s *specSource) maintain() *cobra.Command {
 	const short = "Empty nodes for a reboot or a repair, and put them back in service"
-	return s.form(spec.MaintainNodes, "maintain", short, "maintain --selector rack=7 --hook reboot", func([]string) error {
+	return s.form(spec.MaintainNodes, "maintain", "--node NODE", short, "maintain --selector rack=7 --hook reboot", func([]string) error {
 		switch d := s.draft; {
 		case d.Nodes == nil && d.NodeSelector == nil:
 			return errors.New("--node or --selector is required: the nodes to maintain")
@@ -114,7 +114,8 @@ func (s *specSource) maintain() *cobra.Command {
 }
 
 func (s *specSource) scaleDown() *cobra.Command {
-	return s.form(spec.ScaleDownNodes, "scale-down", "Remove nodes from pools", "scale-down --pool asg/web --to 6", func([]string) error {
+	const short = "Remove nodes from pools"
+	return s.form(spec.ScaleDownNodes, "scale-down", "--pool POOL --to N", short, "scale-down --pool asg/web --to 6", func([]string) error {
 		switch d := s.draft; {
 		case d.To == nil && d.Nodes == nil:
 			return errors.New("--to is required, unless --node names the nodes to remove")
@@ -126,7 +127,7 @@ func (s *specSource) scaleDown() *cobra.Command {
 }
 
 func (s *specSource) scale() *cobra.Command {
-	return s.form(spec.ScaleStatefulSets, "scale SET", "Resize a StatefulSet", "scale data --to 6 -n search", func(args []string) (err error) {
+	return s.form(spec.ScaleStatefulSets, "scale SET", "--to N", "Resize a StatefulSet", "scale data --to 6 -n search", func(args []string) (err error) {
 		d := &s.draft
 		if d.To == nil {
 			return errNoSize
@@ -142,7 +143,7 @@ func (s *specSource) scale() *cobra.Command {
 
 func (s *specSource) evacuate() *cobra.Command {
 	const short = "Close an availability zone and move its pods out"
-	return s.form(spec.EvacuateZone, "evacuate ZONE", short, "evacuate us-east-1c --respread", func(args []string) error {
+	return s.form(spec.EvacuateZone, "evacuate ZONE", "", short, "evacuate us-east-1c --respread", func(args []string) error {
 		s.draft.Zone = args[0]
 		return nil
 	})

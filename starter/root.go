@@ -88,15 +88,18 @@ func subcommand(cmd *cobra.Command, args []string) error {
 	return fmt.Errorf("%s has no command %s; %s", cmd.CommandPath(), input.Quote(args[0]), input.Hint(args[0], names))
 }
 
+// usualFlags is the annotation with the flags that a command usually needs, as an error shows them.
+const usualFlags = "usualFlags"
+
 // operands requires exactly the arguments that a command's Use names.
 func operands(cmd *cobra.Command, args []string) error {
 	names := strings.Fields(cmd.Use)[1:]
 	usage := strings.Join(append([]string{cmd.CommandPath()}, names...), " ")
+	if flags := cmd.Annotations[usualFlags]; flags != "" {
+		usage += " " + flags
+	}
 	if endsInList(cmd) {
 		names = names[:len(names)-1]
-	} else if len(args) > 0 && len(names) == 0 && cmd.HasExample() {
-		example, _, _ := strings.Cut(strings.TrimSpace(cmd.Example), "\n")
-		return fmt.Errorf("unexpected argument %s; this command takes none, as in: %s", input.Quote(args[0]), example)
 	} else if len(args) > len(names) {
 		return fmt.Errorf("unexpected argument %s; the form is %s", input.Quote(args[len(names)]), usage)
 	}

@@ -71,7 +71,7 @@ func (p *Page) figures(pl *nodes.Plan) {
 	case len(pl.Blockers) == 0:
 		p.add(2, plain, "No node is selected, so there is nothing to do.")
 		if pl.Spec.To != nil {
-			p.add(2, plain, "A scale-down only removes nodes. It does not grow smaller pools to %d.", *pl.Spec.To)
+			p.add(2, plain, "A scale-down only removes nodes. It adds none if the pools have fewer than %d in total.", *pl.Spec.To)
 		}
 	}
 	zones := make([]string, len(pl.Zones))

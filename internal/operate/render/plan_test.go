@@ -84,7 +84,7 @@ No blockers
 
 func TestPlanOfAScaleDownWithoutWorkSaysThatItAddsNoNodes(t *testing.T) {
 	p := &nodes.Plan{Spec: decode(t, "{kind: ScaleDownNodes, pools: [asg/web], to: 9}")}
-	assert.Contains(t, Screen{}.Text(Plan("scale-down-web", p)), "A scale-down only removes nodes. It does not grow smaller pools to 9.")
+	assert.Contains(t, Screen{}.Text(Plan("scale-down-web", p)), "A scale-down only removes nodes. It adds none if the pools have fewer than 9 in total.")
 }
 
 func TestPlanOfAThousandNodesFitsOneScreen(t *testing.T) {
