@@ -38,8 +38,11 @@ demo: tools build
 test: tools build
 	go test -count=1 -parallel=8 -timeout=30m ./...
 
+# The agreement test runs by itself. It counts a wait of 20 s as a pause, and the other long tests start
+# JVMs and compilers that can starve it.
 test-long: tools engines build
-	go test -count=1 -parallel=8 -timeout=3h -tags=long ./...
+	go test -count=1 -parallel=8 -timeout=3h -tags=long $$(go list -tags=long ./... | grep -v /test/agreement)
+	go test -count=1 -parallel=8 -timeout=3h -tags=long ./test/agreement
 
 # SEED=N repeats one seed. With SEEDS as well, it is the first of that many.
 SEEDS ?= $(if $(SEED),1,50)
