@@ -42,6 +42,14 @@ func (r Rules) Unhealthy(node string, w workload.Owner, heldUp string) status.Bl
 	return b
 }
 
+// BehindNode describes the wait of a pod whose workload is healthy, and has a pod that must leave the node ahead first.
+func (r Rules) BehindNode(node string, w workload.Owner, pod *corev1.Pod, ahead string) status.Blocker {
+	b := r.Unhealthy(node, w, "")
+	b.Message = fmt.Sprintf("%s waits for its turn, because another pod of %s has to leave %s first", Name(pod), w, ahead)
+	b.Remedies[0] = status.Fix("clear whatever holds up the drain of " + ahead)
+	return b
+}
+
 // lacksPods reports whether some of the pods that a workload wants do not even exist.
 func (r Rules) lacksPods(w workload.Owner) bool {
 	exists := func(pod *corev1.Pod) bool { return !snapshot.Finished(pod) }

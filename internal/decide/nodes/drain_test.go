@@ -36,7 +36,22 @@ func TestReplicasWithoutAPDBMoveInTheOrderOfTheirNodesSlots(t *testing.T) {
 	assert.Equal(t, []string{"web-1"}, podNames(s.next(r, first).Evict))
 	batch := s.next(r, second)
 	assert.Empty(t, batch.Evict)
-	assert.Contains(t, requireOne(t, batch.Blockers, status.PodsNotReady).Message, "default/web-0 waits for its turn")
+	wait := requireOne(t, batch.Blockers, status.PodsNotReady)
+	assert.Equal(t, "default/web-0 waits for its turn, because another pod of ReplicaSet default/web has to leave n1 first", wait.Message)
+	assert.Contains(t, wait.Remedies[0].Text, "clear whatever holds up the drain of n1")
+}
+
+func TestAPodThatWaitsForAnUnreadySiblingBlamesNoOtherDrain(t *testing.T) {
+	s := newScene(t, 3)
+	pods := s.Deployment("web", []string{"n0", "n1", "n2"})
+	r := s.open("r", replaceSpec(""))
+	s.draining(r, "n1")
+	second := s.draining(r, "n0")
+	snaptest.Edit(s.Builder, pods[2], snaptest.Unready)
+
+	wait := requireOne(t, s.next(r, second).Blockers, status.PodsNotReady)
+	assert.Contains(t, wait.Message, "has 2 of 3 pods ready, so default/web-0 waits for its turn")
+	assert.Contains(t, wait.Remedies[0].Text, "make its pods ready")
 }
 
 func TestAWorkloadThatWasUnhealthyAtTheStartIsNotWaitedFor(t *testing.T) {

@@ -80,7 +80,7 @@ func (b *batcher) turnToStart(pod *corev1.Pod) *status.Blocker {
 		return other.UID != pod.UID && eviction.Serves(other) && b.goesBefore(other, pod)
 	}
 	if b.rules.AboutToRemove(w) > 0 || slices.ContainsFunc(b.Cluster.PodsOwnedBy(w.UID), ahead) {
-		return new(b.rules.Unhealthy(b.Node.Name, w, eviction.Name(pod)+" waits for its turn"))
+		return b.awaitTurn(w, pod)
 	}
 	return nil
 }

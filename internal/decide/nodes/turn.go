@@ -119,6 +119,21 @@ func (b *batcher) turn(pod *corev1.Pod) *status.Blocker {
 	if staying >= s.keep && !gap {
 		return nil
 	}
+	return b.awaitTurn(w, pod)
+}
+
+// awaitTurn describes the wait of a pod whose turn has not come. If nothing is wrong with its workload, it names
+// the node whose drain goes first.
+func (b *batcher) awaitTurn(w workload.Owner, pod *corev1.Pod) *status.Blocker {
+	available := filter(b.Cluster.PodsOwnedBy(w.UID), b.rules.Available)
+	if len(available) == eviction.Replicas(b.Cluster, w) {
+		for _, sibling := range available {
+			node := b.Cluster.Node(sibling.Spec.NodeName)
+			if node != nil && node.Name != b.Node.Name && b.goesBefore(sibling, pod) {
+				return new(b.rules.BehindNode(b.Node.Name, w, pod, node.Name))
+			}
+		}
+	}
 	return new(b.rules.Unhealthy(b.Node.Name, w, eviction.Name(pod)+" waits for its turn"))
 }
 
