@@ -2,10 +2,12 @@ package karpenter
 
 import (
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
 	"github.com/tidegate/tidegate/internal/api/mark"
@@ -115,6 +117,21 @@ func TestALaunchStaysWithinTheLimits(t *testing.T) {
 		assert.Nil(t, c)
 		assert.True(t, refusal.AtCeiling, refusal.Declined)
 	}
+}
+
+func TestADeletedClaimCountsTowardsTheLimitsOnlyIfItHasLaunched(t *testing.T) {
+	np, need := testPool(t, "limits: {cpu: 8}"), pool.Need{Pods: []*corev1.Pod{testPod(t, "3", "")}}
+	deleted := running("deleted", "a", "4")
+	deleted.DeletionTimestamp = new(metav1.Now())
+	claims := []*nodeClaim{running("old", "a", "4"), deleted}
+
+	_, refusal := prepare(np, claims, order, need)
+	assert.True(t, refusal.AtCeiling, "its machine still runs")
+
+	deleted.Status.ProviderID = ""
+	_, refusal = prepare(np, claims, order, need)
+	assert.Empty(t, refusal.Declined, "another zone can be tried at once")
+	assert.Equal(t, 1, describe(np, claims, time.Now()).Ceiling.Room)
 }
 
 func TestAPoolThatIsNotReadyDeclines(t *testing.T) {

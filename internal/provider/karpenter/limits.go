@@ -15,7 +15,7 @@ import (
 )
 
 // usage counts claims against a pool's limits. Karpenter checks those only for claims of its own
-// making. Unlike it, we count a claim until it is gone, as its machine runs until then.
+// making. Unlike it, we count a launched claim until it is gone, as its machine runs until then.
 type usage struct {
 	np   *nodePool
 	used corev1.ResourceList
@@ -46,7 +46,12 @@ func newUsage(np *nodePool, claims []*nodeClaim) *usage {
 	return u
 }
 
+// add counts a claim, unless it has been deleted before it launched. Such a claim has no machine, and must not
+// keep the next zone from being tried.
 func (u *usage) add(c *nodeClaim) {
+	if !c.live() && !c.launched() {
+		return
+	}
 	size := c.Status.Capacity
 	if !c.launched() {
 		size = u.estimate(c.Spec.Resources.Requests)
