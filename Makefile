@@ -5,10 +5,14 @@ TOOLS := $(CURDIR)/.tools
 # Only the command line overrides this: GitHub's runners have a variable CONDA that names a directory.
 CONDA := $(firstword $(foreach program,micromamba mamba conda,$(shell command -v $(program))))
 
+# $(call provide,DIR,SPECS) is the command that installs those packages there, or a no-op if it has them all.
+# DIR is relative to the checkout, because wildcard would split the checkout's path at a space.
+provide = $(if $(strip $(call absent,$(1),$(2))),$(call conda_install,$(1),$(2)),@:)
 # An environment keeps one record for each installed package, named after its version.
-# The path is relative, because wildcard would split the checkout's path at a space.
-MISSING = $(strip $(foreach package,$(PACKAGES), \
-	$(if $(wildcard .tools/conda-meta/$(subst =,-,$(package))-*.json),,$(package))))
+absent = $(foreach package,$(2),$(if $(wildcard $(1)/conda-meta/$(subst =,-,$(package))-*.json),,$(package)))
+conda_install = "$(or $(CONDA),$(error $(NO_CONDA)))" $(if $(wildcard $(1)/conda-meta),install,create) --yes --quiet \
+	--prefix "$(CURDIR)/$(1)" --override-channels --channel conda-forge $(2)
+NO_CONDA = make $@ needs micromamba, mamba or conda on PATH; see https://mamba.readthedocs.io to install micromamba
 
 # Every target builds as a release does, so they all share one build cache.
 export CGO_ENABLED := 0
@@ -21,13 +25,7 @@ build:
 	go build -o bin/tidegate-lab ./lab/cmd/tidegate-lab
 
 tools:
-ifneq ($(MISSING),)
-	@test -n "$(CONDA)" || { echo "make tools needs micromamba, mamba or conda on PATH; see https://mamba.readthedocs.io to install micromamba" >&2; exit 1; }
-	"$(CONDA)" $(if $(wildcard .tools/conda-meta),install,create) --yes --quiet --prefix "$(TOOLS)" \
-		--override-channels --channel conda-forge $(PACKAGES)
-else
-	@:
-endif
+	$(call provide,.tools,$(PACKAGES))
 
 # SCENARIO names another story than the default, and PAUSE=1 leaves the lab running halfway through.
 demo: tools build

@@ -3,12 +3,6 @@
 ENGINES := opensearch=3.5.0 apache-solr=9.10.1 openjdk=21.0.10
 MOTO := moto=5.1.22 flask-cors=6.0.2
 
-# $(call provide,PREFIX,PACKAGES) is the command that installs them, or a no-op if all are there. PREFIX is relative to the checkout.
-provide = $(if $(strip $(call absent,$(1),$(2))),$(call install,$(1),$(2)),@:)
-absent = $(foreach package,$(2),$(if $(wildcard $(1)/conda-meta/$(subst =,-,$(package))-*.json),,$(package)))
-install = "$(or $(CONDA),$(error make $@ needs micromamba, mamba or conda on PATH))" \
-	$(if $(wildcard $(1)/conda-meta),install,create) --yes --quiet --prefix "$(CURDIR)/$(1)" --override-channels --channel conda-forge $(2)
-
 .PHONY: engines moto
 
 test-long: moto
