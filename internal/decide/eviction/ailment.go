@@ -26,8 +26,7 @@ func (r Rules) Unhealthy(node string, w workload.Owner, heldUp string) status.Bl
 	if r.AboutToRemove(w) > 0 {
 		state += " and is updating or scaling down"
 	}
-	b := status.Blocker{Reason: status.PodsNotReady, Node: node, Objects: []string{w.Object()}, Wait: true, Consent: excuse(w.UID)}
-	b.Message = fmt.Sprintf("%s has %s, so %s", w, state, heldUp)
+	b := waitForWorkload(node, w, fmt.Sprintf("%s has %s, so %s", w, state, heldUp), "make its pods ready")
 	if refusal := r.creationRefusal(w); refusal != "" {
 		b.Message += NoPodCreated + refusal
 	} else {
@@ -36,18 +35,23 @@ func (r Rules) Unhealthy(node string, w workload.Owner, heldUp string) status.Bl
 	if slices.ContainsFunc(pods, Unschedulable) {
 		b.Reason = status.PodsUnschedulable
 	}
-	b.Remedies = []status.Remedy{
-		status.Fix("make its pods ready"), status.Approve("stop waiting for this workload, even if that takes its last ready pod"), status.Skip(node),
-	}
 	return b
 }
 
-// BehindNode describes the wait of a pod whose workload is healthy, and has a pod that must leave the node ahead first.
-func (r Rules) BehindNode(node string, w workload.Owner, pod *corev1.Pod, ahead string) status.Blocker {
-	b := r.Unhealthy(node, w, "")
-	b.Message = fmt.Sprintf("%s waits for its turn, because another pod of %s has to leave %s first", Name(pod), w, ahead)
-	b.Remedies[0] = status.Fix("clear whatever holds up the drain of " + ahead)
-	return b
+// BehindNode describes the wait of a pod whose workload is healthy, but has a sibling on a node that drains earlier.
+func BehindNode(node string, w workload.Owner, pod *corev1.Pod, earlier string) status.Blocker {
+	message := fmt.Sprintf("%s waits for its turn, because another pod of %s has to leave %s first", Name(pod), w, earlier)
+	return waitForWorkload(node, w, message, "clear whatever holds up the drain of "+earlier)
+}
+
+// waitForWorkload returns a wait that an approval ends by excusing the workload.
+func waitForWorkload(node string, w workload.Owner, message, fix string) status.Blocker {
+	return status.Blocker{
+		Reason: status.PodsNotReady, Node: node, Objects: []string{w.Object()}, Message: message, Wait: true, Consent: excuse(w.UID),
+		Remedies: []status.Remedy{
+			status.Fix(fix), status.Approve("stop waiting for this workload, even if that takes its last ready pod"), status.Skip(node),
+		},
+	}
 }
 
 // lacksPods reports whether some of the pods that a workload wants do not even exist.

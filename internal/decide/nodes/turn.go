@@ -126,11 +126,11 @@ func (b *batcher) turn(pod *corev1.Pod) *status.Blocker {
 // the node whose drain goes first.
 func (b *batcher) awaitTurn(w workload.Owner, pod *corev1.Pod) *status.Blocker {
 	available := filter(b.Cluster.PodsOwnedBy(w.UID), b.rules.Available)
-	if len(available) == eviction.Replicas(b.Cluster, w) {
+	if len(available) >= eviction.Replicas(b.Cluster, w) && b.rules.AboutToRemove(w) == 0 {
 		for _, sibling := range available {
 			node := b.Cluster.Node(sibling.Spec.NodeName)
 			if node != nil && node.Name != b.Node.Name && b.goesBefore(sibling, pod) {
-				return new(b.rules.BehindNode(b.Node.Name, w, pod, node.Name))
+				return new(eviction.BehindNode(b.Node.Name, w, pod, node.Name))
 			}
 		}
 	}
