@@ -190,7 +190,7 @@ func (t *task) settle(ctx context.Context) (wait.Verdict, error) {
 				later = f.AwaitingReturn(t.rollout, t.Workloads)
 				t.effects.AwaitedReturn = f.WorkloadsOf(later, t.Workloads)
 			}
-			blockers = t.settling.Check(f.Rules(t.rollout), t.h.Node, nodes.AcceptsPending(t.rollout, t.h.Node), later)
+			blockers = t.unsettled(f, nodes.AcceptsPending(t.rollout, t.h.Node), later)
 		}
 	})
 	v := wait.DoneUnless(blockers)
@@ -202,4 +202,9 @@ func (t *task) settle(ctx context.Context) (wait.Verdict, error) {
 		v.Blockers = append(volumes.Blockers, blockers...)
 	}
 	return v, err
+}
+
+// unsettled returns a blocker for each workload that does not have its pods back. The pods in later are not waited for.
+func (t *task) unsettled(f *nodes.Facts, pendingApproved bool, later map[types.UID]bool) []status.Blocker {
+	return t.settling.Check(f.Rules(t.rollout), t.h.Node, pendingApproved, f.WithFencedOut(later, t.rollout, t.h, t.Workloads))
 }

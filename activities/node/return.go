@@ -27,7 +27,7 @@ func (t *task) returnToService(ctx context.Context) (wait.Verdict, error) {
 		t.settling = eviction.NewSettling(t.Workloads)
 	}
 	blockers, err := ask(t, func(f *nodes.Facts) []status.Blocker {
-		return t.settling.Check(f.Rules(t.rollout), t.h.Node, false, f.AwaitingReturn(t.rollout, t.Workloads))
+		return t.unsettled(f, false, f.AwaitingReturn(t.rollout, t.Workloads))
 	})
 	t.Memo.Left = len(blockers)
 	return wait.DoneUnless(blockers), err

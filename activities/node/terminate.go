@@ -45,7 +45,7 @@ func (t *task) settleAfterRemoval(ctx context.Context) (wait.Verdict, error) {
 		if t.settling == nil {
 			t.settling = eviction.NewSettling(f.HeldBackBySpread(t.Workloads))
 		}
-		return t.settling.Check(f.Rules(t.rollout), t.h.Node, nodes.AcceptsPending(t.rollout, t.h.Node), nil)
+		return t.unsettled(f, nodes.AcceptsPending(t.rollout, t.h.Node), nil)
 	})
 	if len(blockers) > 0 && err == nil {
 		err = t.wakeScheduler(ctx)

@@ -47,7 +47,7 @@ type unit struct {
 	rollout *ledger.Rollout
 	hold    *ledger.Hold
 	// overtaken marks a hold on a node that another rollout is evacuating. It stands still and keeps its
-	// slot and its surge, and the node has a second unit for the evacuation.
+	// slot and its surge, and that node, its own or its replacement, has a second unit for the evacuation.
 	overtaken bool
 	// stalled marks a hold whose replacement is in a pool that cannot be read, and which takes no slot meanwhile.
 	stalled bool
@@ -77,8 +77,7 @@ func census(f Facts) []*unit {
 			}
 			u.stalled = h.Surges() && !h.HasSlot() && f.Unreadable[h.Replacement.Pool] != nil
 			units = append(units, u)
-			node := f.Cluster.Node(h.Node)
-			if by := evacuation(f.Ledger, h.Zone); by != nil && by != r && node != nil {
+			if node := overtakenNode(f, r, h); node != nil {
 				u.overtaken, u.labels, u.trouble = true, node.Labels, ""
 			} else {
 				held[h.Node] = u
@@ -142,6 +141,23 @@ func census(f Facts) []*unit {
 		}
 	}
 	return units
+}
+
+// overtakenNode returns the node that stands for a hold, if another rollout is evacuating it. That is the hold's own or, once
+// that has gone, its replacement in the same zone.
+func overtakenNode(f Facts, r *ledger.Rollout, h *ledger.Hold) *corev1.Node {
+	if by := evacuation(f.Ledger, h.Zone); by == nil || by == r {
+		return nil
+	}
+	if node := f.Cluster.Node(h.Node); node != nil {
+		return node
+	}
+	if state := f.Pools[h.Replacement.Pool]; state != nil {
+		if m, listed := state.Machine(h.Replacement.ID); listed && m.Zone == h.Zone {
+			return f.Cluster.NodeByProviderID(m.ProviderID)
+		}
+	}
+	return nil
 }
 
 // replacementTrouble says how the replacement of a kept node is out of service, or "" if it is not.

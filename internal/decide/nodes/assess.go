@@ -64,6 +64,9 @@ func (t *trial) assess(node *corev1.Node, h *ledger.Hold) *assessment {
 	if len(a.blockers) == 0 {
 		a.blockers = append(t.obstacles(a), t.Checks(t.rollout.Spec, node.Labels)...)
 	}
+	if len(a.blockers) == 0 && a.machine.Phase != pool.Off {
+		a.block(t.awaitsRestore(node.Name, a.pods))
+	}
 	t.blockCompanions(a)
 	if len(a.blockers) == 0 {
 		t.judgeRoom(a, h)

@@ -89,6 +89,7 @@ func (evacuateZone) admit(ad *admitter) {
 	if ad.mayStart() {
 		ad.requeueBlocked()
 		ad.start(left, ad.ledgerRoom(left))
+		ad.reclaimBudget()
 	}
 	if r.Stage == ledger.Opening || r.Stage == ledger.Active {
 		// Nodes join and leave the zone, so the total may fall as well as rise.

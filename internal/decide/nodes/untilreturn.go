@@ -157,11 +157,7 @@ func (t *trial) limitTakenUntilReturn(a *assessment, self *ledger.Hold) *status.
 		return nil
 	}
 	for _, g := range t.groups(a.pods) {
-		pods := t.Cluster.PodsOwnedBy(g.workload.UID)
-		if g.pdb != nil {
-			pods = t.Cluster.PodsUnder(g.pdb)
-		}
-		if len(filter(pods, eviction.Unschedulable)) >= max(1, g.capacity) {
+		if len(filter(t.peers(g), eviction.Unschedulable)) >= max(1, g.capacity) {
 			return g.awaitOthers(a.node.Name, fmt.Sprintf("its pods share %s with some that are Pending until another node returns", g))
 		}
 	}

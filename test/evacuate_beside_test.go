@@ -1,0 +1,48 @@
+package test_test
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/tidegate/tidegate/internal/api/status"
+	"github.com/tidegate/tidegate/lab"
+	"github.com/tidegate/tidegate/lab/kubelet"
+	"github.com/tidegate/tidegate/lab/labtest"
+	"github.com/tidegate/tidegate/lab/workload"
+)
+
+func TestAnEvacuationGetsTheSlotOfADrainThatWaitsForAMemberInItsZone(t *testing.T) {
+	c := newCluster(t, labtest.Options{Nodes: 3})
+	inA, inC := c.NodeNames()[0], c.NodeNames()[2]
+	c.DeployOn(inC, workload.Deployment("web", 2))
+	c.Deploy(workload.StatefulSet("db", 3, workload.Parallel(), workload.SpreadZones()), workload.MaxUnavailable("db", "1"))
+
+	// The member in zone C restarts, and a taint keeps it Pending until the fence does.
+	c.Kubectl("taint", "node", inC, "busy:NoSchedule").OK()
+	c.Kubectl("delete", "pod", "--selector=app=db", "--field-selector=spec.nodeName="+inC, "--wait=false").OK()
+	c.Eventually(func(t *assert.CollectT) {
+		assert.True(t, slices.ContainsFunc(c.Pods("db"), func(pod corev1.Pod) bool { return pod.Spec.NodeName == "" }))
+	})
+	c.Drift()
+	roll := c.replace("nodes: [%s]\npauseAfter: 1s", inA)
+	roll.paused(status.PDBBlocked)
+	c.WaitNode(inA, cordoned)
+
+	evacuation := c.evacuate(lab.ZoneC, "budget: {maxDisrupted: 1}")
+
+	evacuation.fenced()
+	assert.Zero(t, c.servingZones("web")[lab.ZoneC])
+	require.False(t, cordoned(c.Node(inA)))
+	assert.Contains(t, roll.paused(status.PDBBlocked).Message, "is fenced by the evacuation leave-us-east-1c")
+
+	c.Kubectl("taint", "node", inC, "busy-").OK()
+	evacuation.restore()
+	roll.ends(status.Completed)
+	c.requireSize(3)
+	assert.NotContains(t, c.NodeNames(), inA)
+	c.WaitPods("db", 3, kubelet.PodReady)
+}
