@@ -169,7 +169,12 @@ func (c *cluster) stopHalfway(app string, start func() *rollout) (r *rollout, un
 	r.until("progress", func(s status.Status) bool { return s.Progress.Done > 0 })
 	c.WaitPods(app, 1, ending)
 	return r, func() {
-		c.Kubectl("annotate", "pods", "--selector="+workload.AppLabel+"="+app, kubelet.StopAfter+"-").OK()
+		for _, pod := range c.Pods(app) {
+			// A pod without the annotation may be gone by the time that it is patched.
+			if pod.Annotations[kubelet.StopAfter] != "" {
+				c.Annotate(pod, kubelet.StopAfter, "")
+			}
+		}
 	}
 }
 
