@@ -95,24 +95,33 @@ func (t *trial) peers(g *group) []*corev1.Pod {
 }
 
 // cannotSpareMore returns the wait that a drain would meet, if only the absent pods of a group were down. It returns nil
-// if the drain could finish. The arithmetic is that of noRoom and turn.
+// if the drain could finish.
 func (t *trial) cannotSpareMore(node string, g *group, absent []*corev1.Pod) *status.Blocker {
-	if g.pdb != nil {
-		if len(absent) < g.capacity {
-			return nil
-		}
+	if g.pdb != nil && len(absent) >= g.capacity {
 		return new(t.rules.NoRoom(node, g.pods[0], g.pdb))
 	}
-	w := g.workload
-	staying, keep := eviction.Replicas(t.Cluster, w)-len(absent)-1, max(1, t.rules.Expected(w)-g.capacity)
 	for _, pod := range g.pods {
-		isBelow := func(other *corev1.Pod) bool { return ordinal(other) < ordinal(pod) }
-		wouldNotComeBack := eviction.Ordered(t.Cluster, w) && slices.ContainsFunc(absent, isBelow)
-		if (staying < keep || wouldNotComeBack) && !t.rules.Excused(w) {
+		if w, ok := eviction.WorkloadOf(t.Cluster, pod); ok && t.getsNoTurn(w, pod, absent) {
 			return new(t.rules.Unhealthy(node, w, eviction.Name(pod)+" may not go"))
 		}
 	}
 	return nil
+}
+
+// getsNoTurn reports whether a pod's workload cannot do without it for as long as the absent pods are down.
+func (t *trial) getsNoTurn(w workload.Owner, pod *corev1.Pod, absent []*corev1.Pod) bool {
+	absentSiblings := filter(absent, func(other *corev1.Pod) bool {
+		owner, _ := eviction.WorkloadOf(t.Cluster, other)
+		return owner.UID == w.UID
+	})
+	keep := t.mustKeep(w, pod, 0) // What its controller is about to remove holds it up only for a while.
+	if keep == 0 || len(absentSiblings) == 0 {
+		return false
+	}
+	staying := eviction.Replicas(t.Cluster, w) - len(absentSiblings) - 1
+	isBelow := func(other *corev1.Pod) bool { return ordinal(other) < ordinal(pod) }
+	wouldNotComeBack := eviction.Ordered(t.Cluster, w) && slices.ContainsFunc(absentSiblings, isBelow)
+	return staying < keep || wouldNotComeBack
 }
 
 // reclaimBudget requeues other rollouts' holds that cannot finish before the restore, if the evacuation lacks a slot or surge.

@@ -48,6 +48,8 @@ func TestNoNodeStartsThatCouldNotFinishBeforeTheRestore(t *testing.T) {
 	}{
 		"the PDB is used up":                   {nodes: []string{"n2", "n0", "n1"}, pdb: "1"},
 		"the PDB has room for one more":        {nodes: []string{"n2", "n0", "n1"}, pdb: "2", starts: true},
+		"the PDB lets the last ready one go":   {nodes: []string{"n2", "n0"}, pdb: "100%"},
+		"the PDB lets all go, and one stays":   {nodes: []string{"n2", "n0", "n1"}, pdb: "100%", starts: true},
 		"no PDB, and the last ready member":    {nodes: []string{"n2", "n0"}},
 		"no PDB, and another ready member":     {nodes: []string{"n2", "n0", "n1"}, starts: true},
 		"an ordered set would not recreate it": {nodes: []string{"n2", "n0", "n1"}, pdb: "2", ordered: true},

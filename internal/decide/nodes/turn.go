@@ -50,8 +50,7 @@ func (b *batcher) serviceOf(pod *corev1.Pod) service {
 	if !ok || !snapshot.PodReady(pod) {
 		return service{}
 	}
-	pdb := b.rules.PDB(pod)
-	key := serviceKey{w.UID, pdb}
+	key := serviceKey{w.UID, b.rules.PDB(pod)}
 	if known, found := b.services[key]; found {
 		return known
 	}
@@ -60,16 +59,24 @@ func (b *batcher) serviceOf(pod *corev1.Pod) service {
 		w = b.Workloads[i]
 	}
 	s := service{workload: w, aboutToRemove: b.rules.AboutToRemove(w)}
-	switch {
-	case b.rules.Excused(w) || b.awaitsNoSibling(w, pod):
-	case pdb == nil || eviction.Ordered(b.Cluster, w):
-		s.keep = max(1, b.rules.Expected(w)-b.allowance(w))
-	// A PDB knows nothing of minReadySeconds, or of what the workload's controller is about to do.
-	case b.rules.MinReady(pod) > 0 || s.aboutToRemove > 0 || !b.keepsOnePod(pdb, w):
-		s.keep = max(1, eviction.Replicas(b.Cluster, w)-max(1, b.rules.Capacity(pdb)))
-	}
+	s.keep = b.mustKeep(w, pod, s.aboutToRemove)
 	b.services[key] = s
 	return s
+}
+
+// mustKeep returns how many other pods of a workload must be available for this one to go, or 0 if we need not see to that.
+func (t *trial) mustKeep(w workload.Owner, pod *corev1.Pod, aboutToRemove int) int {
+	pdb := t.rules.PDB(pod)
+	switch {
+	case t.rules.Excused(w) || t.awaitsNoSibling(w, pod):
+		return 0
+	case pdb == nil || eviction.Ordered(t.Cluster, w):
+		return max(1, t.rules.Expected(w)-t.allowance(w))
+	// A PDB knows nothing of minReadySeconds, or of what the workload's controller is about to do.
+	case t.rules.MinReady(pod) > 0 || aboutToRemove > 0 || !t.keepsOnePod(pdb, w):
+		return max(1, eviction.Replicas(t.Cluster, w)-max(1, t.rules.Capacity(pdb)))
+	}
+	return 0
 }
 
 // awaitsNoSibling reports whether a pod may go although no other of its workload is ready, because none could become so.
