@@ -46,8 +46,8 @@ type unit struct {
 
 	rollout *ledger.Rollout
 	hold    *ledger.Hold
-	// overtaken marks a hold on a node that another rollout is evacuating. It stands still and keeps its
-	// slot and its surge, and that node, its own or its replacement, has a second unit for the evacuation.
+	// overtaken marks a hold whose node another rollout is evacuating (see overtakenNode). The hold waits and keeps
+	// its slot and its surge. The evacuation counts that node as a separate unit.
 	overtaken bool
 	// stalled marks a hold whose replacement is in a pool that cannot be read, and which takes no slot meanwhile.
 	stalled bool
@@ -143,8 +143,8 @@ func census(f Facts) []*unit {
 	return units
 }
 
-// overtakenNode returns the node that stands for a hold, if another rollout is evacuating it. That is the hold's own or, once
-// that has gone, its replacement in the same zone.
+// overtakenNode returns a hold's node if another rollout is evacuating its zone, and otherwise nil. Once that node has gone
+// it returns the replacement, if that is in the same zone.
 func overtakenNode(f Facts, r *ledger.Rollout, h *ledger.Hold) *corev1.Node {
 	if by := evacuation(f.Ledger, h.Zone); by == nil || by == r {
 		return nil

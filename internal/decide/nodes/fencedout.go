@@ -35,14 +35,14 @@ func (f *Facts) someZoneIsFenced() bool {
 	return slices.ContainsFunc(f.Ledger.Rollouts, (*ledger.Rollout).Fencing)
 }
 
-// WithFencedOut returns later, plus the pods that a hold need not wait for because they are fenced out. It still waits for
-// those of its own zone for as long as its node exists, since they may have come from that node.
-func (f *Facts) WithFencedOut(later map[types.UID]bool, r *ledger.Rollout, h *ledger.Hold, workloads []workload.Owner) map[types.UID]bool {
+// WithFencedOut returns the pods that a hold does not wait for: those in notAwaited, and those that are fenced out. A pod bound
+// to the hold's own zone is still awaited while the held node exists, because the drain may have evicted it.
+func (f *Facts) WithFencedOut(notAwaited map[types.UID]bool, r *ledger.Rollout, h *ledger.Hold, workloads []workload.Owner) map[types.UID]bool {
 	if !f.someZoneIsFenced() {
-		return later
+		return notAwaited
 	}
 	all := map[types.UID]bool{}
-	maps.Copy(all, later)
+	maps.Copy(all, notAwaited)
 	for _, w := range workloads {
 		var fencedOut []*corev1.Pod
 		unusedDeficit := f.Rules(r).Deficit(w)
@@ -53,7 +53,7 @@ func (f *Facts) WithFencedOut(later map[types.UID]bool, r *ledger.Rollout, h *le
 				unusedDeficit--
 			}
 		}
-		// The deficit excuses that many of them already. To count them twice would excuse a pod from this node.
+		// The workload's deficit already covers the first unusedDeficit of them. Adding those too would hide a pod that this drain evicted.
 		for i, pod := range fencedOut {
 			if i >= unusedDeficit {
 				all[pod.UID] = true
@@ -71,12 +71,8 @@ func (t *trial) awaitsRestore(node string, pods []*corev1.Pod) *status.Blocker {
 	leavesAGap := func(pod *corev1.Pod) bool {
 		return eviction.Serves(pod) && !t.rules.Forced(pod) && !t.rules.StartsFirst(pod)
 	}
-	for _, g := range t.groups(filter(pods, leavesAGap)) {
-		fencedOut := filter(t.peers(g), func(peer *corev1.Pod) bool { return t.fencedOutOf(peer) != "" })
-		if len(fencedOut) == 0 {
-			continue
-		}
-		if b := t.cannotSpareMore(node, g, fencedOut); b != nil {
+	for _, pod := range filter(pods, leavesAGap) {
+		if b, fencedOut := t.blockedByFencedOut(node, pod); b != nil {
 			closed := t.Closed(t.fencedOutOf(fencedOut[0]))
 			b.Message += "; " + closed.Message
 			b.Objects, b.Remedies, b.Wait = slices.Concat(b.Objects, closed.Objects), slices.Concat(closed.Remedies, b.Remedies), false
@@ -86,41 +82,35 @@ func (t *trial) awaitsRestore(node string, pods []*corev1.Pod) *status.Blocker {
 	return nil
 }
 
-// peers returns all the pods that count against a group's limit, on any node or none.
-func (t *trial) peers(g *group) []*corev1.Pod {
-	if g.pdb != nil {
-		return t.Cluster.PodsUnder(g.pdb)
-	}
-	return t.Cluster.PodsOwnedBy(g.workload.UID)
-}
-
-// cannotSpareMore returns the wait that a drain would meet, if only the absent pods of a group were down. It returns nil
-// if the drain could finish.
-func (t *trial) cannotSpareMore(node string, g *group, absent []*corev1.Pod) *status.Blocker {
-	if g.pdb != nil && len(absent) >= g.capacity {
-		return new(t.rules.NoRoom(node, g.pods[0], g.pdb))
-	}
-	for _, pod := range g.pods {
-		if w, ok := eviction.WorkloadOf(t.Cluster, pod); ok && t.getsNoTurn(w, pod, absent) {
-			return new(t.rules.Unhealthy(node, w, eviction.Name(pod)+" may not go"))
+// blockedByFencedOut returns what would block a pod's eviction even if all pods but the fenced-out ones were healthy, and
+// the fenced-out pods that are the cause. It returns nil if the pod could go.
+func (t *trial) blockedByFencedOut(node string, pod *corev1.Pod) (*status.Blocker, []*corev1.Pod) {
+	isFencedOut := func(peer *corev1.Pod) bool { return t.fencedOutOf(peer) != "" }
+	if pdb := t.rules.PDB(pod); pdb != nil {
+		if fencedOut := filter(t.Cluster.PodsUnder(pdb), isFencedOut); len(fencedOut) >= max(1, t.rules.Capacity(pdb)) {
+			return new(t.rules.NoRoom(node, pod, pdb)), fencedOut
 		}
 	}
-	return nil
+	if w, ok := eviction.WorkloadOf(t.Cluster, pod); ok {
+		if fencedOut := filter(t.Cluster.PodsOwnedBy(w.UID), isFencedOut); len(fencedOut) > 0 && t.workloadNeeds(w, pod, fencedOut) {
+			return new(t.rules.Unhealthy(node, w, eviction.Name(pod)+" may not go")), fencedOut
+		}
+	}
+	return nil, nil
 }
 
-// getsNoTurn reports whether a pod's workload cannot do without it for as long as the absent pods are down.
-func (t *trial) getsNoTurn(w workload.Owner, pod *corev1.Pod, absent []*corev1.Pod) bool {
-	absentSiblings := filter(absent, func(other *corev1.Pod) bool {
-		owner, _ := eviction.WorkloadOf(t.Cluster, other)
-		return owner.UID == w.UID
-	})
-	keep := t.mustKeep(w, pod, 0) // What its controller is about to remove holds it up only for a while.
-	if keep == 0 || len(absentSiblings) == 0 {
+// workloadNeeds reports whether a workload cannot do without a pod for as long as its fenced-out pods are down.
+func (t *trial) workloadNeeds(w workload.Owner, pod *corev1.Pod, fencedOut []*corev1.Pod) bool {
+	const aboutToRemove = 0 // An update or a scale-down ends without the restore.
+	keep := t.mustKeep(w, pod, aboutToRemove)
+	if keep == 0 {
 		return false
 	}
-	staying := eviction.Replicas(t.Cluster, w) - len(absentSiblings) - 1
+	// A fenced-out pod may be one beyond the replicas, as in an update. Then more serve than the subtraction leaves.
+	serving := len(filter(t.Cluster.PodsOwnedBy(w.UID), eviction.Serves))
+	staying := max(serving, eviction.Replicas(t.Cluster, w)-len(fencedOut)) - 1
 	isBelow := func(other *corev1.Pod) bool { return ordinal(other) < ordinal(pod) }
-	wouldNotComeBack := eviction.Ordered(t.Cluster, w) && slices.ContainsFunc(absentSiblings, isBelow)
+	wouldNotComeBack := eviction.Ordered(t.Cluster, w) && slices.ContainsFunc(fencedOut, isBelow)
 	return staying < keep || wouldNotComeBack
 }
 
@@ -142,7 +132,7 @@ func (ad *admitter) reclaimBudget() {
 	}
 }
 
-// waitsForOthersBudget reports whether an evacuation has a node that other rollouts' holds may be keeping from its turn.
+// waitsForOthersBudget reports whether the evacuation may be waiting for a slot or surge that another rollout holds.
 func (ad *admitter) waitsForOthersBudget() bool {
 	r := ad.rollout
 	if len(ad.Ledger.Rollouts) == 1 {
@@ -155,8 +145,8 @@ func (ad *admitter) waitsForOthersBudget() bool {
 	return slices.ContainsFunc(r.Holds, func(h *ledger.Hold) bool { return !h.Queued.IsZero() && !board.Urgent(r, h.Node) })
 }
 
-// couldBePutBack reports whether a hold could be undone now. That of a halted rollout stays as it is, for a person to look at,
-// and a node in a closed zone is the evacuation's to empty.
+// couldBePutBack reports whether a hold could be undone now. A halted rollout's hold is left for a person to inspect,
+// and a node or replacement in a closed zone is left for the evacuation to empty.
 func (f *Facts) couldBePutBack(r *ledger.Rollout, h *ledger.Hold) bool {
 	reversible := h.AwaitsDrain() || h.Draining() && !h.IsKept() && !h.Maintenance.HasBegun()
 	return reversible && f.Halt(r) == nil && f.Closed(h.Zone) == nil && f.Closed(h.ReplacementZone) == nil

@@ -82,6 +82,35 @@ func TestNoNodeStartsThatCouldNotFinishBeforeTheRestore(t *testing.T) {
 	}
 }
 
+func TestTheLastReadyMemberAwaitsTheRestoreEvenIfItsPDBSelectsNoOther(t *testing.T) {
+	s := newScene(t, 6)
+	members := s.database("n2", "n0")
+	r := s.open("r", replaceSpec("nodes: [n0]"))
+	s.restartWithoutAPlace(members[0])
+	snaptest.Edit(s.Builder, members[1], func(pod *corev1.Pod) { pod.Labels["role"] = "primary" })
+	s.PDB("db", "role=primary", snaptest.MaxUnavailable("100%"))
+	s.evacuate("mode: Fence")
+
+	blockers := s.admit(r).Blockers
+
+	require.Len(t, blockers, 1)
+	assert.Contains(t, blockers[0].Message, "c is fenced by the evacuation leave")
+	assert.Empty(t, r.Holds)
+}
+
+func TestAPodBeyondTheReplicasThatIsFencedOutHoldsUpNoNode(t *testing.T) {
+	s := newScene(t, 6)
+	members := s.database("n0", "n1", "n2")
+	snaptest.Edit(s.Builder, s.Cluster.StatefulSet("default", "db"), func(set *appsv1.StatefulSet) { set.Spec.Replicas = new(int32(2)) })
+	r := s.open("r", replaceSpec("nodes: [n0]"))
+	s.restartWithoutAPlace(members[2])
+	s.evacuate("mode: Fence")
+
+	s.admit(r)
+
+	assert.Equal(t, []string{"n0"}, heldNodes(r))
+}
+
 // stuckDrain has a rollout drain n0, whose member may not go while the member in zone c is Pending.
 func stuckDrain(t *testing.T) (*scene, *ledger.Rollout, *ledger.Hold) {
 	s := newScene(t, 6)

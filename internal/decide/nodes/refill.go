@@ -125,6 +125,14 @@ func (t *trial) groups(pods []*corev1.Pod) []*group {
 	return groups
 }
 
+// peers returns all the pods that count against a group's limit, on any node or none.
+func (t *trial) peers(g *group) []*corev1.Pod {
+	if g.pdb != nil {
+		return t.Cluster.PodsUnder(g.pdb)
+	}
+	return t.Cluster.PodsOwnedBy(g.workload.UID)
+}
+
 func (g *group) String() string {
 	if g.pdb != nil {
 		return "PDB " + eviction.Name(g.pdb)

@@ -64,7 +64,8 @@ func (b *batcher) serviceOf(pod *corev1.Pod) service {
 	return s
 }
 
-// mustKeep returns how many other pods of a workload must be available for this one to go, or 0 if we need not see to that.
+// mustKeep returns how many of a workload's other pods must be available before this one is evicted. It returns 0 if the
+// workload is excused, no other pod could become ready, or its PDB is enough.
 func (t *trial) mustKeep(w workload.Owner, pod *corev1.Pod, aboutToRemove int) int {
 	pdb := t.rules.PDB(pod)
 	switch {
