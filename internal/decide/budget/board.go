@@ -79,6 +79,14 @@ func (b *Board) Taken(node string) bool {
 	return u == nil || u.hold != nil
 }
 
+// Holder returns the rollout whose hold has the node, or nil.
+func (b *Board) Holder(node string) *ledger.Rollout {
+	if u := b.byName[node]; u != nil {
+		return u.rollout
+	}
+	return nil
+}
+
 // Request is a node that a rollout would like to hold.
 type Request struct {
 	Node string

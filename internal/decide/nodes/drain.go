@@ -235,12 +235,17 @@ func (b *batcher) consider(pod *corev1.Pod) {
 	}
 }
 
-// turnToGo returns the wait of a pod that its PDB or its workload cannot do without now.
+// turnToGo returns the wait of a pod that its PDB or its workload cannot do without now. If only a restore can end
+// that wait, it names the fence.
 func (b *batcher) turnToGo(pod *corev1.Pod) *status.Blocker {
-	if wait := b.noRoom(pod); wait != nil {
+	wait := b.noRoom(pod)
+	if wait == nil {
+		wait = b.turn(pod)
+	}
+	if wait == nil || wait.Reason == status.EvictionDenied {
 		return wait
 	}
-	return b.turn(pod)
+	return cmp.Or(b.awaitsRestore(b.Node.Name, []*corev1.Pod{pod}), wait)
 }
 
 // movedNow returns the pods that get a successor by this batch.

@@ -30,7 +30,7 @@ func (evacuateZone) targets(f *Facts, r *ledger.Rollout, _ Job) ([]*corev1.Node,
 	}
 	for _, o := range f.Ledger.Rollouts {
 		if o.Key != r.Key && o.Fence.Zone == zone && (o.Stage == ledger.Opening || o.Stage == ledger.Active) {
-			return nil, fmt.Errorf("zone: %s is already being evacuated by %s", zone, o.ID)
+			return nil, alreadyEvacuated(r, o)
 		}
 	}
 	if b := f.fenceRefusal(r); b != nil && b.Consent == "" {
@@ -40,6 +40,15 @@ func (evacuateZone) targets(f *Facts, r *ledger.Rollout, _ Job) ([]*corev1.Node,
 		return nil, nil
 	}
 	return slices.DeleteFunc(slices.Collect(f.Cluster.NodesLabelled(corev1.LabelTopologyZone, zone)), snapshot.Fargate), nil
+}
+
+// alreadyEvacuated is the refusal of a second evacuation of one zone.
+func alreadyEvacuated(wanted, open *ledger.Rollout) error {
+	advice := ""
+	if open.Spec.Mode == spec.ModeFence && wanted.Spec.Mode == spec.ModeDrain {
+		advice = ", which moves no pods. To move them, run tidegate abort " + text.Shell(open.ID) + " and start again; the fence is down in between"
+	}
+	return fmt.Errorf("zone: %s is already being evacuated by %s%s", wanted.Fence.Zone, open.ID, advice)
 }
 
 // record has nothing to enter: the targets are whichever nodes are in the zone.

@@ -123,6 +123,46 @@ func stuckDrain(t *testing.T) (*scene, *ledger.Rollout, *ledger.Hold) {
 	return s, r, h
 }
 
+func TestADrainThatWaitsForTheRestoreNamesTheFence(t *testing.T) {
+	for reason, pdb := range map[status.Reason]string{status.PDBBlocked: "1", status.PodsUnschedulable: "100%"} {
+		s := newScene(t, 6)
+		members := s.database("n0", "n2")
+		r := s.open("r", replaceSpec("nodes: [n0]"))
+		h := s.draining(r, "n0")
+		s.evacuate("mode: Fence")
+		s.restartWithoutAPlace(members[1])
+		s.PDB("db", "app=db", snaptest.MaxUnavailable(pdb))
+
+		batch := s.next(r, h)
+
+		assert.Empty(t, batch.Evict)
+		b := requireOne(t, batch.Blockers, reason)
+		assert.Contains(t, b.Message, "c is fenced by the evacuation leave")
+		assert.Contains(t, b.Remedies[0].Text, "tidegate restore leave")
+	}
+}
+
+func TestATargetThatAnEvacuationHoldsNamesTheFence(t *testing.T) {
+	s := newScene(t, 3)
+	s.Deployment("web", []string{"n2"})
+	r := s.open("r", replaceSpec("nodes: [n2]"))
+	require.Equal(t, []string{"n2"}, heldNodes(s.evacuateWithin("{maxDisrupted: 1}")))
+
+	b := requireOne(t, s.admit(r).Blockers, status.ZoneImpaired)
+
+	assert.Contains(t, b.Remedies[0].Text, "tidegate restore leave")
+}
+
+func TestATargetThatAnotherRolloutHoldsNamesThatRollout(t *testing.T) {
+	s := newScene(t, 3)
+	first, second := s.open("first", replaceSpec("nodes: [n2]")), s.open("second", replaceSpec("nodes: [n2]"))
+	s.admit(first)
+
+	b := requireOne(t, s.admit(second).Blockers, status.CompetingController)
+
+	assert.Equal(t, "the rollout first holds the node", b.Message)
+}
+
 func TestAnEvacuationReclaimsTheSlotOfADrainThatWaitsForItsRestore(t *testing.T) {
 	s, _, h := stuckDrain(t)
 	evacuation := s.evacuateWithin("{maxDisrupted: 1}")

@@ -142,7 +142,14 @@ func (ad *admitter) unavailable(node *corev1.Node) *status.Blocker {
 	}
 	switch {
 	case ad.board.Taken(node.Name):
-		return wait(status.CompetingController, "another rollout holds the node")
+		if closed := ad.Closed(snapshot.Zone(node)); closed != nil && !evacuating(ad.rollout) {
+			return closed // The end of that hold would not free the node.
+		}
+		holder := "another rollout"
+		if r := ad.board.Holder(node.Name); r != nil {
+			holder = "the rollout " + r.ID
+		}
+		return wait(status.CompetingController, holder+" holds the node")
 	case !routeOf(ad.rollout).KeepsNode() && !ad.machineOf(node).alive():
 		return wait(status.TerminationStalled, "the node's machine is leaving its pool, or has left it, and its Node is still there")
 	}

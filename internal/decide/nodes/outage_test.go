@@ -93,6 +93,15 @@ func TestANodeThatCountsOnAnothersReplacementWaitsUntilThatIsUp(t *testing.T) {
 	assert.False(t, r.Holds[1].Surges())
 }
 
+func TestADrainOfAZoneThatIsOnlyFencedSaysHowToGoOn(t *testing.T) {
+	s := newScene(t, 3)
+	s.evacuate("mode: Fence")
+
+	_, err := s.facts().Build(s.job("kind: EvacuateZone\nzone: c"))
+
+	assert.ErrorContains(t, err, "run tidegate abort leave and start again; the fence is down in between")
+}
+
 func TestAnEvacuationCanBeAbortedAndStartedAgainDuringAShift(t *testing.T) {
 	s := newScene(t, 3)
 	r := s.evacuate("")
