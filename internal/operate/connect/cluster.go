@@ -9,6 +9,7 @@ import (
 
 	"github.com/tidegate/tidegate/internal/cluster/observe"
 	"github.com/tidegate/tidegate/internal/cluster/webhook"
+	"github.com/tidegate/tidegate/internal/provider/deadline"
 )
 
 // Wiring makes the pool providers and the zone reader. It must not touch the network.
@@ -20,6 +21,7 @@ func World(kube *rest.Config, settings Settings, wire Wiring) (*observe.World, e
 	// The API server's own fairness protects it. A client-side limit would only slow a drain.
 	kube.QPS, kube.UserAgent = -1, "tidegate"
 	kube.WarningHandler = rest.NoWarnings{}
+	kube.Wrap(deadline.Enforce)
 
 	typed := rest.CopyConfig(kube)
 	typed.ContentType = runtime.ContentTypeProtobuf

@@ -4,6 +4,7 @@ package awscall
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -12,9 +13,11 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/aws/ratelimit"
 	"github.com/aws/aws-sdk-go-v2/aws/retry"
+	"github.com/aws/smithy-go"
 	"github.com/aws/smithy-go/middleware"
 
 	"github.com/tidegate/tidegate/internal/api/text"
+	"github.com/tidegate/tidegate/internal/provider/deadline"
 )
 
 // timeout bounds one call with its retries. Longer waits are the caller's to make, where they show.
@@ -67,7 +70,18 @@ func bounded(config aws.Config) aws.Config {
 		return next.HandleInitialize(ctx, in)
 	})
 	config.APIOptions = append(slices.Clone(config.APIOptions), func(stack *middleware.Stack) error {
-		return stack.Initialize.Add(bound, middleware.Before)
+		return errors.Join(
+			stack.Initialize.Add(bound, middleware.Before),
+			stack.Deserialize.Add(middleware.DeserializeMiddlewareFunc("tidegate", sendInTime), middleware.After),
+		)
 	})
 	return config
+}
+
+// sendInTime is the SDK's last step before it sends a request, in each of a call's attempts.
+func sendInTime(ctx context.Context, in middleware.DeserializeInput, next middleware.DeserializeHandler) (middleware.DeserializeOutput, middleware.Metadata, error) {
+	if err := deadline.Check(ctx); err != nil {
+		return middleware.DeserializeOutput{}, middleware.Metadata{}, &smithy.CanceledError{Err: err} // The SDK does not retry this type.
+	}
+	return next.HandleDeserialize(ctx, in)
 }

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/tidegate/tidegate/internal/api/data"
+	"github.com/tidegate/tidegate/internal/provider/deadline"
 )
 
 const (
@@ -37,7 +38,7 @@ type Client struct {
 func New(base url.URL, credentials Credentials) *Client {
 	return &Client{base: base, credentials: credentials, http: &http.Client{
 		Timeout:   timeout,
-		Transport: &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: credentials.tls, DisableKeepAlives: true},
+		Transport: deadline.Enforce(&http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: credentials.tls, DisableKeepAlives: true}),
 		// A redirect would take the client certificate along, and turn a change into a GET.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}}
