@@ -6,17 +6,18 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/tidegate/tidegate/activities/wait"
 	"github.com/tidegate/tidegate/internal/api/ledger"
 	"github.com/tidegate/tidegate/internal/api/mark"
 	"github.com/tidegate/tidegate/internal/api/pool"
 	"github.com/tidegate/tidegate/internal/decide/snapshot"
 )
 
-// Unguard switches hazards on again. It returns a warning for each that must stay off.
-func (r Keeper) Unguard(ctx context.Context, guards []ledger.Guard) (warnings []string, err error) {
+// Unguard switches a closing rollout's hazards on again. It returns a warning for each that must stay off.
+func (r Keeper) Unguard(ctx context.Context, rollout *ledger.Rollout) (warnings []string, err error) {
 	var errs []error
-	for _, guard := range guards {
-		err := r.unguardOne(ctx, guard)
+	for _, guard := range rollout.Guards {
+		err := r.unguardOne(ctx, rollout.Key, guard)
 		if needed, ok := errors.AsType[pool.StillNeededError](err); ok {
 			warnings = append(warnings, needed.Warning)
 		} else if !errors.Is(err, pool.ErrNotFound) {
@@ -26,7 +27,7 @@ func (r Keeper) Unguard(ctx context.Context, guards []ledger.Guard) (warnings []
 	return warnings, errors.Join(errs...)
 }
 
-func (r Keeper) unguardOne(ctx context.Context, guard ledger.Guard) error {
+func (r Keeper) unguardOne(ctx context.Context, key ledger.Key, guard ledger.Guard) error {
 	provider, err := r.Provider(guard.Pool)
 	if err != nil {
 		return err
@@ -36,7 +37,7 @@ func (r Keeper) unguardOne(ctx context.Context, guard ledger.Guard) error {
 		shift = r.zonalShift(ctx)
 	}
 	if shift == "" {
-		return provider.Unguard(ctx, guard.Pool.Name(), guard.Hazard)
+		return r.liftUnlessClosed(ctx, key, provider, guard)
 	}
 
 	warning := fmt.Sprintf("%s stays suspended in %s: %s. The next rollout that ends with even zones and no shift resumes it", guard.Hazard, guard.Pool, shift)
@@ -46,11 +47,26 @@ func (r Keeper) unguardOne(ctx context.Context, guard ledger.Guard) error {
 			return nil // Somebody else suspended it first.
 		}
 		if slices.Contains(state.Hazards, guard.Hazard) {
-			return provider.Unguard(ctx, guard.Pool.Name(), guard.Hazard) // Only the tag is left.
+			return r.liftUnlessClosed(ctx, key, provider, guard) // Only the tag is left.
 		}
 		warning += "; to do that yourself, run `" + state.ResumeCommand + "`"
 	}
 	return pool.StillNeededError{Warning: warning}
+}
+
+// liftUnlessClosed lifts a guard, unless another attempt has closed the rollout: the guard may then be a later
+// rollout's. One time-out covers the ledger's read and the call, in case this worker is frozen between the two.
+func (r Keeper) liftUnlessClosed(ctx context.Context, key ledger.Key, provider pool.Provider, guard ledger.Guard) error {
+	ctx, cancel := context.WithTimeout(ctx, ledger.CallTimeout)
+	defer cancel()
+	l, err := r.LedgerStore.Read(ctx)
+	if err != nil {
+		return err
+	}
+	if l.Find(key) == nil {
+		return wait.ErrChanged
+	}
+	return provider.Unguard(ctx, guard.Pool.Name(), guard.Hazard)
 }
 
 // zonalShift says, from a fresh read, why a zonal shift may be active. It returns "" if none is.

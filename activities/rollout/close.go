@@ -92,7 +92,7 @@ func (r *Steps) finishClosing(ctx context.Context, l *ledger.Ledger, rollout *le
 	if len(rollout.Guards) > 0 && r.Now().Before(l.Guarding) {
 		return wait.Blocked(), nil, nil // A call that switches a hazard off may yet land.
 	}
-	warnings, err = r.pools().Unguard(ctx, rollout.Guards)
+	warnings, err = r.pools().Unguard(ctx, rollout)
 	if errors.Is(err, pool.ErrStarting) {
 		return wait.Blocked(status.Blocker{
 			Reason: status.ReplacementNotReady, Wait: true, Message: text.Terminal(err.Error()),

@@ -145,6 +145,7 @@ type Pool struct {
 	pool.Provider
 	OnTerminate func(machine string) (bool, error)
 	OnWithdraw  func() (machine string, err error)
+	OnUnguard   func(context.Context) error
 
 	mu    sync.Mutex
 	state pool.State
@@ -181,3 +182,6 @@ func (p *Pool) Terminate(_ context.Context, _, machine string, _ bool) (bool, er
 
 // Withdraw calls OnWithdraw.
 func (p *Pool) Withdraw(context.Context, string, pool.Order) (string, error) { return p.OnWithdraw() }
+
+// Unguard calls OnUnguard.
+func (p *Pool) Unguard(ctx context.Context, _, _ string) error { return p.OnUnguard(ctx) }

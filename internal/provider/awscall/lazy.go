@@ -72,14 +72,14 @@ func bounded(config aws.Config) aws.Config {
 	config.APIOptions = append(slices.Clone(config.APIOptions), func(stack *middleware.Stack) error {
 		return errors.Join(
 			stack.Initialize.Add(bound, middleware.Before),
-			stack.Deserialize.Add(middleware.DeserializeMiddlewareFunc("tidegate", sendInTime), middleware.After),
+			stack.Deserialize.Add(middleware.DeserializeMiddlewareFunc("tidegate", refuseIfLate), middleware.After),
 		)
 	})
 	return config
 }
 
-// sendInTime is the SDK's last step before it sends a request, in each of a call's attempts.
-func sendInTime(ctx context.Context, in middleware.DeserializeInput, next middleware.DeserializeHandler) (middleware.DeserializeOutput, middleware.Metadata, error) {
+// refuseIfLate fails an attempt whose deadline has passed. It is the SDK's last step before it sends the request.
+func refuseIfLate(ctx context.Context, in middleware.DeserializeInput, next middleware.DeserializeHandler) (middleware.DeserializeOutput, middleware.Metadata, error) {
 	if err := deadline.Check(ctx); err != nil {
 		return middleware.DeserializeOutput{}, middleware.Metadata{}, &smithy.CanceledError{Err: err} // The SDK does not retry this type.
 	}

@@ -1,7 +1,7 @@
 // Package deadline keeps a request from being sent after its context's deadline.
 //
-// A context ends only when its timer runs. A worker that thaws after a freeze can send a request before that,
-// long after the lease on the call has ended, and so after the call's repeat or its undo.
+// Go cancels a context from a timer. After a process has been frozen, a goroutine can run before the overdue timer
+// fires. It would then send a call whose lease has expired, which could land after the call's repeat or its undo.
 package deadline
 
 import (
@@ -26,7 +26,7 @@ type transport struct{ next http.RoundTripper }
 func (t transport) RoundTrip(request *http.Request) (*http.Response, error) {
 	if err := Check(request.Context()); err != nil {
 		if request.Body != nil {
-			request.Body.Close() // A RoundTripper must, even when it fails.
+			request.Body.Close() // RoundTrip must close the body, even when it fails.
 		}
 		return nil, err
 	}
