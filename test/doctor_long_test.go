@@ -31,6 +31,12 @@ func (c *cluster) awaitFinding(line string, env ...string) {
 	c.Eventually(func(t *assert.CollectT) { assert.Contains(t, typeLine(c.Lab, "doctor", env...).Stdout, line) })
 }
 
+// awaitPolling waits until doctor sees the worker. One that has just become ready may not have polled Temporal yet.
+func (c *cluster) awaitPolling() {
+	c.t.Helper()
+	c.awaitFinding("OK       workers")
+}
+
 func TestDoctorsCommandsMendTemporal(t *testing.T) {
 	t.Parallel()
 	c := &cluster{labtest.New(t, labtest.Options{Nodes: 1}), t}
@@ -45,6 +51,7 @@ func TestDoctorsCommandsMendTemporal(t *testing.T) {
 	c.awaitFinding("the task queue tidegate serves the cluster other")
 	c.paste(c.suggested("workers"), "temporal").OK()
 	c.StartWorker()
+	c.awaitPolling()
 	diagnose(t, typeLine(c.Lab, doctor))
 }
 
@@ -73,6 +80,7 @@ func TestDoctorFindsWhatALostLedgerOrTemporalHasLeft(t *testing.T) {
 
 func TestDoctorNeedsNoAWSForKarpenterAndEndsItsRivalry(t *testing.T) {
 	c := newNodePoolCluster(t, karpenter.Pool{Nodes: 1})
+	c.awaitPolling()
 	const noAWS = "AWS_PROFILE=absent"
 	c.patchNodePool(`{"disruption":{"budgets":[{"nodes":"10%"}]}}`)
 	diagnose(t, typeLine(c.Lab, doctor, noAWS), "Warning controllers: rollouts of nodepool/web would pause: Karpenter replaces")

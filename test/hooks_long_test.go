@@ -182,6 +182,7 @@ func TestAJobRunsOnceForEachNodeThoughItsWorkerIsKilled(t *testing.T) {
 	old := c.NodeNames()
 	c.Deploy(workload.Deployment("web", 2))
 	c.setPolicy("hooks: [{name: flush, when: [BeforeDrain], job: {fromCronJob: flush, namespace: default, onNode: true}}]")
+	c.awaitPolling()
 	diagnose(t, typeLine(c.Lab, doctor),
 		"Failed rbac: .* may not get cronjobs.batch in default, create jobs.batch in default .*hooks.jobNamespace",
 		"Failed policy: the hook flush cannot run: there is no CronJob default/flush")
