@@ -77,7 +77,10 @@ func (r Keeper) guardOne(ctx context.Context, key ledger.Key, guard ledger.Guard
 		return err
 	}
 	err = provider.Guard(callCtx, guard.Pool.Name(), guard.Hazard)
-	if err != nil && !errors.Is(err, pool.ErrRefused) {
+	if errors.Is(err, pool.ErrUnfinished) {
+		return nil // The pool still shows the hazard, so the next try goes on. The lease stays.
+	}
+	if !settled(callCtx, err) {
 		return err
 	}
 	// This call has been answered. One that an earlier attempt made keeps its lease.
@@ -90,6 +93,15 @@ func (r Keeper) guardOne(ctx context.Context, key ledger.Key, guard ledger.Guard
 		return nil
 	})
 	return errors.Join(err, recordErr)
+}
+
+// settled reports whether nothing more can come of a call to Guard or Unguard, so that its lease may end early.
+// One that used up its time may not have waited for its writes to show.
+func settled(callCtx context.Context, err error) bool {
+	_, stillNeeded := errors.AsType[pool.StillNeededError](err)
+	answered := err == nil || stillNeeded || errors.Is(err, pool.ErrRefused) || errors.Is(err, pool.ErrStarting) || errors.Is(err, pool.ErrNotFound)
+	end, _ := callCtx.Deadline()
+	return answered && time.Now().Before(end)
 }
 
 // beingLifted reports whether a closing rollout may yet switch a hazard on again, after we have switched it off.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/tidegate/tidegate/activities/wait"
 	"github.com/tidegate/tidegate/internal/api/ledger"
@@ -55,18 +56,37 @@ func (r Keeper) unguardOne(ctx context.Context, key ledger.Key, guard ledger.Gua
 }
 
 // liftUnlessClosed lifts a guard, unless another attempt has closed the rollout: the guard may then be a later
-// rollout's. One time-out covers the ledger's read and the call, in case this worker is frozen between the two.
+// rollout's. Its lease keeps other attempts from closing the rollout while the call may still land.
 func (r Keeper) liftUnlessClosed(ctx context.Context, key ledger.Key, provider pool.Provider, guard ledger.Guard) error {
-	ctx, cancel := context.WithTimeout(ctx, ledger.CallTimeout)
+	callCtx, cancel := context.WithTimeout(context.WithoutCancel(ctx), ledger.CallTimeout)
 	defer cancel()
-	l, err := r.LedgerStore.Read(ctx)
+	var earlier, lease time.Time
+	_, err := r.LedgerStore.Update(ctx, func(l *ledger.Ledger) error {
+		rollout := l.Find(key)
+		if rollout == nil {
+			return wait.ErrChanged
+		}
+		earlier, lease = rollout.Lifting, r.Now().Add(ledger.CallLease)
+		rollout.Lifting = lease
+		return nil
+	})
 	if err != nil {
 		return err
 	}
-	if l.Find(key) == nil {
-		return wait.ErrChanged
+	err = provider.Unguard(callCtx, guard.Pool.Name(), guard.Hazard)
+	if !settled(callCtx, err) {
+		return err
 	}
-	return provider.Unguard(ctx, guard.Pool.Name(), guard.Hazard)
+	// A call that another attempt made keeps its lease.
+	ctx, cancel = wait.Finishing(ctx)
+	defer cancel()
+	_, recordErr := r.LedgerStore.Update(ctx, func(l *ledger.Ledger) error {
+		if rollout := l.Find(key); rollout != nil && rollout.Lifting.Equal(lease) {
+			rollout.Lifting = earlier
+		}
+		return nil
+	})
+	return errors.Join(err, recordErr)
 }
 
 // zonalShift says, from a fresh read, why a zonal shift may be active. It returns "" if none is.

@@ -26,7 +26,7 @@ func TestDangerALateAttemptLiftsALaterRolloutsGuard(t *testing.T) {
 			s.Pool.OnUnguard = func(ctx context.Context) error {
 				lifts++
 				end, _ := ctx.Deadline()
-				assert.WithinDuration(t, time.Now(), end, ledger.CallTimeout, "a freeze must outlast the call's deadline")
+				assert.WithinDuration(t, time.Now(), end, ledger.CallTimeout, "the call needs a deadline within CallTimeout")
 				return nil
 			}
 			keeper := Keeper{s.Loop}

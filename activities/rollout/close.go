@@ -16,6 +16,7 @@ import (
 	"github.com/tidegate/tidegate/internal/api/text"
 	"github.com/tidegate/tidegate/internal/cluster/ledgerstore"
 	"github.com/tidegate/tidegate/internal/cluster/marking"
+	"github.com/tidegate/tidegate/internal/cluster/observe"
 )
 
 // Close removes a rollout's marks, puts its pools' settings back and takes it out of the ledger. It
@@ -93,7 +94,11 @@ func (r *Steps) finishClosing(ctx context.Context, l *ledger.Ledger, rollout *le
 		return wait.Blocked(), nil, nil // A call that switches a hazard off may yet land.
 	}
 	warnings, err = r.pools().Unguard(ctx, rollout)
+	if errors.Is(err, pool.ErrUnfinished) {
+		return wait.Pending, warnings, nil
+	}
 	if errors.Is(err, pool.ErrStarting) {
+		observe.Sleep(ctx, wait.Tick) // The writes for our own lease would start the next try at once.
 		return wait.Blocked(status.Blocker{
 			Reason: status.ReplacementNotReady, Wait: true, Message: text.Terminal(err.Error()),
 			Remedies: []status.Remedy{status.Fix("complete its lifecycle hook, if one holds it")},
@@ -102,14 +107,28 @@ func (r *Steps) finishClosing(ctx context.Context, l *ledger.Ledger, rollout *le
 	if err != nil {
 		return wait.Verdict{}, warnings, err
 	}
-	_, err = r.LedgerStore.Update(ctx, func(l *ledger.Ledger) error {
+	removed, err := r.removeUnlessLifting(ctx, rollout)
+	if err == nil && !removed {
+		observe.Sleep(ctx, wait.Tick) // As above.
+		return wait.Blocked(), warnings, nil
+	}
+	return wait.Done, warnings, err
+}
+
+// removeUnlessLifting takes a rollout out of the ledger, unless a call that lifts one of its guards may yet land.
+func (r *Steps) removeUnlessLifting(ctx context.Context, rollout *ledger.Rollout) (removed bool, err error) {
+	l, err := r.LedgerStore.Update(ctx, func(l *ledger.Ledger) error {
+		stored := l.Find(rollout.Key)
+		if stored != nil && r.Now().Before(stored.Lifting) {
+			return nil
+		}
 		for _, guard := range rollout.Guards {
 			l.PoolChanged(guard.Pool)
 		}
-		l.Remove(l.Find(rollout.Key))
+		l.Remove(stored)
 		return nil
 	})
-	return wait.Done, warnings, err
+	return err == nil && l.Find(rollout.Key) == nil, err
 }
 
 // unmark clears a rollout's marks from every node that the API server says has one.

@@ -145,6 +145,7 @@ type Pool struct {
 	pool.Provider
 	OnTerminate func(machine string) (bool, error)
 	OnWithdraw  func() (machine string, err error)
+	OnGuard     func() error
 	OnUnguard   func(context.Context) error
 
 	mu    sync.Mutex
@@ -182,6 +183,9 @@ func (p *Pool) Terminate(_ context.Context, _, machine string, _ bool) (bool, er
 
 // Withdraw calls OnWithdraw.
 func (p *Pool) Withdraw(context.Context, string, pool.Order) (string, error) { return p.OnWithdraw() }
+
+// Guard calls OnGuard.
+func (p *Pool) Guard(context.Context, string, string) error { return p.OnGuard() }
 
 // Unguard calls OnUnguard.
 func (p *Pool) Unguard(ctx context.Context, _, _ string) error { return p.OnUnguard(ctx) }

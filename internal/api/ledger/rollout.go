@@ -89,7 +89,11 @@ type Rollout struct {
 
 	// Guards are the pools' hazards that we have switched off, or are about to.
 	Guards []Guard `json:"guards,omitempty"`
-	Fence  Fence   `json:"fence,omitzero"`
+	// Lifting is until when a call that lifts one of Guards may be under way. The rollout stays in the ledger until
+	// then, which keeps later rollouts from setting a guard that the call would lift.
+	Lifting time.Time `json:"lifting,omitzero"`
+
+	Fence Fence `json:"fence,omitzero"`
 
 	Resize Resize `json:"resize,omitzero"`
 }

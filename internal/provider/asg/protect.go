@@ -2,6 +2,7 @@ package asg
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -104,15 +105,16 @@ func (p *Provider) unprotect(ctx context.Context, c *clients, g group) error {
 	if len(starting) > 0 {
 		return fmt.Errorf("%w, and AWS lifts the protection of %s only once it is in service", pool.ErrStarting, starting[0])
 	}
+	progressed := len(inService) > 0
 	// A reading that had the protections and lacked the record would take them for somebody else's.
 	if _, err := p.awaitInstances(ctx, c, g.name, func(g group) bool {
 		left, _ := g.protectedByUs(record)
 		return len(left) == 0
 	}); err != nil {
-		return err
+		return unfinishedOr(err, progressed)
 	}
 	if _, err := c.scaling.DeleteTags(ctx, &autoscaling.DeleteTagsInput{Tags: g.protectionTags()}); err != nil {
-		return err
+		return unfinishedOr(err, progressed)
 	}
 	p.awaitGroup(ctx, c, g.name, func(g group) bool { return len(g.protectionTags()) == 0 })
 	return nil
@@ -135,13 +137,23 @@ func (c *clients) protectNew(ctx context.Context, name string, protected bool) e
 }
 
 func (c *clients) setProtection(ctx context.Context, name string, ids []string, protected bool) error {
+	progressed := false
 	for batch := range slices.Chunk(ids, protectionsPerCall) {
 		_, err := c.scaling.SetInstanceProtection(ctx, &autoscaling.SetInstanceProtectionInput{
 			AutoScalingGroupName: &name, InstanceIds: batch, ProtectedFromScaleIn: &protected,
 		})
 		if err != nil {
-			return err
+			return unfinishedOr(err, progressed)
 		}
+		progressed = true
 	}
 	return nil
+}
+
+// unfinishedOr returns pool.ErrUnfinished for a time-out that came after some progress, and otherwise err.
+func unfinishedOr(err error, progressed bool) error {
+	if progressed && errors.Is(err, context.DeadlineExceeded) {
+		return pool.ErrUnfinished
+	}
+	return err
 }

@@ -1,9 +1,13 @@
 package asg
 
 import (
+	"context"
+	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
+	"github.com/aws/smithy-go/middleware"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -149,6 +153,55 @@ func TestRebalancingIsResumedOnlyWhereItWouldEndNothing(t *testing.T) {
 			require.ErrorContains(t, err, tt.uneven)
 			assert.Equal(t, []string{rebalance}, w.settings().Suspended)
 			assert.Equal(t, []string{rebalance}, w.state().Guards)
+		})
+	}
+}
+
+// runOutOfTimeAt makes the nth call of one action fail, as it would once the context's deadline had passed.
+func (w world) runOutOfTimeAt(action string, n int) {
+	c, err := w.p.connect(w.Context())
+	require.NoError(w, err)
+	var calls atomic.Int64
+	timeOut := middleware.InitializeMiddlewareFunc("timeOut",
+		func(ctx context.Context, in middleware.InitializeInput, next middleware.InitializeHandler) (middleware.InitializeOutput, middleware.Metadata, error) {
+			if middleware.GetOperationName(ctx) == action && calls.Add(1) == int64(n) {
+				return middleware.InitializeOutput{}, middleware.Metadata{}, context.DeadlineExceeded
+			}
+			return next.HandleInitialize(ctx, in)
+		})
+	c.scaling = autoscaling.New(c.scaling.Options(), autoscaling.WithAPIOptions(func(stack *middleware.Stack) error {
+		return stack.Initialize.Add(timeOut, middleware.Before)
+	}))
+}
+
+func TestATimeOutAfterProgressIsUnfinishedWork(t *testing.T) {
+	// Guard makes three calls of SetInstanceProtection for this group, and so does Unguard.
+	const size = 3 * protectionsPerCall
+	for name, c := range map[string]struct {
+		action         string
+		call           int
+		guard, unguard error
+	}{
+		"before any instance is protected": {"SetInstanceProtection", 1, context.DeadlineExceeded, nil},
+		"after some are protected":         {"SetInstanceProtection", 2, pool.ErrUnfinished, nil},
+		"before any protection is lifted":  {"SetInstanceProtection", 4, nil, context.DeadlineExceeded},
+		"after some are lifted":            {"SetInstanceProtection", 5, nil, pool.ErrUnfinished},
+		"after all are lifted":             {"DeleteTags", 1, nil, pool.ErrUnfinished},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t, cloud.Group{Size: size})
+			before := w.settings()
+			w.runOutOfTimeAt(c.action, c.call)
+
+			require.ErrorIs(t, w.p.Guard(t.Context(), "web", pool.ScaleIn), c.guard)
+			require.NoError(t, w.p.Guard(t.Context(), "web", pool.ScaleIn))
+			assert.Len(t, w.protected(), size)
+
+			require.ErrorIs(t, w.p.Unguard(t.Context(), "web", pool.ScaleIn), c.unguard)
+			require.NoError(t, w.p.Unguard(t.Context(), "web", pool.ScaleIn))
+			assert.Empty(t, w.protected())
+			assert.Equal(t, before, w.settings())
+			assert.Len(t, w.aws.Calls("SetInstanceProtection"), 6, "no batch is repeated")
 		})
 	}
 }
