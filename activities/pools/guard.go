@@ -4,6 +4,7 @@ package pools
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -12,6 +13,8 @@ import (
 	"github.com/tidegate/tidegate/activities/wait"
 	"github.com/tidegate/tidegate/internal/api/ledger"
 	"github.com/tidegate/tidegate/internal/api/pool"
+	"github.com/tidegate/tidegate/internal/api/status"
+	"github.com/tidegate/tidegate/internal/api/text"
 	"github.com/tidegate/tidegate/internal/cluster/observe"
 )
 
@@ -64,8 +67,11 @@ func (r Keeper) guardOne(ctx context.Context, key ledger.Key, guard ledger.Guard
 	var earlier, lease time.Time
 	_, err = r.LedgerStore.Update(ctx, func(l *ledger.Ledger) error {
 		rollout := l.Find(key)
-		if rollout == nil || !rollout.Working() || beingLifted(l, guard) {
+		if rollout == nil || !rollout.Working() {
 			return wait.ErrChanged
+		}
+		if err := awaitLift(l, guard); err != nil {
+			return err
 		}
 		rollout.Guard(guard)
 		l.PoolChanged(guard.Pool)
@@ -80,7 +86,7 @@ func (r Keeper) guardOne(ctx context.Context, key ledger.Key, guard ledger.Guard
 	if errors.Is(err, pool.ErrUnfinished) {
 		return nil // The pool still shows the hazard, so the next try goes on. The lease stays.
 	}
-	if !settled(callCtx, err) {
+	if !answeredInTime(callCtx, err) {
 		return err
 	}
 	// This call has been answered. One that an earlier attempt made keeps its lease.
@@ -95,18 +101,29 @@ func (r Keeper) guardOne(ctx context.Context, key ledger.Key, guard ledger.Guard
 	return errors.Join(err, recordErr)
 }
 
-// settled reports whether nothing more can come of a call to Guard or Unguard, so that its lease may end early.
-// One that used up its time may not have waited for its writes to show.
-func settled(callCtx context.Context, err error) bool {
+// answeredInTime reports whether nothing more can come of a call to Guard or Unguard, so that its lease can end early.
+// One that used up its time might have returned before its writes showed in the pool.
+func answeredInTime(callCtx context.Context, err error) bool {
 	_, stillNeeded := errors.AsType[pool.StillNeededError](err)
 	answered := err == nil || stillNeeded || errors.Is(err, pool.ErrRefused) || errors.Is(err, pool.ErrStarting) || errors.Is(err, pool.ErrNotFound)
 	end, _ := callCtx.Deadline()
 	return answered && time.Now().Before(end)
 }
 
-// beingLifted reports whether a closing rollout may yet switch a hazard on again, after we have switched it off.
-func beingLifted(l *ledger.Ledger, guard ledger.Guard) bool {
-	return slices.ContainsFunc(l.Rollouts, func(r *ledger.Rollout) bool { return r.Stage == ledger.Closing && slices.Contains(r.Guards, guard) })
+// liftPatience is how long a rollout waits for a closing one before that is a pause. It outlasts a few leases.
+const liftPatience = 3 * ledger.CallLease
+
+// awaitLift returns an error that names the closing rollout, if one may yet switch this hazard on again.
+func awaitLift(l *ledger.Ledger, guard ledger.Guard) error {
+	i := slices.IndexFunc(l.Rollouts, func(r *ledger.Rollout) bool { return r.Stage == ledger.Closing && slices.Contains(r.Guards, guard) })
+	if i < 0 {
+		return nil
+	}
+	message := text.Terminal(fmt.Sprintf("rollout %s is still putting back the settings of %s", l.Rollouts[i].ID, guard.Pool))
+	return wait.PauseError{Err: errors.New(message), Patience: liftPatience, Blocker: status.Blocker{
+		Reason: status.CompetingController, Wait: true, Message: message,
+		Remedies: []status.Remedy{status.Fix("clear what that rollout's status shows, or run tidegate cleanup for it if its workflow has ended")},
+	}}
 }
 
 // RepairSize puts back a size that an outsider has lowered under our surge. The write is an absolute

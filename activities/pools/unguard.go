@@ -74,7 +74,7 @@ func (r Keeper) liftUnlessClosed(ctx context.Context, key ledger.Key, provider p
 		return err
 	}
 	err = provider.Unguard(callCtx, guard.Pool.Name(), guard.Hazard)
-	if !settled(callCtx, err) {
+	if !answeredInTime(callCtx, err) {
 		return err
 	}
 	// A call that another attempt made keeps its lease.

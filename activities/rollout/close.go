@@ -23,7 +23,7 @@ import (
 // aborts a rollout that still has holds, and waits for them to be undone.
 func (r *Steps) Close(ctx context.Context, req call.Request) (call.Result, error) {
 	key, sets := req.Rollout, r.statefulSets().Resizer()
-	var warnings []string
+	var done lifted
 	takenOn := false
 	result, err := r.Until(ctx, req.Memo, func(ctx context.Context) (wait.Verdict, error) {
 		if !takenOn {
@@ -53,12 +53,10 @@ func (r *Steps) Close(ctx context.Context, req call.Request) (call.Result, error
 				Remedies: []status.Remedy{status.Fix("free the workflows of this rollout's nodes")},
 			}), nil
 		}
-		v, found, err := r.finishClosing(ctx, l, rollout)
-		warnings = found
-		return v, err
+		return r.finishClosing(ctx, l, rollout, &done)
 	})
 	if result.Done {
-		result.Warnings = warnings
+		result.Warnings = done.warnings
 	}
 	return result, err
 }
@@ -85,34 +83,49 @@ func beginClosing(l *ledger.Ledger, rollout *ledger.Rollout) {
 	})
 }
 
+// lifted is what one attempt at closing has switched on again so far.
+type lifted struct {
+	guards []ledger.Guard
+	// warnings name the hazards that had to stay off.
+	warnings []string
+}
+
 // finishClosing removes a closing rollout's marks and guards, and then its record.
-func (r *Steps) finishClosing(ctx context.Context, l *ledger.Ledger, rollout *ledger.Rollout) (v wait.Verdict, warnings []string, err error) {
+func (r *Steps) finishClosing(ctx context.Context, l *ledger.Ledger, rollout *ledger.Rollout, done *lifted) (wait.Verdict, error) {
 	if err := r.unmark(ctx, rollout.ID); err != nil {
-		return wait.Verdict{}, nil, err
+		return wait.Verdict{}, err
 	}
-	if len(rollout.Guards) > 0 && r.Now().Before(l.Guarding) {
-		return wait.Blocked(), nil, nil // A call that switches a hazard off may yet land.
+	// Lifting again while a lease runs out would start a new lease with each failure.
+	if !slices.Equal(done.guards, rollout.Guards) {
+		if v, err := r.liftGuards(ctx, l, rollout, done); err != nil || !v.IsDone() {
+			return v, err
+		}
 	}
-	warnings, err = r.pools().Unguard(ctx, rollout)
-	if errors.Is(err, pool.ErrUnfinished) {
-		return wait.Pending, warnings, nil
+	if removed, err := r.removeUnlessLifting(ctx, rollout); !removed {
+		return wait.Blocked(), err
 	}
-	if errors.Is(err, pool.ErrStarting) {
+	return wait.Done, nil
+}
+
+func (r *Steps) liftGuards(ctx context.Context, l *ledger.Ledger, rollout *ledger.Rollout, done *lifted) (v wait.Verdict, err error) {
+	if r.Now().Before(l.Guarding) {
+		return wait.Blocked(), nil // A call that switches a hazard off may yet land.
+	}
+	done.warnings, err = r.pools().Unguard(ctx, rollout)
+	switch {
+	case errors.Is(err, pool.ErrUnfinished):
+		return wait.Pending, nil
+	case errors.Is(err, pool.ErrStarting):
 		observe.Sleep(ctx, wait.Tick) // The writes for our own lease would start the next try at once.
 		return wait.Blocked(status.Blocker{
 			Reason: status.ReplacementNotReady, Wait: true, Message: text.Terminal(err.Error()),
 			Remedies: []status.Remedy{status.Fix("complete its lifecycle hook, if one holds it")},
-		}), warnings, nil
+		}), nil
+	case err != nil:
+		return wait.Verdict{}, err
 	}
-	if err != nil {
-		return wait.Verdict{}, warnings, err
-	}
-	removed, err := r.removeUnlessLifting(ctx, rollout)
-	if err == nil && !removed {
-		observe.Sleep(ctx, wait.Tick) // As above.
-		return wait.Blocked(), warnings, nil
-	}
-	return wait.Done, warnings, err
+	done.guards = rollout.Guards
+	return wait.Done, nil
 }
 
 // removeUnlessLifting takes a rollout out of the ledger, unless a call that lifts one of its guards may yet land.

@@ -62,6 +62,8 @@ func (r *Loop) backoff(err error, failures int) time.Duration {
 type PauseError struct {
 	Err     error
 	Blocker status.Blocker
+	// Patience, if set, replaces errorPatience for a blocker that is a wait.
+	Patience time.Duration
 }
 
 func (e PauseError) Error() string { return e.Err.Error() }

@@ -2,10 +2,12 @@
 package wait
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
+	"errors"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -105,7 +107,8 @@ func (r *Loop) Until(ctx context.Context, memo call.Memo, try func(context.Conte
 // failure is the verdict of a try that has failed for this long. An error that may well pass is not shown at first.
 func failure(err error, failingFor time.Duration) Verdict {
 	b := Explain(err)
-	if b.Wait && failingFor < errorPatience {
+	pause, _ := errors.AsType[PauseError](err)
+	if b.Wait && failingFor < cmp.Or(pause.Patience, errorPatience) {
 		return Verdict{outcome: pending}
 	}
 	b.Wait = false

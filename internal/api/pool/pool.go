@@ -74,6 +74,7 @@ type Provider interface {
 	KeepAll(ctx context.Context, name string, size, excess int) (raised bool, err error)
 
 	// Guard switches off one of State.Hazards, and marks the pool so that State.Guards lists it.
+	// A large pool can need several calls of it, and of Unguard: see ErrUnfinished.
 	Guard(ctx context.Context, name, hazard string) error
 
 	// Unguard reverses Guard, unless the hazard would then end a machine: that is a StillNeededError.
