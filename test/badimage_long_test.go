@@ -35,13 +35,11 @@ func TestASoakSurvivesContinueAsNewAndApproveExcusesAWorkload(t *testing.T) {
 	r := c.replace("canary: {soak: 1h}")
 	soak := r.soaks().Message
 
-	for sent, first := 0, c.runOf(r.id); c.runOf(r.id) == first; {
-		for range 10 {
-			sent++
-			require.NoError(t, c.Temporal.SignalWorkflow(c.Context(), r.id, "", "resume", rawJSON(fmt.Sprintf(`{"requestId": "%d"}`, sent))))
-		}
-		r.until("most of them", func(s status.Status) bool {
-			return slices.ContainsFunc(s.Signals, func(record status.SignalRecord) bool { return record.Input.RequestID == fmt.Sprint(sent-2) })
+	// One signal at a time: a run ends only once it has none left to handle, and nothing watches the soak meanwhile.
+	for sent, first := 1, c.runOf(r.id); c.runOf(r.id) == first; sent++ {
+		require.NoError(t, c.Temporal.SignalWorkflow(c.Context(), r.id, "", "resume", rawJSON(fmt.Sprintf(`{"requestId": "%d"}`, sent))))
+		r.until("the signal's record", func(s status.Status) bool {
+			return slices.ContainsFunc(s.Signals, func(record status.SignalRecord) bool { return record.Input.RequestID == fmt.Sprint(sent) })
 		})
 	}
 	assert.Equal(t, soak, r.soaks().Message)
