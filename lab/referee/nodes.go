@@ -4,8 +4,10 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
+	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -120,9 +122,23 @@ func (r *Referee) judgeCordon(n *node, wasInService bool) {
 		horizon = time.Now().Add(-limits.Notice)
 	}
 	if disrupted := r.disrupted(horizon); exceeds(len(disrupted), limits.MaxDisrupted) {
-		r.breach(MaxDisrupted, "the cordon of %s makes %d disrupted, and the limit is %d: %v",
-			n.Name, len(disrupted), limits.MaxDisrupted, slices.Sorted(maps.Keys(disrupted)))
+		var places []string
+		for _, place := range slices.Sorted(maps.Keys(disrupted)) {
+			places = append(places, r.describe(place))
+		}
+		r.breach(MaxDisrupted, "the cordon of %s makes %d disrupted, and the limit is %d: %s",
+			n.Name, len(disrupted), limits.MaxDisrupted, strings.Join(places, "; "))
 	}
+}
+
+// describe gives the state of a disrupted place, which the cluster no longer shows when a test has ended.
+func (r *Referee) describe(place string) string {
+	n := r.nodes[place]
+	if n == nil {
+		return fmt.Sprintf("%s (no Node, instance %q)", place, r.state(place))
+	}
+	return fmt.Sprintf("%s (instance %q, ready %t, cordoned %t, fenced %t, hold %s)", place, r.state(place),
+		kubelet.NodeReady(n.Node), n.Spec.Unschedulable, fenced(n.Node), cmp.Or(n.Annotations[holdAnnotation], "none"))
 }
 
 func (r *Referee) judgeSpare(name, old string) {
