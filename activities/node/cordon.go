@@ -133,6 +133,10 @@ func (t *task) closeNode(ctx context.Context, s subject) (wait.Verdict, error) {
 			mark.Claim(node, t.owner(), now)
 			return
 		}
+		// A replacement that is undone as it joins has no mark yet, and would pass for a target.
+		if t.h.ReplacedBy(s.Machine) {
+			mark.AsReplacement(node, t.replacementMark())
+		}
 		mark.Cordon(node, t.owner(), now)
 		if leavesBalancers {
 			mark.Exclude(node, t.owner(), now)

@@ -246,3 +246,15 @@ func TestAMachineThatRegistersAgainAfterALostCallIsDrainedAgain(t *testing.T) {
 	assert.False(t, begin(t, s).mustTry(t, (*task).terminate).IsDone())
 	assert.True(t, s.StoredNode("old").Spec.Unschedulable)
 }
+
+func TestAReplacementThatIsUndoneAsItJoinsIsMarkedWithItsCordon(t *testing.T) {
+	s := steptest.New(t, steptest.Node("old"), steptest.Node("new"))
+	store(t, s, revoked(replacing(ledger.Launched)))
+
+	begin(t, s).mustTry(t, (*task).undo)
+
+	node := s.StoredNode("new")
+	require.True(t, node.Spec.Unschedulable)
+	replacement, _ := mark.ReplacementOf(node)
+	assert.Equal(t, mark.Replacement{Rollout: steptest.Key.ID, Node: "old"}, replacement, "or it passes for a target, and a cleanup would keep it")
+}
