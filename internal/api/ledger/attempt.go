@@ -162,11 +162,25 @@ func (a Attempt) Commit(t Termination, now time.Time) (Commitment, bool) {
 	}
 	if t.Machine == h.Machine {
 		h.State = Committed
+		a.swapAdded(h.Machine, h.Replacement)
 	}
 	h.RuleOutUpTo(t.Newest)
 	h.Calling = c.lease
 	a.Ledger.PoolChanged(ref)
 	return c, true
+}
+
+// swapAdded puts one of the hold's machines in place of the other among those that an evacuation has added, so that
+// its restore removes the one that stays.
+func (a Attempt) swapAdded(goes, stays Machine) {
+	if a.Hold.Route != Replace || a.Hold.Replacement.ID == "" {
+		return
+	}
+	for _, r := range a.Ledger.Rollouts {
+		if i := slices.Index(r.Fence.Added, goes); i >= 0 {
+			r.Fence.Added[i] = stays
+		}
+	}
 }
 
 // mayTerminate reports whether a machine is the hold's to terminate, and has not been terminated yet.
@@ -183,8 +197,9 @@ func (a Attempt) CancelTermination(c Commitment) {
 	if !h.Calling.Equal(c.lease) {
 		return
 	}
-	if c.machine == h.Machine {
+	if c.machine == h.Machine && c.before != Committed {
 		h.State = c.before
+		a.swapAdded(h.Replacement, h.Machine)
 	}
 	h.Calling, h.Decremented, h.Resizing = time.Time{}, time.Time{}, false
 	a.Ledger.PoolChanged(c.machine.Pool)

@@ -132,3 +132,21 @@ func TestDangerAnOutsiderLowersAPoolsSize(t *testing.T) {
 	assert.Equal(t, ledger.SizeLoweredAgain, r.ledger.JudgeSize(r.pool, r.now))
 	assert.True(t, allowed(r.commit(draining)))
 }
+
+func TestDangerARestoreMissesTheReplacementOfAnAddedMachine(t *testing.T) {
+	r := newRace(t)
+	a := r.cordoned("added")
+	evacuation := &ledger.Rollout{Fence: ledger.Fence{Zone: "c", Added: []ledger.Machine{a.Hold.Machine}}}
+	r.ledger.Rollouts = append(r.ledger.Rollouts, evacuation)
+
+	refused, _ := r.commit(a)
+	assert.Equal(t, []ledger.Machine{a.Hold.Replacement}, evacuation.Fence.Added)
+	a.CancelTermination(refused)
+	assert.Equal(t, []ledger.Machine{a.Hold.Machine}, evacuation.Fence.Added, "an abort may yet put the node back")
+
+	require.True(t, allowed(r.commit(a)))
+	r.pass(ledger.CallLease)
+	repeat, _ := r.commit(a)
+	a.CancelTermination(repeat)
+	assert.Equal(t, []ledger.Machine{a.Hold.Replacement}, evacuation.Fence.Added, "the earlier call may have ended the machine")
+}

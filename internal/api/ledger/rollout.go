@@ -128,7 +128,7 @@ type Fence struct {
 	Zone string `json:"zone,omitempty"`
 	// Raised is when the zone was closed. It is zero while that awaits approval.
 	Raised time.Time `json:"raised,omitzero"`
-	// Added are the machines launched in other zones, which a restore removes.
+	// Added are the machines launched in other zones, which a restore removes. If another rollout replaces one, its replacement takes its place.
 	Added []Machine `json:"added,omitempty"`
 	// Hooked are the emptied nodes whose hooks have yet to hear that the zone is back. The list is only ever replaced whole.
 	Hooked []HookedNode `json:"hooked,omitempty"`
