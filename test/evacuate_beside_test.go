@@ -10,6 +10,7 @@ import (
 
 	"github.com/tidegate/tidegate/internal/api/status"
 	"github.com/tidegate/tidegate/lab"
+	"github.com/tidegate/tidegate/lab/cloud"
 	"github.com/tidegate/tidegate/lab/kubelet"
 	"github.com/tidegate/tidegate/lab/labtest"
 	"github.com/tidegate/tidegate/lab/workload"
@@ -45,4 +46,28 @@ func TestAnEvacuationGetsTheSlotOfADrainThatWaitsForAMemberInItsZone(t *testing.
 	c.requireSize(3)
 	assert.NotContains(t, c.NodeNames(), inA)
 	c.WaitPods("db", 3, kubelet.PodReady)
+}
+
+func TestAnAddedNodeThatDriftsInMidDrainIsReplacedAndARestoreRemovesItsReplacement(t *testing.T) {
+	c := newCluster(t, labtest.Options{Nodes: 3, NodeCPU: 2})
+	old := c.NodeNames()
+	c.Deploy(workload.Deployment("web", 3, workload.CPU("1500m")))
+	unstick := c.stickInMidDrain(old[2])
+	c.Drift()
+	evacuation := c.evacuate(lab.ZoneC, "")
+	c.WaitNodes(4)
+	added := c.NodeNames()[3]
+
+	c.UpdateGroup(lab.DefaultGroup, func(g *cloud.Group) { g.Version = "1" })
+	repair := c.replace("pauseAfter: 1s")
+	assert.Equal(t, "the rollout leave-us-east-1c holds the node", repair.paused(status.CompetingController).Message)
+
+	unstick()
+	evacuation.fenced()
+	repair.ends(status.Completed)
+	assert.NotContains(t, c.NodeNames(), added)
+
+	evacuation.restore()
+	c.requireSize(3)
+	assert.Equal(t, old, c.NodeNames())
 }

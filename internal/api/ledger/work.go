@@ -21,7 +21,7 @@ type Work struct {
 	Skipped Entries `json:"skipped,omitempty"`
 	// Planned is the number of targets at the start.
 	Planned int `json:"planned,omitempty"`
-	// OtherDrifted is the number of machines that had drifted at the start, and were not selected.
+	// OtherDrifted is the number of machines that had drifted at the start and were not selected, less those that were still joining.
 	OtherDrifted int `json:"otherDrifted,omitempty"`
 }
 

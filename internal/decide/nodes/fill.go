@@ -148,6 +148,8 @@ func (ad *admitter) unavailable(node *corev1.Node) *status.Blocker {
 		holder := "another rollout"
 		if r := ad.board.Holder(node.Name); r != nil {
 			holder = "the rollout " + r.ID
+		} else if r, _ := ad.holdReplacedBy(ad.machineOf(node)); r != nil {
+			holder = "the rollout " + r.ID
 		}
 		return wait(status.CompetingController, holder+" holds the node")
 	case !routeOf(ad.rollout).KeepsNode() && !ad.machineOf(node).alive():

@@ -104,13 +104,12 @@ func (ad *admitter) takeOnLatecomers() {
 	room := overrunLimit(r) - r.Tally.Total
 	for _, m := range ad.latecomers(r) {
 		_, holder := ad.holdReplacedBy(m)
-		starting := m.Phase != pool.Off && ad.Now.Sub(m.Created) < r.Spec.ReadyTimeout.Std()
 		switch {
 		case room <= 0 || holder != nil:
 		case ad.Node(m.key()) != nil:
 			r.Work.Targets = r.Work.Targets.With(m.key().Entry())
 			room--
-		case starting:
+		case ad.stillJoining(r, m):
 			ad.Undecided = true
 			ad.Note = fmt.Sprintf("%s has launched %s, which is moved too once it has joined", m.state.Ref, m.ID)
 		}

@@ -24,7 +24,8 @@ type replaceNodes struct{ machineTargets }
 func init() { kinds[spec.ReplaceNodes] = replaceNodes{} }
 
 func (replaceNodes) targets(f *Facts, r *ledger.Rollout, job Job) ([]*corev1.Node, error) {
-	nodes, err := f.jobNodes(job)
+	// Another rollout's replacement may have drifted too. It is a target, and waits for the end of that hold.
+	nodes, err := f.jobNodes(job, f.liveNodes(sourcePools(job.Pools, job.Into)))
 	if err != nil {
 		return nil, err
 	}
@@ -136,7 +137,7 @@ func (t *trial) fitReplacement(a *assessment, h *ledger.Hold) []stranded {
 	return fit(s)
 }
 
-// driftWarnings names the nodes that drifted while the rollout ran, which it has therefore not replaced.
+// driftWarnings names the nodes that drifted while the rollout ran, or had drifted and not yet joined at its start. It has not replaced them.
 func (f *Facts) driftWarnings(r *ledger.Rollout) []string {
 	drifted := f.drifted(r)
 	newer := filter(drifted, func(m machine) bool { return m.Created.After(r.Opened) })
@@ -149,6 +150,6 @@ func (f *Facts) driftWarnings(r *ledger.Rollout) []string {
 	if node := f.Node(example.key()); node != nil {
 		name = node.Name
 	}
-	return []string{fmt.Sprintf("%s drifted while the rollout ran, such as %s (%s); start it again to replace what has drifted",
+	return []string{fmt.Sprintf("%s drifted while the rollout ran or had not joined at its start, such as %s (%s); start it again to replace what has drifted",
 		text.Count(count, "node"), name, text.Clip(example.Drift, 200))}
 }

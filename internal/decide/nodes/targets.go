@@ -49,9 +49,8 @@ func (f *Facts) Targets(r *ledger.Rollout, job Job) ([]*corev1.Node, error) {
 	return targets, job.Spec.Canary.CheckGrowth(len(targets))
 }
 
-// jobNodes returns the nodes of a job's pools or, if its spec names some of them, only those.
-func (f *Facts) jobNodes(job Job) ([]*corev1.Node, error) {
-	nodes := f.poolNodes(sourcePools(job.Pools, job.Into))
+// jobNodes returns the nodes that a job may choose from or, if its spec names some of them, only those.
+func (f *Facts) jobNodes(job Job, nodes []*corev1.Node) ([]*corev1.Node, error) {
 	if len(job.Spec.Nodes) == 0 {
 		return nodes, nil
 	}
@@ -63,7 +62,15 @@ func (f *Facts) jobNodes(job Job) ([]*corev1.Node, error) {
 	return named(nodes, job.Spec)
 }
 
-// poolNodes returns the pools' nodes, less those that are leaving or are some hold's replacement.
+// liveNodes returns the pools' nodes, less those that are leaving.
+func (f *Facts) liveNodes(refs []pool.Ref) []*corev1.Node {
+	return filter(f.Cluster.Nodes(), func(n *corev1.Node) bool {
+		m := f.machineOf(n)
+		return m.alive() && slices.Contains(refs, m.state.Ref)
+	})
+}
+
+// poolNodes is liveNodes, less those that are some hold's replacement.
 func (f *Facts) poolNodes(refs []pool.Ref) []*corev1.Node {
 	replacements := map[ledger.Machine]bool{}
 	for _, h := range f.Ledger.Holds {
@@ -71,10 +78,7 @@ func (f *Facts) poolNodes(refs []pool.Ref) []*corev1.Node {
 			replacements[m] = true
 		}
 	}
-	return filter(f.Cluster.Nodes(), func(n *corev1.Node) bool {
-		m := f.machineOf(n)
-		return m.alive() && slices.Contains(refs, m.state.Ref) && !replacements[m.key()]
-	})
+	return filter(f.liveNodes(refs), func(n *corev1.Node) bool { return !replacements[f.machineOf(n).key()] })
 }
 
 func named(nodes []*corev1.Node, s spec.Spec) ([]*corev1.Node, error) {

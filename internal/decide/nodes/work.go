@@ -46,7 +46,8 @@ func (machineTargets) record(f *Facts, r *ledger.Rollout, targets []*corev1.Node
 		entries = append(entries, f.machineOf(node).key().Entry())
 	}
 	r.Work.Targets = ledger.NewEntries(entries)
-	r.Work.OtherDrifted = len(f.drifted(r))
+	// A machine that is still joining could not be selected, so the result warns of it.
+	r.Work.OtherDrifted = len(filter(f.drifted(r), func(m machine) bool { return !f.stillJoining(r, m) }))
 }
 
 func (machineTargets) isTarget(f *Facts, r *ledger.Rollout, node *corev1.Node) bool {
@@ -108,6 +109,11 @@ func (f *Facts) remaining(r *ledger.Rollout) remaining {
 // registers again when it restarts, and its pods may never have stopped.
 func (f *Facts) Nodeless(r *ledger.Rollout) []ledger.Machine {
 	return filter(f.unjoined(r), r.Removes)
+}
+
+// stillJoining reports whether a machine has no Node, and is young enough for one to be expected.
+func (f *Facts) stillJoining(r *ledger.Rollout, m machine) bool {
+	return f.Node(m.key()) == nil && m.Phase != pool.Off && f.Now.Sub(m.Created) < r.Spec.ReadyTimeout.Std()
 }
 
 // unjoined returns the live machines of a rollout's pools that have no Node.

@@ -105,7 +105,7 @@ func TestAHoldFollowsItsMachineToTheNodeThatItRegistersAgain(t *testing.T) {
 func TestTheResultWarnsOnlyOfNodesThatDriftedMeanwhile(t *testing.T) {
 	for drift, want := range map[string][]string{
 		"":              nil,
-		"a newer image": {"1 node drifted while the rollout ran, such as new (a newer image); start it again to replace what has drifted"},
+		"a newer image": {"1 node drifted while the rollout ran or had not joined at its start, such as new (a newer image); start it again to replace what has drifted"},
 	} {
 		s := newScene(t, 3) // n1 and n2 have drifted from the start, and are not selected.
 		r := s.open("r", replaceSpec("nodes: [n0]"))
@@ -136,4 +136,39 @@ func TestARolloutSaysSoWhenOthersUseAllTheHolds(t *testing.T) {
 
 	assert.Equal(t, "other rollouts have 500 nodes in flight, and a cluster may have 500", b.Message)
 	assert.Empty(t, r.Holds)
+}
+
+func TestAnotherRolloutsReplacementIsATargetThatWaitsForItsHold(t *testing.T) {
+	for _, selection := range []string{"", "select: All", "nodes: [new]"} {
+		s := newScene(t, 1)
+		first := s.open("first", replaceSpec(""))
+		s.replacing(first, "n0")
+		s.pool.Machines[0].Drift, s.pool.Machines[1].Drift = "", "the template was reverted"
+		second := s.open("second", replaceSpec(selection))
+
+		var waits []string
+		for _, b := range s.admit(second).Blockers {
+			waits = append(waits, b.Node+": "+b.Message)
+		}
+		assert.Contains(t, waits, "new: the rollout first holds the node", selection)
+		assert.Empty(t, second.Holds, selection)
+
+		s.finish(first)
+		s.edit("new", func(n *corev1.Node) { mark.Adopt(n, "r") })
+		s.admit(second)
+		assert.Equal(t, []string{"new"}, heldNodes(second), selection)
+	}
+}
+
+func TestTheResultWarnsOfADriftedMachineThatHadNoNodeAtTheStart(t *testing.T) {
+	for age, warnings := range map[time.Duration]int{time.Minute: 1, 24 * time.Hour: 0} {
+		s := newScene(t, 1)
+		s.boot("late", "a")
+		s.pool.Machines[1].Drift, s.pool.Machines[1].Created = "a newer image", s.now.Add(-age)
+		r := s.open("r", replaceSpec("budget: {maxDisrupted: 2}"))
+		s.admit(r)
+		s.finish(r)
+
+		assert.Len(t, s.admit(r).Warnings, warnings, "launched %s ago", age)
+	}
 }
