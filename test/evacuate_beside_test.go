@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/tidegate/tidegate/internal/api/mark"
 	"github.com/tidegate/tidegate/internal/api/status"
 	"github.com/tidegate/tidegate/lab"
 	"github.com/tidegate/tidegate/lab/cloud"
@@ -60,7 +61,8 @@ func TestAnAddedNodeThatDriftsInMidDrainIsReplacedAndARestoreRemovesItsReplaceme
 
 	c.UpdateGroup(lab.DefaultGroup, func(g *cloud.Group) { g.Version = "1" })
 	repair := c.replace("pauseAfter: 1s")
-	assert.Equal(t, "the rollout leave-us-east-1c holds the node", repair.paused(status.CompetingController).Message)
+	assert.Contains(t, repair.paused(status.CompetingController).Message, "the rollout leave-us-east-1c has launched the node")
+	assert.False(t, mark.Targeted(c.Node(added)), "the evacuation still has to move pods there")
 
 	unstick()
 	evacuation.fenced()

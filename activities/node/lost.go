@@ -36,7 +36,7 @@ func (t *task) checkTarget(ctx context.Context) (wait.Verdict, error) {
 	if !known {
 		return t.awaitOtherLaunch(s), nil
 	}
-	return wait.Acted, t.record(ctx, func() { t.rollout.LoseMachine(t.h, refilled) })
+	return wait.Acted, t.record(ctx, func() { t.attempt().LoseMachine(refilled) })
 }
 
 // awaitOtherLaunch waits to learn whether a new machine is the refill of a lost one.

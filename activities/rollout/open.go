@@ -58,7 +58,7 @@ func (r *Steps) open(ctx context.Context, l *ledger.Ledger, key ledger.Key, job 
 		return err
 	}
 
-	var targets, marked []string
+	var toMark, marked []string
 	_, err = r.LedgerStore.Update(ctx, func(l *ledger.Ledger) error {
 		if entered := l.Rollout(key.ID); entered != nil && !l.Find(key).At(ledger.Opening) {
 			return wait.ErrChanged
@@ -74,9 +74,9 @@ func (r *Steps) open(ctx context.Context, l *ledger.Ledger, key ledger.Key, job 
 			var chosen []*corev1.Node
 			chosen, fault = f.Targets(rollout, job)
 			f.Record(rollout, chosen)
-			targets = names(chosen)
+			rollout.Tally.Total = len(chosen)
+			toMark = names(slices.DeleteFunc(chosen, func(node *corev1.Node) bool { return !f.MayMark(rollout, node) }))
 			marked = names(slices.Collect(f.Cluster.NodesLabelled(mark.TargetKey(key.ID), "true")))
-			rollout.Tally.Total = len(targets)
 		})
 		return errors.Join(err, observe.BadSpec(fault))
 	})
@@ -86,13 +86,13 @@ func (r *Steps) open(ctx context.Context, l *ledger.Ledger, key ledger.Key, job 
 
 	version := ""
 	if !job.Spec.Kind.LeavesZone() { // The fence marks its own targets.
-		slices.Sort(targets)
+		slices.Sort(toMark)
 		// An attempt that died half way may have marked other nodes.
-		affected := slices.Concat(marked, targets)
+		affected := slices.Concat(marked, toMark)
 		slices.Sort(affected)
 		opening := func(l *ledger.Ledger) bool { return l.Find(key).At(ledger.Opening) }
 		version, err = marking.EditNodes(ctx, r.Kube, r.LedgerStore, slices.Compact(affected), opening, func(node *corev1.Node) {
-			_, wanted := slices.BinarySearch(targets, node.Name)
+			_, wanted := slices.BinarySearch(toMark, node.Name)
 			nodes.Marking{Target: wanted}.Apply(node, key.ID)
 		})
 	}

@@ -170,8 +170,7 @@ func (a Attempt) Commit(t Termination, now time.Time) (Commitment, bool) {
 	return c, true
 }
 
-// swapAdded puts one of the hold's machines in place of the other among those that an evacuation has added, so that
-// its restore removes the one that stays.
+// swapAdded replaces goes with stays in every evacuation's Fence.Added, so that a restore removes the machine that is left.
 func (a Attempt) swapAdded(goes, stays Machine) {
 	if a.Hold.Route != Replace || a.Hold.Replacement.ID == "" {
 		return
@@ -213,6 +212,7 @@ func (a Attempt) Terminated(m Machine) {
 	}
 	if m == h.Machine {
 		h.State, h.Queued = Committed, time.Time{}
+		a.swapAdded(h.Machine, h.Replacement)
 	}
 	h.Terminated, h.Calling = m.ID, time.Time{}
 	a.Ledger.PoolChanged(m.Pool)

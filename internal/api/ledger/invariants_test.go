@@ -98,7 +98,7 @@ func (w *walk) step() {
 		func() { a.Withdraw("", w.now) },
 		func() { w.rollout.FailReplacement(h, "is not Ready") },
 		func() { w.rollout.FailRefill(h, "is not Ready") },
-		func() { w.rollout.LoseMachine(h, w.coin()) },
+		func() { a.LoseMachine(w.coin()) },
 		func() { h.HandOver(w.reserved(w.name()).Hold) },
 		func() { w.ledger.SetRepair(web, ledger.Repair{Calling: w.now.Add(ledger.CallLease)}) },
 	}

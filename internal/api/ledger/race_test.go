@@ -149,4 +149,14 @@ func TestDangerARestoreMissesTheReplacementOfAnAddedMachine(t *testing.T) {
 	repeat, _ := r.commit(a)
 	a.CancelTermination(repeat)
 	assert.Equal(t, []ledger.Machine{a.Hold.Replacement}, evacuation.Fence.Added, "the earlier call may have ended the machine")
+
+	for name, endedByOthers := range map[string]func(ledger.Attempt){
+		"lost":       func(a ledger.Attempt) { a.LoseMachine(false) },
+		"found gone": func(a ledger.Attempt) { a.Terminated(a.Hold.Machine) },
+	} {
+		a := r.cordoned(name)
+		evacuation.Fence.Added = []ledger.Machine{a.Hold.Machine}
+		endedByOthers(a)
+		assert.Equal(t, []ledger.Machine{a.Hold.Replacement}, evacuation.Fence.Added, name)
+	}
 }

@@ -147,7 +147,8 @@ func (r *Rollout) FailRefill(h *Hold, why string) {
 
 // LoseMachine settles a hold whose own machine something else has ended, so that the pool ends at the right size.
 // refilled says whether the pool brings another in its place.
-func (r *Rollout) LoseMachine(h *Hold, refilled bool) {
+func (a Attempt) LoseMachine(refilled bool) {
+	r, h := a.Rollout, a.Hold
 	switch {
 	case h.State == Committed || h.Revoked != "":
 	case h.Route.ShrinksPool() && refilled && r.Spec.To != nil:
@@ -159,6 +160,7 @@ func (r *Rollout) LoseMachine(h *Hold, refilled bool) {
 		h.Revoke(Done) // Our replacement would be one too many.
 	default:
 		h.State, h.Terminated, h.Queued = Committed, h.Machine.ID, time.Time{}
+		a.swapAdded(h.Machine, h.Replacement)
 	}
 }
 

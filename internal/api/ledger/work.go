@@ -21,7 +21,7 @@ type Work struct {
 	Skipped Entries `json:"skipped,omitempty"`
 	// Planned is the number of targets at the start.
 	Planned int `json:"planned,omitempty"`
-	// OtherDrifted is the number of machines that had drifted at the start and were not selected, less those that were still joining.
+	// OtherDrifted counts the drifted machines that were not selected at the start. It leaves out those still joining, so that the result warns of them.
 	OtherDrifted int `json:"otherDrifted,omitempty"`
 }
 

@@ -164,7 +164,7 @@ func TestANodeThatSomethingElseEndedIsNoCanary(t *testing.T) {
 	s.pass(0)
 	lost := s.r.Holds[0]
 	s.leave(lost.Node)
-	s.r.LoseMachine(lost, true)
+	ledger.Attempt{Ledger: s.ledger, Rollout: s.r, Hold: lost}.LoseMachine(true)
 	s.r.Release(lost, s.now)
 
 	assert.Empty(t, s.pass(0).Blockers)

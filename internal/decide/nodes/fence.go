@@ -46,7 +46,7 @@ func (m Marking) Apply(node *corev1.Node, rollout string) {
 
 // marking returns the marks that a node should have of a rollout.
 func (f *Facts) marking(r *ledger.Rollout, node *corev1.Node) Marking {
-	return Marking{Node: node.Name, Fenced: r.Fencing() && snapshot.Zone(node) == r.Fence.Zone, Target: f.IsTarget(r, node)}
+	return Marking{Node: node.Name, Fenced: r.Fencing() && snapshot.Zone(node) == r.Fence.Zone, Target: f.IsTarget(r, node) && f.MayMark(r, node)}
 }
 
 // KeepFence raises an evacuation's fence when it may and lifts it when its time is over. It returns the

@@ -145,10 +145,11 @@ func (ad *admitter) unavailable(node *corev1.Node) *status.Blocker {
 		if closed := ad.Closed(snapshot.Zone(node)); closed != nil && !evacuating(ad.rollout) {
 			return closed // The end of that hold would not free the node.
 		}
+		if r, h := ad.otherHoldReplacedBy(ad.rollout, node); h != nil {
+			return wait(status.CompetingController, fmt.Sprintf("the rollout %s has launched the node for %s, and is not done with that one", r.ID, h.Node))
+		}
 		holder := "another rollout"
 		if r := ad.board.Holder(node.Name); r != nil {
-			holder = "the rollout " + r.ID
-		} else if r, _ := ad.holdReplacedBy(ad.machineOf(node)); r != nil {
 			holder = "the rollout " + r.ID
 		}
 		return wait(status.CompetingController, holder+" holds the node")

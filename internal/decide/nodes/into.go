@@ -51,7 +51,7 @@ func (f *Facts) countOneForOne(r *ledger.Rollout, targets []*corev1.Node) {
 		return
 	}
 	r.Into.OneForOne = map[string]int{}
-	for _, node := range slices.Concat(filter(f.poolNodes(r.LaunchPools()), f.runsWorkload), targets) {
+	for _, node := range slices.Concat(filter(f.poolNodes(r.LaunchPools()), f.runsWorkload), f.countedOnce(r, targets)) {
 		r.Into.OneForOne[snapshot.Zone(node)]++
 	}
 }

@@ -46,6 +46,7 @@ func (f *Facts) Build(job Job) (*Plan, error) {
 
 // playToEnd plans a rollout's work on these targets. It changes the rollout, so the facts must have a copy of the ledger.
 func (f *Facts) playToEnd(r *ledger.Rollout, job Job, targets []*corev1.Node) *Plan {
+	targets = f.countedOnce(r, targets)
 	b := &builder{trial: f.newTrial(r), zoneCounts: map[string]*Zone{}, seen: map[string]bool{}, readyOnceMoved: map[types.UID]bool{}}
 	b.Plan = *NewPlan(job.Spec)
 	b.start(targets)

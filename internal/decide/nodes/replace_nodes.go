@@ -25,7 +25,7 @@ func init() { kinds[spec.ReplaceNodes] = replaceNodes{} }
 
 func (replaceNodes) targets(f *Facts, r *ledger.Rollout, job Job) ([]*corev1.Node, error) {
 	// Another rollout's replacement may have drifted too. It is a target, and waits for the end of that hold.
-	nodes, err := f.jobNodes(job, f.liveNodes(sourcePools(job.Pools, job.Into)))
+	nodes, err := f.narrowToNamed(job, f.liveNodes(sourcePools(job.Pools, job.Into)))
 	if err != nil {
 		return nil, err
 	}
@@ -145,11 +145,11 @@ func (f *Facts) driftWarnings(r *ledger.Rollout) []string {
 	if count <= 0 {
 		return nil
 	}
-	example := slices.Concat(newer, drifted)[0]
+	example := slices.MaxFunc(drifted, func(a, b machine) int { return a.Created.Compare(b.Created) })
 	name := example.ID
 	if node := f.Node(example.key()); node != nil {
 		name = node.Name
 	}
-	return []string{fmt.Sprintf("%s drifted while the rollout ran or had not joined at its start, such as %s (%s); start it again to replace what has drifted",
+	return []string{fmt.Sprintf("%s drifted while the rollout ran, or joined too late to be selected, such as %s (%s); start the rollout again to replace what has drifted",
 		text.Count(count, "node"), name, text.Clip(example.Drift, 200))}
 }

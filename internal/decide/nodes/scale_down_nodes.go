@@ -20,7 +20,7 @@ type scaleDownNodes struct{ machineTargets }
 func init() { kinds[spec.ScaleDownNodes] = scaleDownNodes{} }
 
 func (scaleDownNodes) targets(f *Facts, r *ledger.Rollout, job Job) ([]*corev1.Node, error) {
-	nodes, err := f.jobNodes(job, f.poolNodes(job.Pools))
+	nodes, err := f.narrowToNamed(job, f.poolNodes(job.Pools))
 	if err != nil {
 		return nil, err
 	}

@@ -49,17 +49,17 @@ func (f *Facts) Targets(r *ledger.Rollout, job Job) ([]*corev1.Node, error) {
 	return targets, job.Spec.Canary.CheckGrowth(len(targets))
 }
 
-// jobNodes returns the nodes that a job may choose from or, if its spec names some of them, only those.
-func (f *Facts) jobNodes(job Job, nodes []*corev1.Node) ([]*corev1.Node, error) {
+// narrowToNamed returns the candidates that a job's spec names, or all of them if it names none.
+func (f *Facts) narrowToNamed(job Job, candidates []*corev1.Node) ([]*corev1.Node, error) {
 	if len(job.Spec.Nodes) == 0 {
-		return nodes, nil
+		return candidates, nil
 	}
 	for _, name := range job.Spec.Nodes {
 		if node := f.Cluster.Node(name); node != nil && WhyNoPool(node) != "" {
 			return nil, fmt.Errorf("nodes: %s %s", name, WhyNoPool(node))
 		}
 	}
-	return named(nodes, job.Spec)
+	return named(candidates, job.Spec)
 }
 
 // liveNodes returns the pools' nodes, less those that are leaving.
@@ -79,6 +79,31 @@ func (f *Facts) poolNodes(refs []pool.Ref) []*corev1.Node {
 		}
 	}
 	return filter(f.liveNodes(refs), func(n *corev1.Node) bool { return !replacements[f.machineOf(n).key()] })
+}
+
+// countedOnce leaves out each target that another rollout has launched to take the place of another target. Only one of
+// the two will be there to work on.
+func (f *Facts) countedOnce(r *ledger.Rollout, targets []*corev1.Node) []*corev1.Node {
+	return filter(targets, func(node *corev1.Node) bool {
+		_, h := f.otherHoldReplacedBy(r, node)
+		return h == nil || !h.Route.Terminates() || !slices.ContainsFunc(targets, func(old *corev1.Node) bool { return old.Name == h.Node })
+	})
+}
+
+// otherHoldReplacedBy returns the hold of a rollout other than r whose replacement a node is, or nil.
+func (f *Facts) otherHoldReplacedBy(r *ledger.Rollout, node *corev1.Node) (*ledger.Rollout, *ledger.Hold) {
+	for _, other := range f.Ledger.Rollouts {
+		if other == r {
+			continue
+		}
+		m := f.machineOf(node).key()
+		for _, h := range other.Holds {
+			if h.ReplacedBy(m) {
+				return other, h
+			}
+		}
+	}
+	return nil, nil
 }
 
 func named(nodes []*corev1.Node, s spec.Spec) ([]*corev1.Node, error) {

@@ -79,6 +79,13 @@ func (f *Facts) IsTarget(r *ledger.Rollout, node *corev1.Node) bool {
 	return kindOf(r).isTarget(f, r, node)
 }
 
+// MayMark reports whether a target gets its marks yet. They keep pods off it, so another rollout's replacement gets them
+// only once that rollout has moved its pods there. An evacuation does not wait for that.
+func (f *Facts) MayMark(r *ledger.Rollout, target *corev1.Node) bool {
+	_, h := f.otherHoldReplacedBy(r, target)
+	return h == nil || evacuating(r)
+}
+
 // remaining compares the ledger's record with the cluster and the pools.
 func (f *Facts) remaining(r *ledger.Rollout) remaining {
 	heldNodes, heldMachines := map[string]bool{}, map[ledger.Machine]bool{}
@@ -97,7 +104,8 @@ func (f *Facts) remaining(r *ledger.Rollout) remaining {
 		if target {
 			left.nodes = append(left.nodes, node)
 		}
-		if target && !mark.HasAllOfTarget(node, key) || !target && mark.HasAnyOfTarget(node, key) {
+		wanted := target && f.MayMark(r, node)
+		if wanted && !mark.HasAllOfTarget(node, key) || !wanted && mark.HasAnyOfTarget(node, key) {
 			left.marks = append(left.marks, f.marking(r, node))
 		}
 	}

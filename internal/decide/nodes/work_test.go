@@ -105,7 +105,7 @@ func TestAHoldFollowsItsMachineToTheNodeThatItRegistersAgain(t *testing.T) {
 func TestTheResultWarnsOnlyOfNodesThatDriftedMeanwhile(t *testing.T) {
 	for drift, want := range map[string][]string{
 		"":              nil,
-		"a newer image": {"1 node drifted while the rollout ran or had not joined at its start, such as new (a newer image); start it again to replace what has drifted"},
+		"a newer image": {"1 node drifted while the rollout ran, or joined too late to be selected, such as new (a newer image); start the rollout again to replace what has drifted"},
 	} {
 		s := newScene(t, 3) // n1 and n2 have drifted from the start, and are not selected.
 		r := s.open("r", replaceSpec("nodes: [n0]"))
@@ -150,25 +150,38 @@ func TestAnotherRolloutsReplacementIsATargetThatWaitsForItsHold(t *testing.T) {
 		for _, b := range s.admit(second).Blockers {
 			waits = append(waits, b.Node+": "+b.Message)
 		}
-		assert.Contains(t, waits, "new: the rollout first holds the node", selection)
+		assert.Contains(t, waits, "new: the rollout first has launched the node for n0, and is not done with that one", selection)
+		assert.False(t, mark.Targeted(s.Cluster.Node("new")), "the first rollout still has to move pods there")
 		assert.Empty(t, second.Holds, selection)
 
 		s.finish(first)
 		s.edit("new", func(n *corev1.Node) { mark.Adopt(n, "r") })
 		s.admit(second)
+		assert.True(t, mark.Targeted(s.Cluster.Node("new")), selection)
 		assert.Equal(t, []string{"new"}, heldNodes(second), selection)
 	}
 }
 
+func TestAPlanCountsANodeAndAnotherRolloutsReplacementForItOnce(t *testing.T) {
+	s := newMoveScene(t, 1)
+	s.replacing(s.scene.open("first", replaceSpec("")), "n0")
+
+	assert.Equal(t, 1, s.build(replaceSpec("select: All")).Launches)
+	assert.Equal(t, 1, s.plan().Launches, "a move")
+}
+
 func TestTheResultWarnsOfADriftedMachineThatHadNoNodeAtTheStart(t *testing.T) {
-	for age, warnings := range map[time.Duration]int{time.Minute: 1, 24 * time.Hour: 0} {
-		s := newScene(t, 1)
+	for age, want := range map[time.Duration][]string{
+		time.Minute:    {"1 node drifted while the rollout ran, or joined too late to be selected, such as late (a newer image); start the rollout again to replace what has drifted"},
+		24 * time.Hour: nil,
+	} {
+		s := newScene(t, 2) // n1 has drifted too, and is not selected.
 		s.boot("late", "a")
-		s.pool.Machines[1].Drift, s.pool.Machines[1].Created = "a newer image", s.now.Add(-age)
-		r := s.open("r", replaceSpec("budget: {maxDisrupted: 2}"))
+		s.pool.Machines[2].Drift, s.pool.Machines[2].Created = "a newer image", s.now.Add(-age)
+		r := s.open("r", replaceSpec("nodes: [n0]\nbudget: {maxDisrupted: 2}"))
 		s.admit(r)
 		s.finish(r)
 
-		assert.Len(t, s.admit(r).Warnings, warnings, "launched %s ago", age)
+		assert.Equal(t, want, s.admit(r).Warnings, "launched %s ago", age)
 	}
 }
