@@ -146,7 +146,9 @@ func (ad *admitter) unavailable(node *corev1.Node) *status.Blocker {
 			return closed // The end of that hold would not free the node.
 		}
 		if r, h := ad.otherHoldReplacedBy(ad.rollout, node); h != nil {
-			return wait(status.CompetingController, fmt.Sprintf("the rollout %s has launched the node for %s, and is not done with that one", r.ID, h.Node))
+			b := wait(status.CompetingController, fmt.Sprintf("the rollout %s has launched the node for %s, where its work is still under way", r.ID, h.Node))
+			b.Remedies[0] = status.Fix("wait for its work on " + h.Node + ", or clear what its status shows for that node")
+			return b
 		}
 		holder := "another rollout"
 		if r := ad.board.Holder(node.Name); r != nil {

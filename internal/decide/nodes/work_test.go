@@ -148,9 +148,10 @@ func TestAnotherRolloutsReplacementIsATargetThatWaitsForItsHold(t *testing.T) {
 
 		var waits []string
 		for _, b := range s.admit(second).Blockers {
-			waits = append(waits, b.Node+": "+b.Message)
+			waits = append(waits, b.Node+": "+b.Message, b.Remedies[0].Text)
 		}
-		assert.Contains(t, waits, "new: the rollout first has launched the node for n0, and is not done with that one", selection)
+		assert.Contains(t, waits, "new: the rollout first has launched the node for n0, where its work is still under way", selection)
+		assert.Contains(t, waits, "wait for its work on n0, or clear what its status shows for that node; the rollout goes on by itself", selection)
 		assert.False(t, mark.Targeted(s.Cluster.Node("new")), "the first rollout still has to move pods there")
 		assert.Empty(t, second.Holds, selection)
 
