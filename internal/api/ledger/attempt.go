@@ -170,14 +170,14 @@ func (a Attempt) Commit(t Termination, now time.Time) (Commitment, bool) {
 	return c, true
 }
 
-// swapAdded replaces goes with stays in every evacuation's Fence.Added, so that a restore removes the machine that is left.
-func (a Attempt) swapAdded(goes, stays Machine) {
+// swapAdded puts kept in place of ended in every evacuation's Fence.Added, so that a restore removes the machine that is left.
+func (a Attempt) swapAdded(ended, kept Machine) {
 	if a.Hold.Route != Replace || a.Hold.Replacement.ID == "" {
 		return
 	}
 	for _, r := range a.Ledger.Rollouts {
-		if i := slices.Index(r.Fence.Added, goes); i >= 0 {
-			r.Fence.Added[i] = stays
+		if i := slices.Index(r.Fence.Added, ended); i >= 0 {
+			r.Fence.Added[i] = kept
 		}
 	}
 }

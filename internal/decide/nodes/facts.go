@@ -139,7 +139,7 @@ func (f *Facts) Contested(r *ledger.Rollout, ref pool.Ref, zone string) *status.
 		return b
 	}
 	state := f.Pools[ref]
-	// A restore removes only nodes that it has launched and shielded, which an OnDemand pool leaves alone, or their replacements, which are up to date.
+	// An OnDemand pool leaves alone what a restore removes: the nodes that it has shielded, or their replacements, unless those have drifted since.
 	shielded := state != nil && state.OnDemand && r.Stage == ledger.Restoring
 	if state != nil && len(state.Rivals) > 0 && !shielded {
 		return &status.Blocker{

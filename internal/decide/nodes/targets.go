@@ -90,7 +90,7 @@ func (f *Facts) countedOnce(r *ledger.Rollout, targets []*corev1.Node) []*corev1
 	})
 }
 
-// otherHoldReplacedBy returns the hold of a rollout other than r whose replacement a node is, or nil.
+// otherHoldReplacedBy returns the hold that has node as its replacement, and its rollout. It leaves out r's own holds.
 func (f *Facts) otherHoldReplacedBy(r *ledger.Rollout, node *corev1.Node) (*ledger.Rollout, *ledger.Hold) {
 	for _, other := range f.Ledger.Rollouts {
 		if other == r {

@@ -79,8 +79,8 @@ func (f *Facts) IsTarget(r *ledger.Rollout, node *corev1.Node) bool {
 	return kindOf(r).isTarget(f, r, node)
 }
 
-// MayMark reports whether a target gets its marks yet. They keep pods off it, so another rollout's replacement gets them
-// only once that rollout has moved its pods there. An evacuation does not wait for that.
+// MayMark reports whether a target may be marked now. Marks keep pods off a node, so another rollout's replacement is
+// marked only after that rollout has released its hold. An evacuation marks its targets at once.
 func (f *Facts) MayMark(r *ledger.Rollout, target *corev1.Node) bool {
 	_, h := f.otherHoldReplacedBy(r, target)
 	return h == nil || evacuating(r)
