@@ -305,7 +305,7 @@ func (b *batcher) strand(othersWait, othersLeave bool) {
 	}
 	if len(left) > 0 && !accepted {
 		blocker := b.nowhere(node.Name, left)
-		blocker.Wait = othersWait || othersLeave || len(b.Evict) > 0 || b.pending > 0 || b.othersInFlight()
+		blocker.Wait = othersWait || othersLeave || len(b.Evict) > 0 || b.pending > 0 || b.othersMayBringRoom()
 		b.Blockers = append(b.Blockers, blocker)
 		b.Stranded = !blocker.Wait
 		return
@@ -330,9 +330,14 @@ func (b *batcher) strand(othersWait, othersLeave bool) {
 	}
 }
 
-func (b *batcher) othersInFlight() bool {
+// othersMayBringRoom reports whether pods with nowhere to go should wait for another hold. An evacuation can launch a node
+// itself, so it waits only for one that is starting. Any other hold may be waiting for these very pods to come back.
+func (b *batcher) othersMayBringRoom() bool {
+	canLaunch := b.Hold.Route.UnderFence() && b.Hold.Revoked == ""
 	for _, h := range b.reliableHolds {
-		if h != b.Hold && h.Revoked == "" && h.Queued.IsZero() && h.State != ledger.Reserved && !h.IsKept() {
+		inFlight := h != b.Hold && h.Revoked == "" && h.Queued.IsZero() && h.State != ledger.Reserved && !h.IsKept()
+		starting := h.State == ledger.Launched && b.Unusable(b.Facts.Node(h.Replacement)) != ""
+		if inFlight && (starting || !canLaunch) {
 			return true
 		}
 	}

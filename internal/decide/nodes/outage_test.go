@@ -190,3 +190,41 @@ func TestASkippedNodeDoesNotOpenItsZoneUnderMaxZones(t *testing.T) {
 
 	assert.Equal(t, []string{"n0", "n1"}, heldNodes(r))
 }
+
+// The other node may be settling, and so waiting for the very pod that has no room.
+func TestAnEvacuationsDrainThatLacksRoomWaitsOnlyForANodeThatIsStarting(t *testing.T) {
+	replacing := func(s *scene, state ledger.State) {
+		h := s.facts().NewHold(s.open("roll", replaceSpec("")), s.Cluster.Node("n0"))
+		h.PlanReplacement(web, "a")
+		h.State, h.Replacement.ID = state, "spare"
+		s.ledger.Rollout("roll").Add(h)
+	}
+	for name, tc := range map[string]struct {
+		other func(*scene, *ledger.Rollout)
+		waits bool
+	}{
+		"another rollout's replacement is starting": {func(s *scene, _ *ledger.Rollout) { replacing(s, ledger.Launched) }, true},
+		"another rollout's replacement has started, and is full": {func(s *scene, _ *ledger.Rollout) {
+			s.join("spare", "a", "")
+			s.Deployment("moved", []string{"spare"}, snaptest.Requests("cpu=3500m"))
+			replacing(s, ledger.Launched)
+		}, false},
+		"another rollout's node is settling":   {func(s *scene, _ *ledger.Rollout) { s.draining(s.open("roll", replaceSpec("")), "n0") }, false},
+		"another of its own nodes is settling": {func(s *scene, own *ledger.Rollout) { s.draining(own, "n5") }, false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newScene(t, 6)
+			s.Deployment("full", []string{"n0", "n1", "n3", "n4"}, snaptest.Requests("cpu=3500m"))
+			s.Deployment("web", []string{"n2"}, snaptest.Requests("cpu=1"))
+			s.edit("n2", snaptest.Unreachable)
+			r := s.evacuate("")
+			h := s.draining(r, "n2")
+			tc.other(s, r)
+
+			batch := s.next(r, h)
+
+			assert.Equal(t, tc.waits, requireOne(t, batch.Blockers, status.PodsUnschedulable).Wait)
+			assert.Equal(t, !tc.waits, batch.Stranded, "only a stranded drain is begun again with a launch")
+		})
+	}
+}
