@@ -10,6 +10,7 @@ import (
 	"github.com/tidegate/tidegate/internal/api/ledger"
 	"github.com/tidegate/tidegate/internal/api/pool"
 	"github.com/tidegate/tidegate/internal/api/status"
+	"github.com/tidegate/tidegate/internal/api/text"
 	"github.com/tidegate/tidegate/internal/decide/budget"
 	"github.com/tidegate/tidegate/internal/decide/snapshot"
 )
@@ -146,8 +147,8 @@ func (ad *admitter) unavailable(node *corev1.Node) *status.Blocker {
 			return closed // The end of that hold would not free the node.
 		}
 		if r, h := ad.otherHoldReplacedBy(ad.rollout, node); h != nil {
-			b := wait(status.CompetingController, fmt.Sprintf("the rollout %s has launched the node for %s, where its work is still under way", r.ID, h.Node))
-			b.Remedies[0] = status.Fix("wait for its work on " + h.Node + ", or clear what its status shows for that node")
+			b := wait(status.CompetingController, fmt.Sprintf("the rollout %s has launched the node to take the pods of %s, and has not finished with that one", r.ID, h.Node))
+			b.Remedies[0] = status.Fix("wait until it has finished with " + h.Node + "; if it is stuck, see tidegate status " + text.Shell(r.ID))
 			return b
 		}
 		holder := "another rollout"
