@@ -73,3 +73,32 @@ func TestAnAddedNodeThatDriftsInMidDrainIsReplacedAndARestoreRemovesItsReplaceme
 	c.requireSize(3)
 	assert.Equal(t, old, c.NodeNames())
 }
+
+func TestAnEvacuationLaunchesForPodsThatHaveLostTheirRoomBesideAStuckDrain(t *testing.T) {
+	c := newCluster(t, labtest.Options{Nodes: 3, NodeCPU: 2})
+	inA, inC := c.NodeNames()[0], c.NodeNames()[2]
+	c.DeployOn(inC, workload.Deployment("web", 2, workload.CPU("700m")), workload.MinAvailable("web", "1"))
+	unstick := c.stickInMidDrain(inA)
+	c.Drift()
+	roll := c.replace("nodes: [%s]", inA)
+	roll.reach(status.Draining)
+	c.Cloud.SetOutage(lab.ZoneC, true)
+	c.WaitPods("web", 2, func(pod *corev1.Pod) bool { return !kubelet.PodReady(pod) })
+	evacuation := c.evacuate(lab.ZoneC, "pauseAfter: 1s")
+	evacuation.paused(status.PDBBlocked)
+
+	c.Deploy(workload.Deployment("filler", 2, workload.CPU("1500m")))
+	c.Kubectl("delete", "pdb", "web").OK()
+
+	evacuation.fenced()
+	c.Eventually(func(t *assert.CollectT) {
+		zones := c.servingZones("web")
+		assert.Equal(t, 2, zones[lab.ZoneA]+zones[lab.ZoneB])
+	})
+	c.requireCounts(2, 0)
+
+	c.Cloud.SetOutage(lab.ZoneC, false)
+	unstick()
+	evacuation.restore()
+	roll.ends(status.Completed)
+}

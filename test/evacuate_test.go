@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 
 	"github.com/tidegate/tidegate/internal/api/status"
 	"github.com/tidegate/tidegate/lab"
@@ -183,4 +184,35 @@ func TestDuringAShiftCapacityComesFromTheOtherZonesGroups(t *testing.T) {
 	r.ends(status.Completed)
 	c.WaitNodes(6)
 	c.RequireClean()
+}
+
+func TestPodsLeaveEveryDeadNodeAlthoughAPDBHoldsUpEachDrain(t *testing.T) {
+	c := newCluster(t, labtest.Options{Nodes: 6})
+	dead := []string{c.NodeNames()[2], c.NodeNames()[5]}
+	var budgets []*policyv1.PodDisruptionBudget
+	for i, node := range dead {
+		guarded := fmt.Sprint("guarded-", i)
+		budgets = append(budgets, workload.MinAvailable(guarded, "1"))
+		c.DeployOn(node, workload.Deployment(guarded, 2), budgets[i], workload.Deployment(fmt.Sprint("solo-", i), 1))
+	}
+	c.Cloud.SetOutage(lab.ZoneC, true)
+	for i := range dead {
+		c.WaitPods(fmt.Sprint("solo-", i), 1, func(pod *corev1.Pod) bool { return !kubelet.PodReady(pod) })
+	}
+
+	r := c.evacuate(lab.ZoneC, "budget: {maxDisrupted: 1}\npauseAfter: 1s")
+
+	c.Eventually(func(t *assert.CollectT) {
+		assert.NotEmpty(t, c.servingZones("solo-0"))
+		assert.NotEmpty(t, c.servingZones("solo-1"))
+	})
+	r.paused(status.PDBBlocked)
+
+	for _, pdb := range budgets {
+		c.Kubectl("delete", "pdb", pdb.Name).OK()
+	}
+	assert.Equal(t, 2, r.fenced().Progress.Done)
+	c.requireCounts(0, 0)
+	c.Cloud.SetOutage(lab.ZoneC, false)
+	r.restore()
 }

@@ -305,7 +305,7 @@ func (b *batcher) strand(othersWait, othersLeave bool) {
 	}
 	if len(left) > 0 && !accepted {
 		blocker := b.nowhere(node.Name, left)
-		blocker.Wait = othersWait || othersLeave || len(b.Evict) > 0 || b.pending > 0 || b.othersMayBringRoom()
+		blocker.Wait = othersWait && !b.deadAndNeedsLaunch() || othersLeave || len(b.Evict) > 0 || b.pending > 0 || b.othersMayBringRoom()
 		b.Blockers = append(b.Blockers, blocker)
 		b.Stranded = !blocker.Wait
 		return

@@ -97,6 +97,7 @@ func (evacuateZone) admit(ad *admitter) {
 	}
 	if ad.mayStart() {
 		ad.requeueBlocked()
+		left.nodes = ad.makeWayForMovablePods(left.nodes)
 		ad.start(left, ad.ledgerRoom(left))
 		ad.reclaimBudget()
 	}

@@ -42,6 +42,12 @@ func (f *Facts) Gate(r *ledger.Rollout, h *ledger.Hold) Verdict {
 		return f.behindOthers(r, h, a.blockers...)
 	}
 	if len(a.blockers) > 0 {
+		// The rollout is about to requeue such a hold, and may then launch what is missing. If it cannot, it shows the pause itself.
+		if f.requeueWastesNothing(h) {
+			for i := range a.blockers {
+				a.blockers[i].Wait = true
+			}
+		}
 		return Verdict{Blockers: a.blockers}
 	}
 	if a.lacksNodes() {

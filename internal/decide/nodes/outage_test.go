@@ -228,3 +228,16 @@ func TestAnEvacuationsDrainThatLacksRoomWaitsOnlyForANodeThatIsStarting(t *testi
 		})
 	}
 }
+
+func TestAHoldThatLosesItsRoomBeforeItsDrainIsRequeuedWithoutAPause(t *testing.T) {
+	s := newScene(t, 3)
+	s.Deployment("web", []string{"n2"}, snaptest.Requests("cpu=1"))
+	r := s.evacuate("")
+	s.admit(r)
+	h := r.Holds[0]
+	s.Deployment("full", []string{"n0", "n1"}, snaptest.Requests("cpu=3500m"))
+
+	assert.True(t, requireOne(t, s.facts().Gate(r, h).Blockers, status.PodsUnschedulable).Wait)
+	s.admit(r)
+	assert.Equal(t, ledger.Requeued, h.Revoked)
+}

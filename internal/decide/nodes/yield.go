@@ -19,15 +19,13 @@ func (f *Facts) blocked(r *ledger.Rollout, h, as *ledger.Hold) bool {
 }
 
 // requeueBlocked gives up the holds whose pods can no longer move, where that wastes no launch, so
-// that they keep no other node waiting. An evacuation keeps what it has launched in any case.
+// that they keep no other node waiting.
 func (ad *admitter) requeueBlocked() {
 	r := ad.rollout
 	for _, h := range r.Holds {
-		kept := h.Route.UnderFence() && ad.Unusable(ad.Node(h.Replacement)) == ""
 		// Another pool may serve, if this one can no longer be asked.
 		unserved := h.State == ledger.Reserved && h.Surges() && ad.Unreadable[h.Replacement.Pool] != nil
-		wastesNothing := h.State == ledger.Reserved || kept
-		if ad.idle(h) && (unserved || wastesNothing && ad.blocked(r, h, h)) {
+		if ad.idle(h) && (unserved || ad.requeueWastesNothing(h) && ad.blocked(r, h, h)) {
 			h.Revoke(ledger.Requeued)
 		} else if ad.outgrown(h) {
 			// It counts as a failure, so that the tries are bounded.
@@ -35,6 +33,11 @@ func (ad *admitter) requeueBlocked() {
 			h.Revoke(ledger.Requeued)
 		}
 	}
+}
+
+// requeueWastesNothing reports whether giving up an idle hold would waste no launch. An evacuation keeps what it has launched in any case.
+func (f *Facts) requeueWastesNothing(h *ledger.Hold) bool {
+	return h.State == ledger.Reserved || h.Route.UnderFence() && f.Unusable(f.Node(h.Replacement)) == ""
 }
 
 // outgrown reports whether a hold's replacement was sized for less than its pods need by now, because
