@@ -6,6 +6,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/tidegate/tidegate/internal/api/ledger"
+	"github.com/tidegate/tidegate/internal/api/pool"
 	"github.com/tidegate/tidegate/internal/decide/budget"
 	"github.com/tidegate/tidegate/internal/decide/eviction"
 	"github.com/tidegate/tidegate/internal/decide/snapshot"
@@ -26,26 +27,30 @@ func (ad *admitter) makeWayForMovablePods(targets []*corev1.Node) []*corev1.Node
 		if snapshot.NodeReady(node) || board.Taken(node.Name) || ad.deadAndHeldByPDBs(node) {
 			continue
 		}
-		a := ad.newTrial(r).assess(node, nil)
+		t := ad.newTrial(r)
+		t.playOthers(nil, true)
+		a := t.assess(node, nil)
 		if len(a.blockers) > 0 || len(a.jobs) > 0 || !slices.ContainsFunc(a.pods, notYetEvicted) {
 			continue
 		}
 		if denial := board.Reserve(r, budget.Request{Node: node.Name, Surge: a.surges()}); denial != nil && denial.Own {
-			ad.requeueOneHeldByPDBs()
+			ad.requeueOneHeldByPDBs(denial.Lack)
 		}
 		return slices.DeleteFunc(slices.Clone(targets), ad.deadAndHeldByPDBs)
 	}
 	return targets
 }
 
-// requeueOneHeldByPDBs gives up one drain of a dead node that only waits for PDBs, unless a slot is about to come free.
-func (ad *admitter) requeueOneHeldByPDBs() {
+// requeueOneHeldByPDBs gives up one drain of a dead node that only waits for PDBs and has what is lacking, unless a hold is
+// being given up already.
+func (ad *admitter) requeueOneHeldByPDBs(lack budget.Lack) {
 	holds := ad.rollout.Holds
 	if slices.ContainsFunc(holds, func(h *ledger.Hold) bool { return h.Revoked != "" }) {
 		return
 	}
 	for _, h := range holds {
-		if node := ad.Held(h); h.Draining() && node != nil && ad.deadAndHeldByPDBs(node) {
+		helps := lack == budget.Slots || lack == budget.Surge && h.Surges()
+		if node := ad.Held(h); helps && h.Draining() && node != nil && ad.deadAndHeldByPDBs(node) {
 			h.Revoke(ledger.Requeued)
 			return
 		}
@@ -73,6 +78,16 @@ func (b *batcher) deadAndNeedsLaunch() bool {
 	}
 	a := b.newTrial(b.Rollout).assess(b.Node, nil)
 	return a.surges() && len(a.blockers) == 0
+}
+
+// stoppedAndBeyondHelp reports whether an evacuation is draining a machine that is off, and beginning again would change nothing.
+// Its pods are down already, and lose nothing by staying Pending.
+func (b *batcher) stoppedAndBeyondHelp() bool {
+	if !b.Hold.Route.UnderFence() || b.machineOf(b.Node).Phase != pool.Off {
+		return false
+	}
+	a := b.newTrial(b.Rollout).assess(b.Node, nil)
+	return !a.surges() && len(a.blockers) == 0
 }
 
 func notYetEvicted(pod *corev1.Pod) bool { return pod.DeletionTimestamp == nil }

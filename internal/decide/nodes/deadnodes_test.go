@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/tidegate/tidegate/internal/api/ledger"
+	"github.com/tidegate/tidegate/internal/api/pool"
 	"github.com/tidegate/tidegate/internal/decide/snapshot/snaptest"
 )
 
@@ -69,4 +70,49 @@ func TestADeadNodesPodThatHasLostItsRoomGetsALaunchWhileAPDBHoldsAnother(t *test
 
 		assert.Equal(t, fitsANewNode, s.next(r, h).Stranded, request)
 	}
+}
+
+// Admission lets such a pod stay Pending, so a drain that gave up for its sake would be begun again for ever.
+func TestAPodOfAStoppedMachineThatFitsNowhereIsEvictedUnlessALaunchWouldHelp(t *testing.T) {
+	for request, fitsANewNode := range map[string]bool{"cpu=1": true, "cpu=64": false} {
+		s := newScene(t, 3)
+		s.Deployment("full", []string{"n0", "n1"}, snaptest.Requests("cpu=3500m"))
+		s.Deployment("solo", []string{"n2"}, snaptest.Unready, snaptest.Requests(request))
+		s.edit("n2", snaptest.Unreachable)
+		s.pool.Machines[2].Phase = pool.Off
+		r := s.evacuate("")
+
+		batch := s.next(r, s.draining(r, "n2"))
+
+		assert.Equal(t, fitsANewNode, batch.Stranded, request)
+		assert.Equal(t, fitsANewNode, len(batch.Evict) == 0, request)
+	}
+}
+
+func TestADeadNodeKeepsItsSlotIfTheNextOneLacksOnlySurge(t *testing.T) {
+	s, r, h := deadZone(t)
+	r.Spec.Budget.MaxDisrupted = s.job("kind: EvacuateZone\nzone: c\nbudget: {maxDisrupted: 3}").Spec.Budget.MaxDisrupted
+	s.join("n8", "c", "")
+	s.edit("n8", snaptest.Unreachable)
+	s.Deployment("full", []string{"n0", "n1", "n3", "n4"}, snaptest.Requests("cpu=3500m"))
+	s.Deployment("solo", []string{"n5", "n8"}, snaptest.Unready, snaptest.Requests("cpu=3"))
+
+	for range 3 {
+		s.admit(r)
+	}
+
+	require.Equal(t, []string{"n2", "n8"}, heldNodes(r), "n5 waits for the surge that n8 uses")
+	assert.Empty(t, h.Revoked)
+}
+
+func TestADeadNodeKeepsItsSlotIfPendingPodsWillTakeTheNextOnesRoom(t *testing.T) {
+	s, r, h := deadZone(t)
+	s.pool.Ceiling.Room = 0
+	s.Deployment("full", []string{"n0", "n1", "n3"}, snaptest.Requests("cpu=3500m"))
+	s.Deployment("first", []string{""}, snaptest.Requests("cpu=3"), rejected)
+	s.Deployment("solo", []string{"n5"}, snaptest.Unready, snaptest.Requests("cpu=3"))
+
+	s.admit(r)
+
+	assert.Empty(t, h.Revoked)
 }

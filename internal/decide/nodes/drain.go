@@ -295,7 +295,7 @@ func (b *batcher) take(pod *corev1.Pod) {
 func (b *batcher) strand(othersWait, othersLeave bool) {
 	node := b.Node
 	pods, left := podsOf(b.stranded), b.stranded
-	accepted := AcceptsPending(b.Rollout, node.Name)
+	accepted := AcceptsPending(b.Rollout, node.Name) || b.stoppedAndBeyondHelp()
 	if m := b.machineOf(node); b.Hold.Route.AwaitsRefill() && b.Hold.Revoked == "" && m.state != nil {
 		left = b.refill(node, refillZone(m), pods)
 	} else if b.Hold.Route.ReturnsNode() {
@@ -305,7 +305,8 @@ func (b *batcher) strand(othersWait, othersLeave bool) {
 	}
 	if len(left) > 0 && !accepted {
 		blocker := b.nowhere(node.Name, left)
-		blocker.Wait = othersWait && !b.deadAndNeedsLaunch() || othersLeave || len(b.Evict) > 0 || b.pending > 0 || b.othersMayBringRoom()
+		waitsForOwnPods := othersWait && !b.deadAndNeedsLaunch()
+		blocker.Wait = waitsForOwnPods || othersLeave || len(b.Evict) > 0 || b.pending > 0 || b.otherHoldsMayBringRoom()
 		b.Blockers = append(b.Blockers, blocker)
 		b.Stranded = !blocker.Wait
 		return
@@ -330,14 +331,14 @@ func (b *batcher) strand(othersWait, othersLeave bool) {
 	}
 }
 
-// othersMayBringRoom reports whether pods with nowhere to go should wait for another hold. An evacuation can launch a node
-// itself, so it waits only for one that is starting. Any other hold may be waiting for these very pods to come back.
-func (b *batcher) othersMayBringRoom() bool {
+// otherHoldsMayBringRoom reports whether pods with nowhere to go should wait. An evacuation can launch a node itself, so it
+// waits only for a hold whose replacement is not usable yet. The rest may be waiting for these very pods to come back.
+func (b *batcher) otherHoldsMayBringRoom() bool {
 	canLaunch := b.Hold.Route.UnderFence() && b.Hold.Revoked == ""
 	for _, h := range b.reliableHolds {
 		inFlight := h != b.Hold && h.Revoked == "" && h.Queued.IsZero() && h.State != ledger.Reserved && !h.IsKept()
-		starting := h.State == ledger.Launched && b.Unusable(b.Facts.Node(h.Replacement)) != ""
-		if inFlight && (starting || !canLaunch) {
+		replacementNotUsable := h.State == ledger.Launched && b.Unusable(b.Facts.Node(h.Replacement)) != ""
+		if inFlight && (replacementNotUsable || !canLaunch) {
 			return true
 		}
 	}

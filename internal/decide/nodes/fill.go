@@ -147,7 +147,7 @@ func (ad *admitter) unavailable(node *corev1.Node) *status.Blocker {
 			return closed // The end of that hold would not free the node.
 		}
 		if r, h := ad.otherHoldReplacedBy(ad.rollout, node); h != nil {
-			b := wait(status.CompetingController, fmt.Sprintf("the rollout %s has launched the node to take the pods of %s, and has not finished with that one", r.ID, h.Node))
+			b := wait(status.CompetingController, fmt.Sprintf("the rollout %s has launched the node to take the pods of %s, and has not finished with %[2]s", r.ID, h.Node))
 			b.Remedies[0] = status.Fix("wait until it has finished with " + h.Node + "; if it is stuck, see tidegate status " + text.Shell(r.ID))
 			return b
 		}

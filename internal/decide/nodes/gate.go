@@ -42,7 +42,7 @@ func (f *Facts) Gate(r *ledger.Rollout, h *ledger.Hold) Verdict {
 		return f.behindOthers(r, h, a.blockers...)
 	}
 	if len(a.blockers) > 0 {
-		// The rollout is about to requeue such a hold, and may then launch what is missing. If it cannot, it shows the pause itself.
+		// requeueBlocked is about to give such a hold up. Admission then launches what is missing, or reports the blocker in its turn.
 		if f.requeueWastesNothing(h) {
 			for i := range a.blockers {
 				a.blockers[i].Wait = true

@@ -150,7 +150,7 @@ func TestAnotherRolloutsReplacementIsATargetThatWaitsForItsHold(t *testing.T) {
 		for _, b := range s.admit(second).Blockers {
 			waits = append(waits, b.Node+": "+b.Message, b.Remedies[0].Text)
 		}
-		assert.Contains(t, waits, "new: the rollout first has launched the node to take the pods of n0, and has not finished with that one", selection)
+		assert.Contains(t, waits, "new: the rollout first has launched the node to take the pods of n0, and has not finished with n0", selection)
 		assert.Contains(t, waits, "wait until it has finished with n0; if it is stuck, see tidegate status first; the rollout goes on by itself", selection)
 		assert.False(t, mark.Targeted(s.Cluster.Node("new")), "the first rollout still has to move pods there")
 		assert.Empty(t, second.Holds, selection)
