@@ -47,6 +47,13 @@ func (a *assessment) block(b *status.Blocker) {
 	}
 }
 
+// onlyWait turns the blockers into waits, which become pauses only if they last.
+func (a *assessment) onlyWait() {
+	for i := range a.blockers {
+		a.blockers[i].Wait = true
+	}
+}
+
 func (a *assessment) noteUnknown(pod *corev1.Pod, verdict placement.Verdict) {
 	a.unknown = append(a.unknown, stranded{pod, verdict})
 }
@@ -90,9 +97,7 @@ func (t *trial) judgeRoom(a *assessment, h *ledger.Hold) {
 	bySpread := len(a.lastOut) > 0 || strandedBySpread
 	if bySpread && len(a.blockers) > 0 && (t.othersUnderWay(h) || t.someNodeIsStarting()) {
 		a.provisional = true
-		for i := range a.blockers {
-			a.blockers[i].Wait = true
-		}
+		a.onlyWait()
 	}
 }
 

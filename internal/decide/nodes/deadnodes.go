@@ -19,7 +19,7 @@ import (
 // the dead nodes that only wait for PDBs are left out, and one of them gives up its hold if the budget is full.
 func (ad *admitter) makeWayForMovablePods(targets []*corev1.Node) []*corev1.Node {
 	r := ad.rollout
-	if !evacuating(r) {
+	if !evacuating(r) || !slices.ContainsFunc(targets, notReady) {
 		return targets
 	}
 	board := budget.NewBoard(ad.Facts.Facts)
@@ -30,7 +30,7 @@ func (ad *admitter) makeWayForMovablePods(targets []*corev1.Node) []*corev1.Node
 		t := ad.newTrial(r)
 		t.playOthers(nil, true)
 		a := t.assess(node, nil)
-		if len(a.blockers) > 0 || len(a.jobs) > 0 || !slices.ContainsFunc(a.pods, notYetEvicted) {
+		if len(a.blockers) > 0 || len(a.jobs) > 0 || !slices.ContainsFunc(a.pods, notTerminating) {
 			continue
 		}
 		if denial := board.Reserve(r, budget.Request{Node: node.Name, Surge: a.surges()}); denial != nil && denial.Own {
@@ -63,7 +63,7 @@ func (ad *admitter) deadAndHeldByPDBs(node *corev1.Node) bool {
 		return false
 	}
 	rules := ad.Rules(ad.rollout)
-	left := filter(rules.Moving(node, ad.Cluster.PodsOn(node.Name)), notYetEvicted)
+	left := filter(rules.Moving(node, ad.Cluster.PodsOn(node.Name)), notTerminating)
 	return len(left) > 0 && !slices.ContainsFunc(left, func(pod *corev1.Pod) bool {
 		pdb := rules.PDB(pod)
 		return pdb == nil || eviction.Room(pdb) > 0
@@ -90,4 +90,6 @@ func (b *batcher) stoppedAndBeyondHelp() bool {
 	return !a.surges() && len(a.blockers) == 0
 }
 
-func notYetEvicted(pod *corev1.Pod) bool { return pod.DeletionTimestamp == nil }
+func notReady(node *corev1.Node) bool { return !snapshot.NodeReady(node) }
+
+func notTerminating(pod *corev1.Pod) bool { return pod.DeletionTimestamp == nil }

@@ -62,7 +62,7 @@ type Batch struct {
 
 // Removed returns the pods that the batch evicts, and the forced ones that are not terminating yet.
 func (b Batch) Removed() []*corev1.Pod {
-	forced := filter(b.Delete, func(pod *corev1.Pod) bool { return pod.DeletionTimestamp == nil })
+	forced := filter(b.Delete, notTerminating)
 	return slices.Concat(b.Evict, forced)
 }
 

@@ -44,9 +44,7 @@ func (f *Facts) Gate(r *ledger.Rollout, h *ledger.Hold) Verdict {
 	if len(a.blockers) > 0 {
 		// requeueBlocked is about to give such a hold up. Admission then launches what is missing, or reports the blocker in its turn.
 		if f.requeueWastesNothing(h) {
-			for i := range a.blockers {
-				a.blockers[i].Wait = true
-			}
+			a.onlyWait()
 		}
 		return Verdict{Blockers: a.blockers}
 	}

@@ -47,8 +47,7 @@ func (t *trial) removeWithEmptied(node string) {
 		if held == nil || !h.Route.Terminates() || !underWay {
 			continue
 		}
-		stays := func(pod *corev1.Pod) bool { return pod.DeletionTimestamp == nil }
-		if !slices.ContainsFunc(t.rules.Moving(held, t.Cluster.PodsOn(held.Name)), stays) {
+		if !slices.ContainsFunc(t.rules.Moving(held, t.Cluster.PodsOn(held.Name)), notTerminating) {
 			t.sim.RemoveNode(held.Name)
 		}
 	}

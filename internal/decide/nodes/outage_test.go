@@ -193,21 +193,21 @@ func TestASkippedNodeDoesNotOpenItsZoneUnderMaxZones(t *testing.T) {
 
 // The other node may be settling, and so waiting for the very pod that has no room.
 func TestAnEvacuationsDrainThatLacksRoomWaitsOnlyForANodeThatIsStarting(t *testing.T) {
-	replacing := func(s *scene, state ledger.State) {
+	replacing := func(s *scene) {
 		h := s.facts().NewHold(s.open("roll", replaceSpec("")), s.Cluster.Node("n0"))
 		h.PlanReplacement(web, "a")
-		h.State, h.Replacement.ID = state, "spare"
+		h.State, h.Replacement.ID = ledger.Launched, "spare"
 		s.ledger.Rollout("roll").Add(h)
 	}
 	for name, tc := range map[string]struct {
 		other func(*scene, *ledger.Rollout)
 		waits bool
 	}{
-		"another rollout's replacement is starting": {func(s *scene, _ *ledger.Rollout) { replacing(s, ledger.Launched) }, true},
+		"another rollout's replacement is starting": {func(s *scene, _ *ledger.Rollout) { replacing(s) }, true},
 		"another rollout's replacement has started, and is full": {func(s *scene, _ *ledger.Rollout) {
 			s.join("spare", "a", "")
 			s.Deployment("moved", []string{"spare"}, snaptest.Requests("cpu=3500m"))
-			replacing(s, ledger.Launched)
+			replacing(s)
 		}, false},
 		"another rollout's node is settling":   {func(s *scene, _ *ledger.Rollout) { s.draining(s.open("roll", replaceSpec("")), "n0") }, false},
 		"another of its own nodes is settling": {func(s *scene, own *ledger.Rollout) { s.draining(own, "n5") }, false},
