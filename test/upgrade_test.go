@@ -165,7 +165,10 @@ func (c *cluster) stopHalfway(app string, start func() *rollout) (r *rollout, un
 	r = start()
 	c.WaitPods(app, 1, ending)
 	pods := c.Pods(app)
-	c.Annotate(pods[slices.IndexFunc(pods, func(pod corev1.Pod) bool { return ending(&pod) })], kubelet.StopAfter, "")
+	first := pods[slices.IndexFunc(pods, func(pod corev1.Pod) bool { return ending(&pod) })]
+	c.Annotate(first, kubelet.StopAfter, "")
+	// A rename shows progress as soon as it has added a member, so progress does not mean that this pod has gone.
+	c.WaitPods(app, 0, func(pod *corev1.Pod) bool { return pod.UID == first.UID })
 	r.until("progress", func(s status.Status) bool { return s.Progress.Done > 0 })
 	c.WaitPods(app, 1, ending)
 	return r, func() {
