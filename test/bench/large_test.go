@@ -109,35 +109,40 @@ func BenchmarkPlan(b *testing.B) {
 	report("Plan: memory grows by", large.median(peak)/small.median(peak), "x", atMost(12))
 }
 
-type mebibytes float64
+// footprint is a worker's memory at its largest.
+type footprint struct{ residentMiB, liveHeapMiB float64 }
 
-func (m mebibytes) String() string { return fmt.Sprintf("%.0f MiB", float64(m)) }
+func (f footprint) String() string {
+	return fmt.Sprintf("%.0f MiB resident, a live heap of %.0f MiB", f.residentMiB, f.liveHeapMiB)
+}
 
 // caching has a worker list every pod a second time, which fills its heap with garbage as a long life would.
-func caching(name string, env ...string) *series[mebibytes] {
-	return &series[mebibytes]{name: name, run: func(t *trial) mebibytes {
+func caching(name string, env ...string) *series[footprint] {
+	return &series[footprint]{name: name, run: func(t *trial) footprint {
 		c := newLargeCluster(t, 5000)
 		c.expire.Store(true)
 		temporal, err := devserver.Start(t.Context(), t.TempDir(), c.tools)
 		require.NoError(t, err)
 		t.Cleanup(temporal.Close)
+		log := filepath.Join(t.TempDir(), "worker.log")
 		t.begin()
 		worker, err := proc.Start(t.Context(), proc.Spec{
-			Path: c.program, Args: []string{"worker"}, Env: slices.Concat(c.env, env, []string{"TEMPORAL_ADDRESS=" + temporal.Address()}),
-			Log: filepath.Join(t.TempDir(), "worker.log"),
+			Path: c.program, Args: []string{"worker"}, Log: log,
+			Env: slices.Concat(c.env, env, []string{"TEMPORAL_ADDRESS=" + temporal.Address(), traceGC}),
 		})
 		require.NoError(t, err)
 		t.Cleanup(worker.Kill)
 		require.Eventually(t, func() bool { return c.podWatches.Load() > 1 }, labtest.Patience, 100*time.Millisecond, "the second list")
 		require.True(t, worker.Running())
-		return mebibytes(peakMiB(worker.PID()))
+		return footprint{residentMiB: peakMiB(worker.PID()), liveHeapMiB: peakLiveHeapMiB(t, log)}
 	}}
 }
 
 func BenchmarkCaches(b *testing.B) {
-	all := []*series[mebibytes]{caching("with the chart's GOMEMLIMIT", chartLimit), caching("with no GOMEMLIMIT")}
+	all := []*series[footprint]{caching("with the chart's GOMEMLIMIT", chartLimit), caching("with no GOMEMLIMIT")}
 	measure(b, 1, all...)
 	for _, s := range all {
-		report("Caches, 5000 nodes: peak memory "+s.name, s.median(func(m mebibytes) float64 { return float64(m) }), "MiB", atMost(1024))
+		report("Caches, 5000 nodes: peak memory "+s.name, s.median(func(f footprint) float64 { return f.residentMiB }), "MiB", atMost(1024))
+		report("Caches, 5000 nodes: peak live heap "+s.name, s.median(func(f footprint) float64 { return f.liveHeapMiB }), "MiB", noTarget)
 	}
 }

@@ -60,3 +60,21 @@ func peakMiB(pid int) float64 {
 	kib, _ := strconv.ParseFloat(string(match[1]), 64) // It is all digits.
 	return kib / 1024
 }
+
+// traceGC makes a Go program log a line for each garbage collection.
+const traceGC = "GODEBUG=gctrace=1"
+
+// heapSizes matches such a line's sizes: at the collection's start, at its end, and what was live. Its MB are MiB.
+var heapSizes = regexp.MustCompile(`\d+->\d+->(\d+) MB`)
+
+// peakLiveHeapMiB returns the most that a collection has found live, from the log of a program that runs with traceGC.
+func peakLiveHeapMiB(t testing.TB, log string) (peak float64) {
+	text, err := os.ReadFile(log)
+	require.NoError(t, err)
+	for _, match := range heapSizes.FindAllSubmatch(text, -1) {
+		live, _ := strconv.ParseFloat(string(match[1]), 64) // It is all digits.
+		peak = max(peak, live)
+	}
+	require.Positive(t, peak, "the log shows no garbage collection")
+	return peak
+}
