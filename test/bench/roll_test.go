@@ -67,6 +67,8 @@ type rolled struct {
 	seconds, evictionsAPod, nodesLeft float64
 	// estimates are taken only on a group.
 	estimates estimates
+	// karpenter is timed only when tidegate rolls a NodePool.
+	karpenter karpenterSteps
 }
 
 func (r rolled) String() string {
@@ -129,7 +131,9 @@ func onNodePool(s scene) *series[rolled] {
 	return &series[rolled]{name: "tidegate, " + s.name, run: func(t *trial) rolled {
 		c := newNodePool(t, 1)
 		c.stage(s)
+		stopTiming := c.timeKarpenter()
 		result := c.roll(s, func() { c.start("nodepool/web", budget, budget, "") })
+		result.karpenter = stopTiming()
 		c.finish()
 		return result
 	}}
@@ -181,6 +185,8 @@ func BenchmarkNodePool(b *testing.B) {
 		report(name+"evictions a pod, Karpenter", theirs[i].median(evictionsAPod), "", noTarget)
 		report(name+"nodes left, tidegate", ours[i].median(nodesLeft), "", atMost(theirs[i].median(nodesLeft)+1))
 		report(name+"nodes left, Karpenter", theirs[i].median(nodesLeft), "", noTarget)
+		report(name+"Karpenter initializes a node in", ours[i].median(func(r rolled) float64 { return r.karpenter.initialize }), "s", noTarget)
+		report(name+"Karpenter removes a node in", ours[i].median(func(r rolled) float64 { return r.karpenter.remove }), "s", noTarget)
 	}
 }
 
