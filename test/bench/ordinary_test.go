@@ -28,6 +28,8 @@ const (
 	ordinaryBudget = 3
 	// jobRuns is how long into the rollout the Job ends.
 	jobRuns = 30 * time.Second
+	// ordinaryPodStop is how long a pod takes to stop, unless its workload says otherwise.
+	ordinaryPodStop = time.Second
 )
 
 // deployPlaceholders keeps room free with pods that any other may preempt.
@@ -65,9 +67,9 @@ func (u unattended) String() string {
 	return words
 }
 
-func newOrdinaryCluster(t *trial, workers int) *cluster {
+func newOrdinaryCluster(t *trial, workers int, podStop time.Duration) *cluster {
 	c := newCluster(t, labtest.Options{
-		Nodes: ordinaryNodes, Boot: 2 * time.Second, PodReady: 2 * time.Second, PodStop: time.Second, Workers: workers, Patience: 7 * time.Minute,
+		Nodes: ordinaryNodes, Boot: 2 * time.Second, PodReady: 2 * time.Second, PodStop: podStop, Workers: workers, Patience: 7 * time.Minute,
 	})
 	c.Deploy(workload.Ordinary()...)
 	c.deployPlaceholders()
@@ -96,9 +98,9 @@ func (c *cluster) rollOrdinary(start, finish func()) unattended {
 	return unattended{seconds: seconds, outages: avoidable, jobWasLost: ended.Status.Succeeded == 0}
 }
 
-func ordinaryByTidegate(t *trial) unattended {
+func ordinaryByTidegate(t *trial, podStop time.Duration) unattended {
 	const startFirst = "startFirst: Always"
-	c := newOrdinaryCluster(t, 1)
+	c := newOrdinaryCluster(t, 1, podStop)
 	planned := c.plannedSeconds(c.spec("asg/web", ordinaryBudget, ordinaryBudget, startFirst))
 	var halfway func() float64
 	result := c.rollOrdinary(func() {
@@ -112,14 +114,14 @@ func ordinaryByTidegate(t *trial) unattended {
 }
 
 func ordinaryByKubectl(t *trial) unattended {
-	c := newOrdinaryCluster(t, 0)
+	c := newOrdinaryCluster(t, 0, ordinaryPodStop)
 	loop := &drainLoop{c: c}
 	return c.rollOrdinary(loop.start, loop.finish)
 }
 
 func BenchmarkOrdinary(b *testing.B) {
 	b.Setenv("AWS_EC2_METADATA_DISABLED", "true") // The loop calls the AWS SDK from this process.
-	ours := &series[unattended]{name: "tidegate", run: ordinaryByTidegate}
+	ours := &series[unattended]{name: "tidegate", run: func(t *trial) unattended { return ordinaryByTidegate(t, ordinaryPodStop) }}
 	theirs := &series[unattended]{name: "a kubectl drain loop", run: ordinaryByKubectl}
 	measure(b, 1, ours, theirs)
 	took := func(u unattended) float64 { return u.seconds }
@@ -130,4 +132,12 @@ func BenchmarkOrdinary(b *testing.B) {
 		report("Ordinary, "+s.name+": workloads that it took down", s.median(func(u unattended) float64 { return float64(len(u.outages)) }), "", noTarget)
 	}
 	reportEstimates("Ordinary", ours, func(u unattended) estimates { return u.estimates })
+}
+
+// BenchmarkInstantStop rolls the ordinary cluster with pods that stop at once. A StatefulSet's member can then be
+// back before its PDB's controller has seen it go, which holds the next member up. Only some runs meet that, so use many.
+func BenchmarkInstantStop(b *testing.B) {
+	s := &series[unattended]{name: "tidegate", run: func(t *trial) unattended { return ordinaryByTidegate(t, 0) }}
+	measure(b, 2, s)
+	report("InstantStop: tidegate", s.median(func(u unattended) float64 { return u.seconds }), "s", noTarget)
 }
