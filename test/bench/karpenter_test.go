@@ -13,7 +13,7 @@ import (
 	"github.com/tidegate/tidegate/lab/kubelet"
 )
 
-// karpenterSteps are the seconds that Karpenter takes for a node, as medians over one roll. tidegate waits for both.
+// karpenterSteps holds the median seconds that Karpenter takes to initialize a node and to remove one. tidegate waits for both.
 type karpenterSteps struct {
 	// initialize is from when a new Node is Ready until Karpenter labels it initialized.
 	initialize float64
@@ -21,33 +21,33 @@ type karpenterSteps struct {
 	remove float64
 }
 
-// timeKarpenter times those steps until the function that it returns is called.
+// timeKarpenter watches the Nodes to time Karpenter's steps. Calling stop ends the watch and returns the medians.
 func (c *cluster) timeKarpenter() (stop func() karpenterSteps) {
 	watcher, err := c.Kube.CoreV1().Nodes().Watch(c.Context(), metav1.ListOptions{})
 	require.NoError(c.t, err)
 	c.t.Cleanup(watcher.Stop)
 	result := make(chan karpenterSteps, 1)
-	go func() { result <- stepsIn(watcher.ResultChan()) }()
+	go func() { result <- medianStepTimes(watcher.ResultChan()) }()
 	return func() karpenterSteps {
 		watcher.Stop()
 		return <-result
 	}
 }
 
-func stepsIn(nodeEvents <-chan watch.Event) karpenterSteps {
+func medianStepTimes(nodeEvents <-chan watch.Event) karpenterSteps {
 	ready, initialized, terminating, gone := firstSeen{}, firstSeen{}, firstSeen{}, firstSeen{}
 	for event := range nodeEvents {
 		node, isNode := event.Object.(*corev1.Node)
 		switch {
 		case !isNode: // Stopping a watch can end it with an error event.
 		case event.Type == watch.Deleted:
-			gone.note(node.Name)
+			gone.record(node.Name)
 		case node.DeletionTimestamp != nil:
-			terminating.note(node.Name)
+			terminating.record(node.Name)
 		case node.Labels["karpenter.sh/initialized"] == "true":
-			initialized.note(node.Name)
+			initialized.record(node.Name)
 		case kubelet.NodeReady(node):
-			ready.note(node.Name)
+			ready.record(node.Name)
 		}
 	}
 	return karpenterSteps{initialize: ready.medianUntil(initialized), remove: terminating.medianUntil(gone)}
@@ -56,7 +56,7 @@ func stepsIn(nodeEvents <-chan watch.Event) karpenterSteps {
 // firstSeen has the time at which each node was first seen in some state.
 type firstSeen map[string]time.Time
 
-func (f firstSeen) note(node string) {
+func (f firstSeen) record(node string) {
 	if _, seen := f[node]; !seen {
 		f[node] = time.Now()
 	}

@@ -135,7 +135,8 @@ func BenchmarkOrdinary(b *testing.B) {
 }
 
 // BenchmarkInstantStop rolls the ordinary cluster with pods that stop at once. A StatefulSet's member can then be
-// back before its PDB's controller has seen it go, which holds the next member up. Only some runs meet that, so use many.
+// back before its PDB's controller has seen it go, which holds the next member up.
+// This happens in only some runs, so use RUNS=10 and read each run's time: the median hides it.
 func BenchmarkInstantStop(b *testing.B) {
 	s := &series[unattended]{name: "tidegate", run: func(t *trial) unattended { return ordinaryByTidegate(t, 0) }}
 	measure(b, 2, s)

@@ -64,7 +64,7 @@ func peakMiB(pid int) float64 {
 // traceGC makes a Go program log a line for each garbage collection.
 const traceGC = "GODEBUG=gctrace=1"
 
-// heapSizes matches such a line's sizes: at the collection's start, at its end, and what was live. Its MB are MiB.
+// heapSizes matches the heap sizes in a gctrace line (start->end->live) and captures the live one. Go prints MB but means MiB.
 var heapSizes = regexp.MustCompile(`\d+->\d+->(\d+) MB`)
 
 // peakLiveHeapMiB returns the most that a collection has found live, from the log of a program that runs with traceGC.
