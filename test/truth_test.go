@@ -1,6 +1,7 @@
 package test_test
 
 import (
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -37,6 +38,53 @@ func TestAZoneIsFencedEmptiedRepairedAndOpenedWhileAWSRefusesEveryCall(t *testin
 	c.Tidegate("restore", "leave").OK()
 	r.ends(status.Completed)
 	c.RequireClean()
+}
+
+// fenceWithAnAddedNode evacuates a zone of a full cluster, and returns a node in the zone and the one added for it.
+func fenceWithAnAddedNode(t *testing.T) (r *rollout, emptied, added string) {
+	c := newCluster(t, labtest.Options{Nodes: 3, NodeCPU: 2})
+	emptied = c.NodeNames()[2]
+	c.Deploy(workload.Deployment("web", 3, workload.CPU("1500m")))
+	r = c.evacuate(lab.ZoneC, "")
+	r.fenced()
+	require.Len(t, c.NodeNames(), 4)
+	return r, emptied, c.NodeNames()[3]
+}
+
+func TestARestoreThatWaitsForAWSDoesNotCallTheOpenZoneFenced(t *testing.T) {
+	r, emptied, _ := fenceWithAnAddedNode(t)
+	c := r.c
+	require.NoError(t, c.Cloud.Inject(cloud.Throttled, cloud.AnyAction, cloud.Always))
+	c.outlast() // The worker must have no good reading of the group left.
+
+	r.send(status.SignalRestore, "")
+	c.WaitNode(emptied, func(n *corev1.Node) bool { return !fencedOff(n) })
+
+	now, err := r.query(c.Context())
+	require.NoError(t, err)
+	assert.NotEqual(t, status.Fenced, now.Phase)
+	assert.NotContains(t, now.Message, "is fenced")
+
+	require.NoError(t, c.Cloud.Inject(cloud.Throttled, cloud.AnyAction, 0))
+	r.ends(status.Completed)
+	c.requireSize(3)
+}
+
+func TestAnAddedNodeThatIsSkippedDuringTheRestoreStaysAndIsNamed(t *testing.T) {
+	r, _, added := fenceWithAnAddedNode(t)
+	c := r.c
+	web := c.Pods("web")
+	onAdded := web[slices.IndexFunc(web, func(p corev1.Pod) bool { return p.Spec.NodeName == added })]
+	c.Annotate(onAdded, kubelet.StopAfter, "1h")
+	r.send(status.SignalRestore, "")
+	c.WaitNode(added, cordoned)
+
+	r.send(status.SignalSkip, `{"node": %q}`, added)
+
+	assert.Equal(t, []status.Left{{Node: added, Cause: "skipped"}}, r.ends(status.Partial).Left)
+	assert.False(t, cordoned(c.Node(added)))
+	c.Referee.Expect(lab.DefaultGroup, func(g *cloud.Group) { g.Size++ })
+	c.requireSize(4)
 }
 
 func TestADeadZoneIsEvacuatedPastARolloutThatHoldsItsNodeAndEverySlot(t *testing.T) {

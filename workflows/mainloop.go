@@ -30,7 +30,9 @@ var admitNodes = mainStep{call.Admit, "Admit nodes as the budget allows"}
 // repeat runs the main step until it is done, and starts a Node workflow for each hold that it reserves.
 func (r *rollout) repeat(step mainStep) error {
 	for {
-		request := call.AdmitRequest{Rollout: r.Key, LastHold: r.LastHold, Abort: r.Abort, Memo: r.memo(), Forecasted: r.Pace.Forecast.Basis}
+		request := call.AdmitRequest{
+			Rollout: r.Key, LastHold: r.LastHold, Stage: r.Queue.Stage, Abort: r.Abort, Memo: r.memo(), Forecasted: r.Pace.Forecast.Basis,
+		}
 		admitted, err := await(r, step.activity, step.summary, request)
 		if temporal.IsCanceledError(err) {
 			if r.mustContinue() {

@@ -21,12 +21,14 @@ const maxStaying = 50
 
 // Admit reserves holds as the budget allows, and returns whenever the queue or its blockers change.
 func (r *Steps) Admit(ctx context.Context, req call.AdmitRequest) (call.Admitted, error) {
-	return r.follow(ctx, req, nil, paced(r.Monotonic, (&admitter{Steps: r, forecasted: req.Forecasted}).turn))
+	return r.follow(ctx, req, nil, paced(r.Monotonic, (&admitter{Steps: r, reportedStage: req.Stage, forecasted: req.Forecasted}).turn))
 }
 
 // admitter is one call of Admit.
 type admitter struct {
 	*Steps
+	// reportedStage is the stage that the workflow's status shows.
+	reportedStage ledger.Stage
 	// lastMarked is when it last wrote marks, and markErr why that failed.
 	lastMarked time.Time
 	markErr    error
@@ -39,6 +41,9 @@ type admitter struct {
 func (a *admitter) turn(ctx context.Context, l *ledger.Ledger, rollout *ledger.Rollout) (wait.Verdict, *call.Queue, error) {
 	if !rollout.Working() {
 		return a.unwind(ctx, l, rollout)
+	}
+	if rollout.Stage == ledger.Restoring && a.reportedStage == ledger.Active {
+		return reportRestore(l, rollout)
 	}
 	if rollout.HasFence() {
 		changed, err := a.keepFence(ctx, l, rollout)
@@ -177,15 +182,21 @@ func needsFreshPools(before, after *ledger.Rollout, finished bool) bool {
 	return finished || before.Spec.To != nil
 }
 
-func queueOf(f *nodes.Facts, rollout *ledger.Rollout, admission nodes.Admission) *call.Queue {
-	q := &call.Queue{Stage: rollout.Stage, Tally: rollout.Tally, Left: rollout.Left, Halted: admission.Halted, Note: admission.Note}
-	q.Warnings = admission.Warnings
+// recordedQueue returns the part of a queue that the ledger alone tells.
+func recordedQueue(rollout *ledger.Rollout) *call.Queue {
+	q := &call.Queue{Stage: rollout.Stage, Tally: rollout.Tally, Left: rollout.Left}
 	for _, h := range rollout.Holds {
 		q.Holds = append(q.Holds, h.ID)
 		q.New = append(q.New, call.TaskOf(h))
 	}
 	q.Soaks = nodes.Soaks(rollout)
 	q.Kept = len(rollout.Holds) - rollout.HoldsAtWork()
+	return q
+}
+
+func queueOf(f *nodes.Facts, rollout *ledger.Rollout, admission nodes.Admission) *call.Queue {
+	q := recordedQueue(rollout)
+	q.Halted, q.Note, q.Warnings = admission.Halted, admission.Note, admission.Warnings
 	q.Fenced = rollout.Fencing() && admission.Pending+len(q.Holds)+len(admission.FenceFaults) == 0
 	if rollout.Fencing() {
 		staying := f.Staying(rollout)

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/tidegate/tidegate/activities/wait"
+	"github.com/tidegate/tidegate/internal/api/call"
 	"github.com/tidegate/tidegate/internal/api/ledger"
 	"github.com/tidegate/tidegate/internal/api/pool"
 	"github.com/tidegate/tidegate/internal/cluster/observe"
@@ -42,6 +43,17 @@ func (a *admitter) keepFence(ctx context.Context, l *ledger.Ledger, rollout *led
 		return true, err
 	}
 	return a.mark(ctx, rollout.Key, rollout.Stage, marks), nil
+}
+
+// reportRestore tells the workflow that a restore has begun, before the fence is lifted. The next full
+// turn may have to wait for the cloud, and the status must not call an open zone fenced meanwhile.
+func reportRestore(l *ledger.Ledger, rollout *ledger.Rollout) (wait.Verdict, *call.Queue, error) {
+	queue := recordedQueue(rollout)
+	if frozen := nodes.Frozen(l); frozen != nil {
+		queue.Halted = true
+		return wait.Blocked(*frozen), queue, nil
+	}
+	return wait.Blocked(), queue, nil
 }
 
 // listPools enters the cluster's pools in an evacuation's record. Those of one kind are entered even

@@ -22,6 +22,8 @@ type AdmitRequest struct {
 	Rollout ledger.Key `json:"rollout"`
 	// LastHold is the highest hold ID that the caller knows of.
 	LastHold int `json:"lastHold,omitempty"`
+	// Stage is the one that the caller last heard of.
+	Stage ledger.Stage `json:"stage,omitempty"`
 	// Abort repeats an abort that could not be written to the ledger when it arrived.
 	Abort bool `json:"abort,omitempty"`
 	Memo  Memo `json:"memo"`

@@ -79,14 +79,22 @@ func evacuating(r *ledger.Rollout) bool {
 	return r.Spec.Kind.LeavesZone() && r.Stage != ledger.Restoring
 }
 
+// Frozen returns the blocker of a freeze, or nil if there is none.
+func Frozen(l *ledger.Ledger) *status.Blocker {
+	if l.Freeze == nil {
+		return nil
+	}
+	return &status.Blocker{
+		Reason: status.Frozen, Message: "every rollout is frozen" + l.Freeze.Attribution(),
+		Remedies: []status.Remedy{status.Fix("run tidegate unfreeze")},
+	}
+}
+
 // Halt returns what stops every launch, cordon, eviction and termination of a rollout, or nil.
 func (f *Facts) Halt(r *ledger.Rollout) *status.Blocker {
 	switch {
 	case f.Ledger.Freeze != nil:
-		return &status.Blocker{
-			Reason: status.Frozen, Message: "every rollout is frozen" + f.Ledger.Freeze.Attribution(),
-			Remedies: []status.Remedy{status.Fix("run tidegate unfreeze")},
-		}
+		return Frozen(f.Ledger)
 	case r.Paused != nil:
 		return &status.Blocker{
 			Reason: status.Requested, Message: "the rollout was paused" + r.Paused.Attribution(), Manual: true,

@@ -1,0 +1,59 @@
+package rollout_test
+
+import (
+	"context"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/tidegate/tidegate/activities/rollout"
+	"github.com/tidegate/tidegate/internal/api/call"
+	"github.com/tidegate/tidegate/internal/api/ledger"
+	"github.com/tidegate/tidegate/internal/api/mark"
+	"github.com/tidegate/tidegate/internal/api/spec"
+	"github.com/tidegate/tidegate/internal/api/status"
+	"github.com/tidegate/tidegate/internal/decide/nodes"
+	"github.com/tidegate/tidegate/lab/steptest"
+)
+
+func TestARestoreIsReportedBeforeTheFenceIsLifted(t *testing.T) {
+	for name, tt := range map[string]struct {
+		stage  ledger.Stage
+		freeze *ledger.Note
+		pauses []status.Reason
+	}{
+		"after the signal":          {stage: ledger.Restoring},
+		"once fenceFor has run out": {stage: ledger.Active},
+		"under a freeze":            {stage: ledger.Restoring, freeze: &ledger.Note{}, pauses: []status.Reason{status.Frozen}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			fence := func(n *corev1.Node) { nodes.Marking{Fenced: true}.Apply(n, steptest.Key.ID) }
+			s := steptest.New(t, steptest.Node("a", fence))
+			r := steptest.Rollout(t, spec.EvacuateZone, `{"zone": "`+steptest.Zone+`", "fenceFor": "1h"}`)
+			r.Stage, r.Fence = tt.stage, ledger.Fence{Zone: steptest.Zone, Raised: time.Now().Add(-2 * time.Hour)}
+			s.Store(r)
+			s.Change(func(l *ledger.Ledger, _ *ledger.Rollout) { l.Freeze = tt.freeze })
+			steps := &rollout.Steps{Loop: s.Loop}
+			ctx, cancel := context.WithTimeout(t.Context(), 10*time.Second)
+			defer cancel()
+
+			first, err := steps.Admit(ctx, call.AdmitRequest{Rollout: steptest.Key, Stage: ledger.Active})
+			require.NoError(t, err)
+			assert.Equal(t, ledger.Restoring, first.Queue.Stage)
+			assert.False(t, first.Queue.Fenced)
+			var pauses []status.Reason
+			for _, b := range first.Blockers {
+				pauses = append(pauses, b.Reason)
+			}
+			assert.Equal(t, tt.pauses, pauses)
+			assert.True(t, mark.HasAllOfFence(s.StoredNode("a"), r.ID), "the fence stands until the workflow has heard")
+
+			_, err = steps.Admit(ctx, call.AdmitRequest{Rollout: steptest.Key, Stage: first.Queue.Stage, Memo: first.Memo})
+			require.NoError(t, err)
+			assert.False(t, mark.HasAnyOfFence(s.StoredNode("a"), r.ID))
+		})
+	}
+}
