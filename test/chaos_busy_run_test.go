@@ -21,6 +21,9 @@ import (
 	"github.com/tidegate/tidegate/lab/workload"
 )
 
+// busyEvacuation is the ID of a scene's evacuation.
+const busyEvacuation = "leave-" + lab.ZoneC
+
 // busyRun is a scene under way.
 type busyRun struct {
 	busyScene
@@ -31,6 +34,8 @@ type busyRun struct {
 	seenPauses map[string]bool
 	// needsCleanup names the last rollout that has warned of a setting which it could not put back during a zonal shift.
 	needsCleanup string
+	// skippedAddedNode names a node that the evacuation added, and that a person has skipped during the restore.
+	skippedAddedNode string
 	// reverted is set once the pool names a good image again, and repairs counts the rollouts that replace the bad nodes.
 	reverted bool
 	repairs  int
@@ -115,6 +120,10 @@ func (b *busyRun) readResult(r *rollout, result status.Status) {
 		kept, err := strconv.Atoi(match[1])
 		require.NoError(b.c.t, err)
 		b.c.Referee.Expect(lab.DefaultGroup, func(g *cloud.Group) { g.Size += kept })
+	}
+	// The skip may have come too late. If the result names the node, it stays, as the manual says.
+	if r.id == busyEvacuation && slices.ContainsFunc(result.Left, func(l status.Left) bool { return l.Node == b.skippedAddedNode }) {
+		b.c.Referee.Expect(lab.DefaultGroup, func(g *cloud.Group) { g.Size++ })
 	}
 	if r.id == "web" && b.suffers(imageIsBad) {
 		b.revertImage() // A person may have aborted it before the alarm.

@@ -250,7 +250,7 @@ func (r *rollout) inFlight() (nodes []status.Node) {
 		return nil
 	}
 	for _, h := range l.Rollout(r.id).Holds {
-		nodes = append(nodes, status.Node{Name: h.Node, WorkflowID: call.NodeID(r.id, call.TaskOf(h))})
+		nodes = append(nodes, status.Node{Name: h.Node, Zone: h.Zone, WorkflowID: call.NodeID(r.id, call.TaskOf(h))})
 	}
 	return nodes
 }

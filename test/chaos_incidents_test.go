@@ -159,6 +159,10 @@ func (b *busyRun) skipANode(i incident) {
 	}
 	if node, found := choose(i, r.inFlight()); found {
 		b.mayEnd[r.id] = append(b.mayEnd[r.id], status.Partial)
+		// The only nodes outside its zone that an evacuation works on are those that its restore removes.
+		if r.id == busyEvacuation && node.Zone != lab.ZoneC {
+			b.skippedAddedNode = node.Name
+		}
 		r.post(status.SignalSkip, fmt.Sprintf(`{"node": %q}`, node.Name))
 	}
 }
