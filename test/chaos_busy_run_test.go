@@ -121,7 +121,7 @@ func (b *busyRun) readResult(r *rollout, result status.Status) {
 		require.NoError(b.c.t, err)
 		b.c.Referee.Expect(lab.DefaultGroup, func(g *cloud.Group) { g.Size += kept })
 	}
-	// The skip may have come too late. If the result names the node, it stays, as the manual says.
+	// The skip may have come too late. If the result names the node, that stays in the group (docs/zone-incident.md).
 	if r.id == busyEvacuation && slices.ContainsFunc(result.Left, func(l status.Left) bool { return l.Node == b.skippedAddedNode }) {
 		b.c.Referee.Expect(lab.DefaultGroup, func(g *cloud.Group) { g.Size++ })
 	}

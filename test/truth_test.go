@@ -40,7 +40,7 @@ func TestAZoneIsFencedEmptiedRepairedAndOpenedWhileAWSRefusesEveryCall(t *testin
 	c.RequireClean()
 }
 
-// fenceWithAnAddedNode evacuates a zone of a full cluster, and returns a node in the zone and the one added for it.
+// fenceWithAnAddedNode evacuates a zone of a full cluster. It returns the rollout, a node in the zone and the node added for it.
 func fenceWithAnAddedNode(t *testing.T) (r *rollout, emptied, added string) {
 	c := newCluster(t, labtest.Options{Nodes: 3, NodeCPU: 2})
 	emptied = c.NodeNames()[2]
@@ -55,7 +55,7 @@ func TestARestoreThatWaitsForAWSDoesNotCallTheOpenZoneFenced(t *testing.T) {
 	r, emptied, _ := fenceWithAnAddedNode(t)
 	c := r.c
 	require.NoError(t, c.Cloud.Inject(cloud.Throttled, cloud.AnyAction, cloud.Always))
-	c.outlast() // The worker must have no good reading of the group left.
+	c.outlast() // The worker's cached reading of the group has to expire.
 
 	r.send(status.SignalRestore, "")
 	c.WaitNode(emptied, func(n *corev1.Node) bool { return !fencedOff(n) })

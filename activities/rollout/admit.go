@@ -21,14 +21,14 @@ const maxStaying = 50
 
 // Admit reserves holds as the budget allows, and returns whenever the queue or its blockers change.
 func (r *Steps) Admit(ctx context.Context, req call.AdmitRequest) (call.Admitted, error) {
-	return r.follow(ctx, req, nil, paced(r.Monotonic, (&admitter{Steps: r, reportedStage: req.Stage, forecasted: req.Forecasted}).turn))
+	return r.follow(ctx, req, nil, paced(r.Monotonic, (&admitter{Steps: r, wasActive: req.Stage == ledger.Active, forecasted: req.Forecasted}).turn))
 }
 
 // admitter is one call of Admit.
 type admitter struct {
 	*Steps
-	// reportedStage is the stage that the workflow's status shows.
-	reportedStage ledger.Stage
+	// wasActive is set if the workflow or this call has seen the rollout in the stage Active.
+	wasActive bool
 	// lastMarked is when it last wrote marks, and markErr why that failed.
 	lastMarked time.Time
 	markErr    error
@@ -39,11 +39,13 @@ type admitter struct {
 
 // turn keeps a rollout's fence, if it has one, and then admits what it can.
 func (a *admitter) turn(ctx context.Context, l *ledger.Ledger, rollout *ledger.Rollout) (wait.Verdict, *call.Queue, error) {
+	if rollout.Stage == ledger.Active {
+		a.wasActive = true
+	} else if a.wasActive && rollout.HasFence() {
+		return reportEndOfFence(l, rollout)
+	}
 	if !rollout.Working() {
 		return a.unwind(ctx, l, rollout)
-	}
-	if rollout.Stage == ledger.Restoring && a.reportedStage == ledger.Active {
-		return reportRestore(l, rollout)
 	}
 	if rollout.HasFence() {
 		changed, err := a.keepFence(ctx, l, rollout)
@@ -182,7 +184,7 @@ func needsFreshPools(before, after *ledger.Rollout, finished bool) bool {
 	return finished || before.Spec.To != nil
 }
 
-// recordedQueue returns the part of a queue that the ledger alone tells.
+// recordedQueue returns the fields of a queue that come from the ledger alone.
 func recordedQueue(rollout *ledger.Rollout) *call.Queue {
 	q := &call.Queue{Stage: rollout.Stage, Tally: rollout.Tally, Left: rollout.Left}
 	for _, h := range rollout.Holds {

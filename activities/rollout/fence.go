@@ -18,8 +18,8 @@ import (
 // errGuarding means that a pool has accepted a guard, and its reading does not show that yet.
 var errGuarding = errors.New("the pool is being guarded")
 
-// keepFence raises, repairs or lifts an evacuation's fence. It comes before everything else in a turn and
-// needs only the Nodes and the ledger, so that no other trouble can hold it up. It reports whether it
+// keepFence raises, repairs or lifts an evacuation's fence. It comes before any reading of a pool and
+// needs only the Nodes and the ledger, so that trouble with the cloud cannot hold it up. It reports whether it
 // has changed anything.
 func (a *admitter) keepFence(ctx context.Context, l *ledger.Ledger, rollout *ledger.Rollout) (changed bool, err error) {
 	sight, err := a.Look(ctx, l, observe.Scope{Spec: rollout.Spec, NodesOnly: true})
@@ -45,9 +45,10 @@ func (a *admitter) keepFence(ctx context.Context, l *ledger.Ledger, rollout *led
 	return a.mark(ctx, rollout.Key, rollout.Stage, marks), nil
 }
 
-// reportRestore tells the workflow that a restore has begun, before the fence is lifted. The next full
-// turn may have to wait for the cloud, and the status must not call an open zone fenced meanwhile.
-func reportRestore(l *ledger.Ledger, rollout *ledger.Rollout) (wait.Verdict, *call.Queue, error) {
+// reportEndOfFence tells the workflow that a restore, an abort or a cleanup has begun. The work that
+// follows may wait for the cloud, and the status must not call an open zone fenced meanwhile.
+// The new stage in the queue is what makes Admit return.
+func reportEndOfFence(l *ledger.Ledger, rollout *ledger.Rollout) (wait.Verdict, *call.Queue, error) {
 	queue := recordedQueue(rollout)
 	if frozen := nodes.Frozen(l); frozen != nil {
 		queue.Halted = true

@@ -21,13 +21,16 @@ import (
 
 func TestARestoreIsReportedBeforeTheFenceIsLifted(t *testing.T) {
 	for name, tt := range map[string]struct {
-		stage  ledger.Stage
-		freeze *ledger.Note
-		pauses []status.Reason
+		stage, knownStage ledger.Stage
+		freeze            *ledger.Note
+		pauses            []status.Reason
 	}{
-		"after the signal":          {stage: ledger.Restoring},
-		"once fenceFor has run out": {stage: ledger.Active},
-		"under a freeze":            {stage: ledger.Restoring, freeze: &ledger.Note{}, pauses: []status.Reason{status.Frozen}},
+		"after the signal":                        {stage: ledger.Restoring, knownStage: ledger.Active},
+		"once fenceFor has run out":               {stage: ledger.Active, knownStage: ledger.Active},
+		"in a call that an earlier release began": {stage: ledger.Active},
+		"under a freeze": {
+			stage: ledger.Restoring, knownStage: ledger.Active, freeze: &ledger.Note{}, pauses: []status.Reason{status.Frozen},
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			fence := func(n *corev1.Node) { nodes.Marking{Fenced: true}.Apply(n, steptest.Key.ID) }
@@ -40,7 +43,7 @@ func TestARestoreIsReportedBeforeTheFenceIsLifted(t *testing.T) {
 			ctx, cancel := context.WithTimeout(t.Context(), 10*time.Second)
 			defer cancel()
 
-			first, err := steps.Admit(ctx, call.AdmitRequest{Rollout: steptest.Key, Stage: ledger.Active})
+			first, err := steps.Admit(ctx, call.AdmitRequest{Rollout: steptest.Key, Stage: tt.knownStage})
 			require.NoError(t, err)
 			assert.Equal(t, ledger.Restoring, first.Queue.Stage)
 			assert.False(t, first.Queue.Fenced)
@@ -56,4 +59,23 @@ func TestARestoreIsReportedBeforeTheFenceIsLifted(t *testing.T) {
 			assert.False(t, mark.HasAnyOfFence(s.StoredNode("a"), r.ID))
 		})
 	}
+}
+
+func TestACleanupOfAFencedZoneIsReportedBeforeItsUndoingIsJudged(t *testing.T) {
+	s := steptest.New(t, steptest.Node("a"))
+	r := steptest.Rollout(t, spec.EvacuateZone, `{"zone": "`+steptest.Zone+`"}`)
+	r.Stage, r.Fence = ledger.Aborting, ledger.Fence{Zone: steptest.Zone, Raised: time.Now()}
+	s.Store(r)
+	steps := &rollout.Steps{Loop: s.Loop}
+	ctx, cancel := context.WithTimeout(t.Context(), 10*time.Second)
+	defer cancel()
+
+	first, err := steps.Admit(ctx, call.AdmitRequest{Rollout: steptest.Key, Stage: ledger.Active})
+	require.NoError(t, err)
+	assert.Equal(t, ledger.Aborting, first.Queue.Stage)
+	assert.False(t, first.Done)
+
+	second, err := steps.Admit(ctx, call.AdmitRequest{Rollout: steptest.Key, Stage: first.Queue.Stage, Memo: first.Memo})
+	require.NoError(t, err)
+	assert.True(t, second.Done)
 }

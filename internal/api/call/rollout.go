@@ -22,7 +22,8 @@ type AdmitRequest struct {
 	Rollout ledger.Key `json:"rollout"`
 	// LastHold is the highest hold ID that the caller knows of.
 	LastHold int `json:"lastHold,omitempty"`
-	// Stage is the one that the caller last heard of.
+	// Stage is the rollout's stage as the workflow last saw it, so that Admit can report the end of a fence first.
+	// It is empty in a call that an earlier release began.
 	Stage ledger.Stage `json:"stage,omitempty"`
 	// Abort repeats an abort that could not be written to the ledger when it arrived.
 	Abort bool `json:"abort,omitempty"`
