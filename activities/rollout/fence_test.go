@@ -1,15 +1,12 @@
 package rollout_test
 
 import (
-	"context"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/tidegate/tidegate/activities/rollout"
 	"github.com/tidegate/tidegate/internal/api/call"
 	"github.com/tidegate/tidegate/internal/api/ledger"
 	"github.com/tidegate/tidegate/internal/api/mark"
@@ -39,12 +36,8 @@ func TestARestoreIsReportedBeforeTheFenceIsLifted(t *testing.T) {
 			r.Stage, r.Fence = tt.stage, ledger.Fence{Zone: steptest.Zone, Raised: time.Now().Add(-2 * time.Hour)}
 			s.Store(r)
 			s.Change(func(l *ledger.Ledger, _ *ledger.Rollout) { l.Freeze = tt.freeze })
-			steps := &rollout.Steps{Loop: s.Loop}
-			ctx, cancel := context.WithTimeout(t.Context(), 10*time.Second)
-			defer cancel()
 
-			first, err := steps.Admit(ctx, call.AdmitRequest{Rollout: steptest.Key, Stage: tt.knownStage})
-			require.NoError(t, err)
+			first := admit(t, s, call.AdmitRequest{Stage: tt.knownStage})
 			assert.Equal(t, ledger.Restoring, first.Queue.Stage)
 			assert.False(t, first.Queue.Fenced)
 			var pauses []status.Reason
@@ -54,8 +47,7 @@ func TestARestoreIsReportedBeforeTheFenceIsLifted(t *testing.T) {
 			assert.Equal(t, tt.pauses, pauses)
 			assert.True(t, mark.HasAllOfFence(s.StoredNode("a"), r.ID), "the fence stands until the workflow has heard")
 
-			_, err = steps.Admit(ctx, call.AdmitRequest{Rollout: steptest.Key, Stage: first.Queue.Stage, Memo: first.Memo})
-			require.NoError(t, err)
+			admit(t, s, call.AdmitRequest{Stage: first.Queue.Stage, Memo: first.Memo})
 			assert.False(t, mark.HasAnyOfFence(s.StoredNode("a"), r.ID))
 		})
 	}
@@ -66,16 +58,11 @@ func TestACleanupOfAFencedZoneIsReportedBeforeItsUndoingIsJudged(t *testing.T) {
 	r := steptest.Rollout(t, spec.EvacuateZone, `{"zone": "`+steptest.Zone+`"}`)
 	r.Stage, r.Fence = ledger.Aborting, ledger.Fence{Zone: steptest.Zone, Raised: time.Now()}
 	s.Store(r)
-	steps := &rollout.Steps{Loop: s.Loop}
-	ctx, cancel := context.WithTimeout(t.Context(), 10*time.Second)
-	defer cancel()
 
-	first, err := steps.Admit(ctx, call.AdmitRequest{Rollout: steptest.Key, Stage: ledger.Active})
-	require.NoError(t, err)
+	first := admit(t, s, call.AdmitRequest{Stage: ledger.Active})
 	assert.Equal(t, ledger.Aborting, first.Queue.Stage)
 	assert.False(t, first.Done)
 
-	second, err := steps.Admit(ctx, call.AdmitRequest{Rollout: steptest.Key, Stage: first.Queue.Stage, Memo: first.Memo})
-	require.NoError(t, err)
+	second := admit(t, s, call.AdmitRequest{Stage: first.Queue.Stage, Memo: first.Memo})
 	assert.True(t, second.Done)
 }

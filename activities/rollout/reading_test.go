@@ -16,11 +16,15 @@ import (
 	"github.com/tidegate/tidegate/lab/steptest"
 )
 
-func admit(t *testing.T, s *steptest.Scene) {
+// admit calls Admit once for the scene's rollout.
+func admit(t *testing.T, s *steptest.Scene, req call.AdmitRequest) call.Admitted {
+	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), 10*time.Second)
 	defer cancel()
-	_, err := (&rollout.Steps{Loop: s.Loop}).Admit(ctx, call.AdmitRequest{Rollout: steptest.Key})
+	req.Rollout = steptest.Key
+	admitted, err := (&rollout.Steps{Loop: s.Loop}).Admit(ctx, req)
 	require.NoError(t, err)
+	return admitted
 }
 
 func TestAnOldReadingTakesNoScaleDownPastItsGoal(t *testing.T) {
@@ -30,7 +34,7 @@ func TestAnOldReadingTakesNoScaleDownPastItsGoal(t *testing.T) {
 	s.Store(r)
 
 	s.Pool.Change(func(p *pool.State) { p.Size, p.Machines = 2, p.Machines[:2] })
-	admit(t, s)
+	admit(t, s, call.AdmitRequest{})
 	assert.Empty(t, s.Stored().Holds, "the pool is at its goal already")
 }
 
@@ -42,6 +46,6 @@ func TestAnOldReadingMakesNoRestoreForgetAMachine(t *testing.T) {
 	s.Store(r)
 
 	s.Pool.Change(func(p *pool.State) { p.Size, p.Machines = 2, append(p.Machines, steptest.Running("added", time.Now())) })
-	admit(t, s)
+	admit(t, s, call.AdmitRequest{})
 	assert.Equal(t, r.Fence.Added, s.Stored().Fence.Added)
 }
