@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/tidegate/tidegate/internal/api/status"
+	"github.com/tidegate/tidegate/lab"
 	"github.com/tidegate/tidegate/lab/karpenter"
 	"github.com/tidegate/tidegate/lab/kubelet"
 	"github.com/tidegate/tidegate/lab/labtest"
@@ -110,4 +111,24 @@ func TestAfterARevertANewRolloutGetsPastAPDBWhosePodsAreAllBroken(t *testing.T) 
 
 	c.WaitPods("dns", 3, kubelet.PodReady)
 	c.requireReplaced(bad)
+}
+
+func TestARolloutGoesOnByItselfAfterAnOutageOfAZoneThatItHasFinished(t *testing.T) {
+	c := newCluster(t, labtest.Options{Nodes: 6})
+	old := c.NodeNames()
+	c.Deploy(workload.Deployment("web", 6, workload.SpreadNodes()))
+	unstick := c.stickInMidDrain(old[0])
+	c.Drift()
+	r := c.replace("budget: {maxDisrupted: 6}")
+	r.until("all nodes but one", func(s status.Status) bool { return s.Progress.Done == 5 })
+
+	c.Cloud.SetOutage(lab.ZoneC, true)
+
+	p := r.pause(status.NewNodesUnhealthy)
+	assert.True(t, p.AutoResume)
+	assert.Contains(t, p.Message, "is down, as is the rest of zone "+lab.ZoneC)
+	c.Cloud.SetOutage(lab.ZoneC, false)
+	unstick()
+	r.ends(status.Completed)
+	c.requireReplaced(old)
 }

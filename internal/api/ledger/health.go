@@ -40,8 +40,8 @@ type Lapse struct {
 // Alarm is the verdict that the new nodes are unhealthy.
 type Alarm struct {
 	Findings []Finding `json:"findings"`
-	// Manual halts the rollout until a person answers. Without it, the pods have only been slow to start, and the
-	// alarm ends when they are ready.
+	// Manual halts the rollout until a person answers. Without it, pods have only been slow to start or a zone
+	// seems to be down, and the alarm ends when the pods or nodes are ready.
 	Manual bool `json:"manual,omitempty"`
 }
 

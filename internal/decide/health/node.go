@@ -2,7 +2,6 @@ package health
 
 import (
 	"fmt"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -20,7 +19,8 @@ func (w *watcher) judgeNode(node NewNode) Trouble {
 	if w.Excused(workload.Owner{UID: node.UID}) {
 		return Trouble{}
 	}
-	if w.zoneIsDown(snapshot.Zone(node.Node)) {
+	zone := snapshot.Zone(node.Node)
+	if w.oldNodesShowOutage(zone) {
 		delete(w.lapses, node.UID) // It was counted before the old nodes followed.
 		return Trouble{}
 	}
@@ -32,8 +32,18 @@ func (w *watcher) judgeNode(node NewNode) Trouble {
 		trouble.Evidence = "the new node " + node.Name + " is Ready again after going down"
 		return trouble
 	}
-	down := snapshot.NodeReadinessChangedAt(node.Node)
-	lapse := w.countLapse(node.UID, down)
+	if w.newNodesSuggestOutage(node) {
+		// A bad image could look the same, so the rollout pauses until the zone is back, but blames no image.
+		delete(w.lapses, node.UID)
+		trouble.Evidence = fmt.Sprintf("the new node %s is down, as is the rest of zone %s", node.Name, zone)
+		trouble.Severity, trouble.Nodes = Stalled, nil
+		return trouble
+	}
+	down, lapse := snapshot.NodeReadinessChangedAt(node.Node), w.lapses[node.UID]
+	// A node that is only later than its neighbours to come back from an outage has not failed.
+	if !w.zoneIsComingBack(zone) {
+		lapse = w.countLapse(node.UID, down)
+	}
 	if lapse.Count >= 2 {
 		trouble.Evidence = fmt.Sprintf("the new node %s has stopped being Ready %d times", node.Name, lapse.Count)
 	}
@@ -41,26 +51,6 @@ func (w *watcher) judgeNode(node NewNode) Trouble {
 		trouble.Severity = Failing
 	}
 	return trouble
-}
-
-// zoneIsDown reports whether an old node of the zone has stopped being Ready during the rollout, and none is Ready.
-func (w *watcher) zoneIsDown(zone string) bool {
-	old := w.oldNodesIn(zone)
-	failedSince := func(n *corev1.Node) bool { return snapshot.NodeReadinessChangedAt(n).After(w.Rollout.Opened) }
-	return !slices.ContainsFunc(old, snapshot.NodeReady) && slices.ContainsFunc(old, failedSince)
-}
-
-// zoneMayExplain reports whether a new node that is down, or an old one in its zone, has changed its readiness so
-// recently that an outage of the zone may be beginning or ending.
-func (w *watcher) zoneMayExplain(node *corev1.Node) bool {
-	old := w.oldNodesIn(snapshot.Zone(node))
-	if w.hasJustChanged(node) {
-		return len(old) > 0
-	}
-	stayedUp := func(n *corev1.Node) bool {
-		return snapshot.NodeReady(n) && snapshot.NodeReadinessChangedAt(n).Before(snapshot.NodeReadinessChangedAt(node)) && !w.hasJustChanged(n)
-	}
-	return slices.ContainsFunc(old, w.hasJustChanged) && !slices.ContainsFunc(old, stayedUp)
 }
 
 // awaitsKubelet reports whether a pod went down before its node came back, and the kubelet may not have reported on it yet.
@@ -72,9 +62,4 @@ func (w *watcher) awaitsKubelet(pod *corev1.Pod) bool {
 // hasJustChanged reports whether a node has become Ready, or stopped being so, within reportingLag.
 func (w *watcher) hasJustChanged(node *corev1.Node) bool {
 	return w.Now.Sub(snapshot.NodeReadinessChangedAt(node)) < reportingLag
-}
-
-func (w *watcher) oldNodesIn(zone string) []*corev1.Node {
-	nodes := slices.Collect(w.Cluster.NodesLabelled(corev1.LabelTopologyZone, zone))
-	return slices.DeleteFunc(nodes, func(n *corev1.Node) bool { return w.isNew[n.Name] })
 }

@@ -39,7 +39,7 @@ const (
 	Fine Severity = iota
 	// Doubtful has failed once, just now.
 	Doubtful
-	// Stalled has never been ready, and should be by now.
+	// Stalled is a pod that has never been ready and should be by now, or a node whose whole zone seems to be down.
 	Stalled
 	// Failing has failed twice, or has stayed down.
 	Failing
@@ -49,7 +49,7 @@ const (
 type Trouble struct {
 	ledger.Finding
 	Severity Severity
-	// Nodes are the new nodes on which it shows.
+	// Nodes are the new nodes whose image may be the cause.
 	Nodes []string
 }
 
@@ -58,27 +58,30 @@ type NewNode struct {
 	*corev1.Node
 	// InService is set once the node has been usable. Before that, neither it nor its DaemonSet pods are judged.
 	InService bool
+	// Image is the ID of its machine image. It is empty where that is not known.
+	Image string
 }
 
 // watcher holds the state of one call of Watch.
 type watcher struct {
 	eviction.Rules
 	record *ledger.Health
-	isNew  map[string]bool
-	lapses map[types.UID]ledger.Lapse
+	// newNodes are the new nodes by name.
+	newNodes map[string]NewNode
+	lapses   map[types.UID]ledger.Lapse
 }
 
 // Watch returns what fails on the new nodes and cannot be put down to another cause. It changes the rollout's
 // Health: it counts the failures that it sees, and drops the revisions that fail on old nodes too.
 func Watch(rules eviction.Rules, nodes []NewNode) []Trouble {
-	w := &watcher{Rules: rules, record: &rules.Rollout.Health, isNew: map[string]bool{}, lapses: map[types.UID]ledger.Lapse{}}
+	w := &watcher{Rules: rules, record: &rules.Rollout.Health, newNodes: map[string]NewNode{}, lapses: map[types.UID]ledger.Lapse{}}
 	for uid, lapse := range w.record.Lapses {
 		if w.Now.Sub(lapse.Last) < failureWindow {
 			w.lapses[uid] = lapse
 		}
 	}
 	for _, node := range nodes {
-		w.isNew[node.Name] = true
+		w.newNodes[node.Name] = node
 	}
 	w.followDeploys(nodes)
 
@@ -105,6 +108,11 @@ func Watch(rules eviction.Rules, nodes []NewNode) []Trouble {
 		w.record.Lapses = w.lapses
 	}
 	return troubles
+}
+
+func (w *watcher) isNew(node string) bool {
+	_, found := w.newNodes[node]
+	return found
 }
 
 // needsExamining reports whether a pod may have a symptom. The status of one that has flapped without a restart shows none.

@@ -102,7 +102,7 @@ func (w *watcher) peersOf(owner workload.Owner) peers {
 	var p peers
 	// An outgoing pod has lost the mark of its revision, so it counts only if it serves.
 	for pod := range w.Cluster.OutgoingOf(owner.UID) {
-		if eviction.Serves(pod) && !w.isNew[pod.Spec.NodeName] {
+		if eviction.Serves(pod) && !w.isNew(pod.Spec.NodeName) {
 			p.old++
 			p.oldReady++
 		}
@@ -111,7 +111,7 @@ func (w *watcher) peersOf(owner workload.Owner) peers {
 		node := w.Cluster.Node(pod.Spec.NodeName)
 		switch {
 		case node == nil || !active(pod) || !snapshot.NodeReady(node):
-		case w.isNew[node.Name]:
+		case w.isNew(node.Name):
 			if snapshot.PodReady(pod) && w.Now.Sub(snapshot.ReadinessChangedAt(pod)) >= steadyAfter {
 				p.steady++
 			}

@@ -176,7 +176,7 @@ func alarmBlocker(r *ledger.Rollout) *status.Blocker {
 		b.Remedies[0] = status.Abort("end the rollout, and leave the other nodes as they are")
 	}
 	if !alarm.Manual {
-		b.Remedies = append(b.Remedies, status.Fix("wait, if the pods are only slow to start"))
+		b.Remedies = append(b.Remedies, status.Fix("wait, if the pods are only slow to start or a zone has an outage"))
 	}
 	return b
 }

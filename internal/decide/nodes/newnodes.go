@@ -81,7 +81,7 @@ func (ad *admitter) nodesToWatch() []health.NewNode {
 		if inUse && !r.Health.Nodes.Has(entry) && ad.Unusable(node) == "" {
 			r.Health.Nodes = r.Health.Nodes.With(entry)
 		}
-		watched = append(watched, health.NewNode{Node: node, InService: r.Health.Nodes.Has(entry)})
+		watched = append(watched, health.NewNode{Node: node, InService: r.Health.Nodes.Has(entry), Image: m.Source.Image})
 	}
 	return watched
 }
